@@ -1,0 +1,147 @@
+//! Categories: the kinds of state and of instant that a trace defines.
+
+use crate::Color;
+use crate::cargo::CargoFormat;
+
+/// A category's position in [`Trace::categories`](crate::Trace::categories).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CategoryId(pub(crate) u32);
+
+impl CategoryId {
+    /// The position, for tables with an entry for each category.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Whether a category's occurrences take time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Shape {
+    /// They have a start and an end.
+    State,
+    /// They happen at one time.
+    Instant,
+}
+
+/// What a state means to MPI, as told by its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Role {
+    /// No MPI call: the program's own state, or the tracer's.
+    User,
+    /// `MPI_Barrier`.
+    Barrier,
+    /// A collective in which every rank needs data from every rank, such as `MPI_Allreduce`.
+    AllToAll,
+    /// A collective in which every rank needs data from the root: `MPI_Bcast`, `MPI_Scatter`.
+    FromRoot,
+    /// A collective in which the root needs data from every rank: `MPI_Reduce`, `MPI_Gather`.
+    ToRoot,
+    /// `MPI_Start` or `MPI_Startall`, whose sends MPE logs after they have left.
+    Start,
+    /// Any other MPI call.
+    Call,
+}
+
+impl Role {
+    fn of(name: &str) -> Self {
+        // TAU writes `MPI_Send()  `, and legacy CLOG `SEND`.
+        let name = name.trim_end_matches([' ', '(', ')']);
+        let legacy = || LEGACY_CALLS.split(' ').find(|&call| call == name);
+        let Some(call) = name.strip_prefix("MPI_").or_else(legacy) else {
+            return Self::User;
+        };
+        match call.to_ascii_lowercase().as_str() {
+            "barrier" => Self::Barrier,
+            "allreduce"
+            | "allgather"
+            | "allgatherv"
+            | "alltoall"
+            | "reduce_scatter"
+            | "reduce_scatter_block" => Self::AllToAll,
+            "bcast" | "scatter" => Self::FromRoot,
+            "reduce" | "gather" => Self::ToRoot,
+            "start" | "startall" => Self::Start,
+            _ => Self::Call,
+        }
+    }
+
+    /// Whether the state is an MPI call of any kind.
+    #[inline]
+    pub fn is_mpi(self) -> bool {
+        self != Self::User
+    }
+}
+
+/// The names under which MPICH 1 logged its communication calls.
+const LEGACY_CALLS: &str = "ALLGATHER ALLGATHERV ALLREDUCE ALLTOALL ALLTOALLV BARRIER BCAST BSEND \
+    GATHER GATHERV IBSEND IPROBE IRECV IRSEND ISEND ISSEND PROBE RECV REDUCE REDUCE_SCATTER RSEND \
+    SCAN SCATTER SCATTERV SEND SENDRECV SENDRECV_REPLACE SSEND TESTALL TESTANY TESTSOME WAIT \
+    WAITALL WAITANY WAITSOME";
+
+/// A kind of state or of instant, with its name and look.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Category {
+    name: String,
+    shape: Shape,
+    role: Role,
+    pub(crate) color: Color,
+    pub(crate) format: CargoFormat,
+    pub(crate) number: Option<i32>,
+    pub(crate) clog2_events: Option<[i32; 2]>,
+}
+
+impl Category {
+    /// A category with no cargo and no numbers. Without a colour it gets one made from its name.
+    pub(crate) fn new(shape: Shape, name: String, color: Option<Color>) -> Self {
+        let role = if shape == Shape::State { Role::of(&name) } else { Role::User };
+        let color = color.unwrap_or_else(|| Color::spread(name.bytes().map(u32::from).sum()));
+        Self {
+            name,
+            shape,
+            role,
+            color,
+            format: CargoFormat::default(),
+            number: None,
+            clog2_events: None,
+        }
+    }
+
+    /// The name. Bytes that were not UTF-8 have become U+FFFD.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether this is a state or an instant.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// What the state means to MPI.
+    #[inline]
+    pub fn role(&self) -> Role {
+        self.role
+    }
+
+    /// The colour that the trace gives, or else a default.
+    pub fn color(&self) -> Color {
+        self.color
+    }
+
+    /// How to read the cargo.
+    #[inline]
+    pub fn format(&self) -> &CargoFormat {
+        &self.format
+    }
+
+    /// The state id or category index in the file, if it has one. It need not be unique.
+    pub fn number(&self) -> Option<i32> {
+        self.number
+    }
+
+    /// In a CLOG2 trace, the numbers of the start and end events. An instant has its own twice.
+    pub fn clog2_events(&self) -> Option<[i32; 2]> {
+        self.clog2_events
+    }
+}

@@ -1,0 +1,130 @@
+//! Matching the communicator ids of each file to one list for the whole trace.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::survey::{Survey, valid_rank};
+use super::{CommKind, GlobalId};
+use crate::{CommId, Communicator, Warnings};
+
+/// What one of a file's communicator ids stands for.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Slot {
+    /// The communicator itself.
+    pub comm: CommId,
+    /// Where its events are placed: for an intercommunicator, the local side.
+    pub local: CommId,
+    /// Where its peers are: for an intercommunicator, the remote side.
+    pub remote: CommId,
+}
+
+pub(super) type Slots = HashMap<i32, Slot>;
+
+/// What makes ids of different files one communicator.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Identity {
+    World,
+    Global(GlobalId),
+    /// No record created it, so only the id itself is left to go by.
+    Local(i32),
+}
+
+/// The trace's communicators, and the slots of each file. `surveys` are in rank order.
+///
+/// As in MPE's merge, the first file keeps its ids and the others' new communicators follow.
+pub(super) fn resolve(
+    surveys: &[Survey<'_>],
+    warnings: &mut Warnings,
+) -> (Vec<Communicator>, Vec<Slots>) {
+    let mut communicators = vec![Communicator::default()];
+    let mut ids = HashMap::from_iter([(Identity::World, CommId::WORLD)]);
+    let mut all_slots = Vec::new();
+    for survey in surveys {
+        let identities = identities(survey);
+        let mut slots = Slots::default();
+        for (&id, &identity) in &identities {
+            let comm = *ids.entry(identity).or_insert_with(|| {
+                let kept = (all_slots.is_empty() && (id as usize) < 2 * identities.len())
+                    .then_some(id as usize);
+                let index = kept.unwrap_or(0).max(communicators.len());
+                communicators.resize_with(index + 1, Communicator::default);
+                CommId(index as u32)
+            });
+            match identity {
+                Identity::World => {
+                    communicators[0].global_id =
+                        communicators[0].global_id.or(survey.world().map(|world| world.global_id))
+                }
+                Identity::Global(global_id) => {
+                    communicators[comm.index()].global_id = Some(global_id)
+                }
+                Identity::Local(_) => warnings
+                    .note("communicators that no record creates, matched by their id", || {
+                        format!("{}, communicator {id}", survey.path().display())
+                    }),
+            }
+            slots.insert(id, Slot { comm, local: comm, remote: comm });
+        }
+        link_sides(survey, &mut slots, &mut communicators);
+        admit_members(survey, &slots, &mut communicators);
+        all_slots.push(slots);
+    }
+    communicators.iter_mut().for_each(Communicator::seal);
+    (communicators, all_slots)
+}
+
+/// Every id that the file uses or declares.
+fn identities(survey: &Survey<'_>) -> BTreeMap<i32, Identity> {
+    let world = survey.world().map(|world| world.global_id);
+    let declared = |id, global_id| match global_id {
+        _ if Some(global_id) == world => (id, Identity::World),
+        _ if global_id == GlobalId::default() => (id, Identity::Local(id)),
+        _ => (id, Identity::Global(global_id)),
+    };
+    let used = survey.lines.iter().map(|&(id, _)| (id, Identity::Local(id)));
+    let in_table = survey.table.iter().filter(|entry| entry.global_id != GlobalId::default());
+    let in_table = in_table.map(|entry| declared(entry.id, entry.global_id));
+    let in_records = survey.comms.iter().map(|comm| declared(comm.id, comm.global_id));
+    // Later sources replace earlier ones.
+    let mut identities = BTreeMap::new();
+    identities.extend(used.chain(in_table).chain(in_records).chain([(0, Identity::World)]));
+    identities
+}
+
+/// Points each intercommunicator of a per-rank file at its sides. Merging has done so already.
+fn link_sides(survey: &Survey<'_>, slots: &mut Slots, communicators: &mut [Communicator]) {
+    let mut inter = None;
+    for comm in &survey.comms {
+        let side = slots[&comm.id].comm;
+        let slot = inter.filter(|_| !survey.preamble.merged).and_then(|id| slots.get_mut(&id));
+        match (comm.kind, slot) {
+            (CommKind::INTER, _) if side != CommId::WORLD => {
+                communicators[side.index()].inter = true;
+                inter = Some(comm.id);
+            }
+            (CommKind::LOCAL, Some(slot)) => slot.local = side,
+            (CommKind::REMOTE, Some(slot)) => slot.remote = side,
+            _ => {}
+        }
+    }
+}
+
+fn admit_members(survey: &Survey<'_>, slots: &Slots, communicators: &mut [Communicator]) {
+    let own_rank = survey.first_rank().filter(|_| !survey.preamble.merged);
+    let declared = survey.comms.iter().filter_map(|comm| {
+        Some((
+            slots[&comm.id].comm,
+            valid_rank(comm.rank)?,
+            own_rank.or(valid_rank(comm.world_rank))?,
+        ))
+    });
+    // A per-rank file shows its rank in a communicator by logging on it.
+    let shown =
+        survey.lines.iter().filter_map(|&(id, rank)| Some((slots[&id].local, rank, own_rank?)));
+    for (comm, comm_rank, world_rank) in
+        declared.chain(shown).filter(|member| member.0 != CommId::WORLD)
+    {
+        communicators[comm.index()].admit(comm_rank, world_rank);
+    }
+}

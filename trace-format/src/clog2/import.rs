@@ -1,0 +1,172 @@
+//! Opening a set of CLOG2 files as one trace.
+
+use std::num::NonZero;
+use std::thread;
+
+use foldhash::HashMap;
+
+use super::communicators::{self, Slots};
+use super::events::{File, Index, Streams};
+use super::record::code;
+use super::survey::{Survey, valid_rank};
+use super::{CommKind, Preamble, Reader, definitions, preamble};
+use crate::bytes::text;
+use crate::trace::{Contents, Layout, OpenOptions, Roster, Scratch, Source};
+use crate::{CommId, Communicator, Error, ErrorKind, Result, Warnings};
+
+/// The most threads that survey files.
+const THREADS: usize = 4;
+
+pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
+    preamble::starts_like_one(head).then(|| match Preamble::parse(head) {
+        Ok(preamble) if preamble.merged => Layout::Merged,
+        _ => Layout::PerRank,
+    })
+}
+
+pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Contents, Streams)> {
+    let mut warnings = Warnings::default();
+    let mut surveys = survey_all(sources, &mut warnings)?;
+    check_one_run(&surveys)?;
+    for survey in &mut surveys {
+        warnings.merge(std::mem::take(&mut survey.warnings));
+    }
+    let (categories, meanings) = definitions::resolve(&surveys, &mut warnings);
+    let (communicators, slots) = communicators::resolve(&surveys, &mut warnings);
+
+    let mut roster = Roster::default();
+    let mut index = Scratch::new(options);
+    let mut files = Vec::new();
+    for (survey, slots) in surveys.iter().zip(slots) {
+        let first_entry = index.len() / size_of::<u64>();
+        let ranks = match survey.first_rank() {
+            Some(rank) if !survey.preamble.merged => vec![(rank, survey.records)],
+            _ => index_by_rank(survey, &slots, &communicators, &mut index, &mut warnings)?,
+        };
+        for &(rank, events) in &ranks {
+            let rank = roster.enrol(rank, &survey.source)?;
+            rank.events = events;
+            rank.threads = survey.threads;
+            rank.complete = survey.complete;
+        }
+        name_hosts(survey, &mut roster);
+        roster.claim_world_size(survey.preamble.world_size);
+        files.push(File {
+            source: survey.source.index,
+            preamble: survey.preamble.clone(),
+            counts_overtaking: survey.counts_overtaking,
+            counts_elements: survey.counts_elements,
+            slots,
+            entries: first_entry..index.len() / size_of::<u64>(),
+            ranks: ranks.into_iter().map(|(rank, _)| rank).collect(),
+        });
+    }
+    let streams = Streams::new(files, meanings, index.finish()?);
+    Ok((Contents { categories, communicators, roster, warnings }, streams))
+}
+
+/// The surveys of the files that hold any record, in rank order.
+fn survey_all<'a>(sources: &[Source<'a>], warnings: &mut Warnings) -> Result<Vec<Survey<'a>>> {
+    let survey_each =
+        |sources: &[Source<'a>]| sources.iter().copied().map(Survey::of).collect::<Vec<_>>();
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(THREADS);
+    let results = thread::scope(|scope| {
+        let mut shares = sources.chunks(sources.len().div_ceil(threads));
+        let own = shares.next().unwrap_or_default();
+        let others: Vec<_> = shares.map(|share| scope.spawn(move || survey_each(share))).collect();
+        let mut results = survey_each(own);
+        for other in others {
+            results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    });
+
+    let mut surveys = Vec::new();
+    let mut first_damage = None;
+    for result in results {
+        match result {
+            Ok(survey) if survey.records > 0 => surveys.push(survey),
+            Ok(survey) => warnings.merge(survey.warnings),
+            Err(error) if matches!(error.kind(), ErrorKind::Cut | ErrorKind::Corrupt) => {
+                warnings.note_damage(&error);
+                first_damage.get_or_insert(error);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    surveys.sort_by_cached_key(Survey::first_rank);
+    first_damage.filter(|_| surveys.is_empty()).map_or(Ok(surveys), Err)
+}
+
+fn check_one_run(surveys: &[Survey<'_>]) -> Result<()> {
+    let mut runs =
+        surveys.iter().filter_map(|survey| Some((survey.world()?.global_id, survey.path())));
+    let Some((run, first)) = runs.next() else { return Ok(()) };
+    match runs.find(|other| other.0 != run) {
+        None => Ok(()),
+        Some((_, other)) => Err(Error::new(
+            ErrorKind::Mismatch,
+            format!(
+                "{} and {} are from different runs; give the files of one run",
+                first.display(),
+                other.display()
+            ),
+        )),
+    }
+}
+
+/// Lists where each rank's records are in a merged file, and returns how many each has.
+fn index_by_rank(
+    survey: &Survey<'_>,
+    slots: &Slots,
+    communicators: &[Communicator],
+    index: &mut Scratch,
+    warnings: &mut Warnings,
+) -> Result<Vec<(u32, u64)>> {
+    let mut lines: HashMap<(i32, u32), (u32, u64)> = HashMap::default();
+    for &(id, comm_rank) in &survey.lines {
+        let comm = slots[&id].local;
+        let known = if comm == CommId::WORLD {
+            Some(comm_rank)
+        } else {
+            communicators[comm.index()].world_rank(comm_rank)
+        };
+        if known.is_none() {
+            warnings
+                .note("communicator ranks that no record explains, taken as world ranks", || {
+                    format!("{}, rank {comm_rank} of communicator {id}", survey.path().display())
+                });
+        }
+        lines.insert((id, comm_rank), (known.unwrap_or(comm_rank), 0));
+    }
+    let mut records = Reader::with_preamble(survey.source.bytes, survey.preamble.clone()).records();
+    while let Some(record) = records.next_raw() {
+        let Some(record) = record.ok().filter(|record| record.code > code::END_BLOCK) else {
+            continue;
+        };
+        if let Some((rank, count)) = lines.get_mut(&record.line()) {
+            *count += 1;
+            index.push(
+                &Index::entry(*rank, records.offset() - record.fields().bytes.len()).to_ne_bytes(),
+            )?;
+        }
+    }
+    let mut counts = std::collections::BTreeMap::new();
+    for (rank, count) in lines.into_values() {
+        *counts.entry(rank).or_default() += count;
+    }
+    Ok(counts.into_iter().collect())
+}
+
+/// A rank's own `MPI_COMM_SELF` is the one place that names its host.
+fn name_hosts(survey: &Survey<'_>, roster: &mut Roster) {
+    for comm in survey
+        .comms
+        .iter()
+        .filter(|comm| comm.kind == CommKind::SELF && !comm.global_id.host().is_empty())
+    {
+        if let Some(rank) = valid_rank(comm.world_rank).and_then(|rank| roster.get_mut(rank)) {
+            rank.host = Some(text(comm.global_id.host()));
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! CLOG2, the format that MPE logs: one file for each rank, or one merged from those.
+//!
+//! ```
+//! use trace_format::clog2::{Body, Reader};
+//!
+//! # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/mpe/stencil/mpe.clog2");
+//! let bytes = std::fs::read(path)?;
+//! let mut halves = 0;
+//! for record in Reader::new(&bytes)?.records() {
+//!     if let Body::Message(_) = record?.body {
+//!         halves += 1;
+//!     }
+//! }
+//! assert_eq!(halves, 640);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod communicators;
+mod definitions;
+mod events;
+mod import;
+pub(crate) mod known;
+pub(crate) mod preamble;
+mod read;
+pub(crate) mod record;
+mod survey;
+pub(crate) mod write;
+
+pub use preamble::Preamble;
+pub use read::{Reader, Records};
+pub use record::{
+    Body, Collective, Comm, CommKind, Constant, EventDef, GlobalId, Message, Record, Source,
+    StateDef, TableEntry,
+};
+pub use write::Writer;
+
+pub(crate) use events::{Events, Streams};
+pub(crate) use import::{open, sniff};
+pub(crate) use read::RawRecord;

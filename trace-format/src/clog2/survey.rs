@@ -1,0 +1,142 @@
+//! The first pass over a file, which gathers what its events cannot be understood without.
+
+use std::path::Path;
+
+use foldhash::HashSet;
+
+use super::record::code;
+use super::{Body, Comm, CommKind, Constant, Preamble, Reader, Record, TableEntry};
+use crate::trace::Source;
+use crate::{Result, Time, Warnings};
+
+/// What one file holds, besides its events.
+pub(super) struct Survey<'a> {
+    pub source: Source<'a>,
+    pub preamble: Preamble,
+    pub table: Vec<TableEntry>,
+    /// State and event definitions, with shifts applied to their times.
+    pub definitions: Vec<Record<'a>>,
+    /// Records that create a communicator, in file order.
+    pub comms: Vec<Comm>,
+    /// The event numbers in use.
+    pub events: HashSet<i32>,
+    /// The pairs of a communicator id and a rank in it that records stand on, sorted.
+    pub lines: Vec<(i32, u32)>,
+    pub records: u64,
+    pub threads: u32,
+    /// Whether the padding of a receive has a meaning.
+    pub counts_overtaking: bool,
+    pub counts_elements: bool,
+    pub complete: bool,
+    pub warnings: Warnings,
+}
+
+impl<'a> Survey<'a> {
+    pub fn of(source: Source<'a>) -> Result<Self> {
+        let reader = Reader::new(source.bytes).map_err(|error| error.in_file(source.path))?;
+        let mut survey = Self {
+            source,
+            preamble: reader.preamble().clone(),
+            table: reader.table().collect(),
+            definitions: Vec::new(),
+            comms: Vec::new(),
+            events: HashSet::default(),
+            lines: Vec::new(),
+            records: 0,
+            threads: 1,
+            counts_overtaking: false,
+            counts_elements: false,
+            complete: true,
+            warnings: Warnings::default(),
+        };
+        survey.scan(&reader);
+        Ok(survey)
+    }
+
+    fn scan(&mut self, reader: &Reader<'a>) {
+        let mut lines = HashSet::default();
+        let mut last_line = None;
+        // Spares the hash set all but the first sight of most event numbers.
+        let mut recent_events = [None; 256];
+        let mut shift = 0.0;
+        let mut records = reader.records();
+        while let Some(record) = records.next_raw() {
+            let record = match record {
+                Ok(record) if record.code <= code::END_BLOCK => continue,
+                Ok(record) => record,
+                Err(error) => {
+                    self.complete &= error.kind() != crate::ErrorKind::Cut;
+                    self.warnings.note_damage(&error.in_file(self.source.path));
+                    continue;
+                }
+            };
+            self.records += 1;
+            self.threads = self.threads.max(record.thread() + 1);
+            if last_line != Some(record.line()) {
+                last_line = Some(record.line());
+                lines.insert(record.line());
+            }
+            match record.code {
+                code::EVENT | code::CARGO => {
+                    let event = record.event();
+                    if recent_events[event as u8 as usize].replace(event) != Some(event) {
+                        self.events.insert(event);
+                    }
+                }
+                code::MESSAGE if super::events::direction(record.message().event).is_some() => {}
+                code::COLLECTIVE => {}
+                _ => self.note_rare(record.decode(), &mut shift, records.offset()),
+            }
+        }
+        self.lines = lines.into_iter().collect();
+        self.lines.sort_unstable();
+    }
+
+    fn note_rare(&mut self, record: Record<'a>, shift: &mut f64, end: usize) {
+        let problem = match record.body {
+            Body::StateDef(_) | Body::EventDef(_) => {
+                return self.definitions.push(Record { time: record.time + *shift, ..record });
+            }
+            Body::Comm(comm) if comm.id != Comm::NULL && comm.kind != CommKind::FREE => {
+                return self.comms.push(comm);
+            }
+            Body::Constant(Constant::PADDING_VERSION) => return self.counts_overtaking = true,
+            Body::Constant(Constant::SIZES_ARE_ELEMENTS) => return self.counts_elements = true,
+            Body::Shift(seconds) if !Time::from_seconds(seconds).is_plausible() => {
+                format!("a time shift of {seconds:e} s is beyond the limit")
+            }
+            Body::Shift(seconds) if !self.preamble.merged => return *shift = seconds,
+            Body::Message(message) => {
+                format!("message event {} is neither a send nor a receive", message.event)
+            }
+            _ => return,
+        };
+        let error = crate::Error::new(crate::ErrorKind::Corrupt, problem);
+        self.warnings
+            .note_damage(&error.at(end - record.body.record_length()).in_file(self.path()));
+    }
+
+    pub fn path(&self) -> &'a Path {
+        self.source.path
+    }
+
+    /// The first record that creates the world communicator.
+    pub fn world(&self) -> Option<&Comm> {
+        self.comms.iter().find(|comm| comm.kind == CommKind::WORLD)
+    }
+
+    /// The rank of a per-rank file, or the lowest of a merged one.
+    pub fn first_rank(&self) -> Option<u32> {
+        let on_world = self.lines.iter().filter(|line| line.0 == 0).map(|line| line.1);
+        let declared = self.comms.iter().filter_map(|comm| valid_rank(comm.world_rank));
+        if self.preamble.merged {
+            on_world.chain(declared).min()
+        } else {
+            declared.chain(on_world).next()
+        }
+    }
+}
+
+pub(super) fn valid_rank(rank: i32) -> Option<u32> {
+    u32::try_from(rank).ok().filter(|&rank| rank < crate::limits::RANKS)
+}

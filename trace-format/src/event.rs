@@ -1,0 +1,228 @@
+//! Events: what happened on a rank, in terms that no format owns.
+
+use std::fmt;
+
+use crate::{CategoryId, CommId, Time, clog2};
+
+/// One thing that happened at one time on one thread.
+///
+/// SLOG2 and RLOG store whole states and whole messages. Each becomes two events, so that every
+/// rank's clock can be treated alone, and the two share a [`Pairing::Known`] number, so that
+/// pairing them again changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Event<'a> {
+    /// When, with the file's own clock shifts applied.
+    pub time: Time,
+    /// Where.
+    pub place: Place,
+    /// What.
+    pub kind: EventKind<'a>,
+}
+
+/// The thread on which an event happened, and the communicator that it concerns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub struct Place {
+    /// The world rank.
+    pub rank: u32,
+    /// The thread of that rank, from 0.
+    pub thread: u32,
+    /// The communicator; the world where the format has none.
+    pub comm: CommId,
+    /// The rank in that communicator.
+    pub comm_rank: u32,
+}
+
+impl Place {
+    /// A thread of a rank, on the world communicator.
+    pub(crate) fn world(rank: u32, thread: u32) -> Self {
+        Self { rank, thread, comm: CommId::WORLD, comm_rank: rank }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.thread {
+            0 => write!(f, "rank {}", self.rank),
+            thread => write!(f, "rank {}, thread {thread}", self.rank),
+        }
+    }
+}
+
+/// What an [`Event`] says.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum EventKind<'a> {
+    /// A state starts.
+    Enter(Mark<'a>),
+    /// A state ends.
+    Leave(Mark<'a>),
+    /// Something happens that takes no time.
+    Instant(Mark<'a>),
+    /// A message is sent or received.
+    Message(Half),
+    /// The details of the collective call that the thread is in.
+    Collective(Collective),
+    /// From here on, the rank's times include this many seconds that the tracer added.
+    Shift(f64),
+    /// A record that draws nothing, such as a definition.
+    Other(Other<'a>),
+}
+
+/// The start or end of a state, or an instant.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Mark<'a> {
+    /// Its kind.
+    pub category: CategoryId,
+    /// How an end finds its start.
+    pub pairing: Pairing,
+    /// Its values, to be read by the category's format. Empty if it has none.
+    pub cargo: &'a [u8],
+}
+
+impl<'a> Mark<'a> {
+    /// A mark that pairs by the usual rule.
+    #[inline]
+    pub(crate) fn new(category: CategoryId, cargo: &'a [u8]) -> Self {
+        Self { category, pairing: Pairing::InOrder, cargo }
+    }
+}
+
+/// How an event finds its other end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Pairing {
+    /// An end closes the latest open start of its category on its thread. A receive takes the
+    /// oldest waiting send of its [`Channel`](crate::timeline::Channel).
+    InOrder,
+    /// The receive leaves this many of the oldest sends to receives that were posted before it
+    /// and complete after it.
+    Overtakes(u32),
+    /// The file stored both ends together, and they share this number.
+    Known(u32),
+}
+
+/// Which half of a message an event is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Direction {
+    /// It leaves.
+    Send,
+    /// It arrives.
+    Receive,
+}
+
+/// One rank's side of a message.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Half {
+    /// Which side.
+    pub direction: Direction,
+    /// The other side's world rank, unless it is a wildcard or cannot be told.
+    pub peer: Option<u32>,
+    /// The other side's communicator, which differs from the event's on an intercommunicator.
+    pub peer_comm: CommId,
+    /// The other side's rank there, as logged.
+    pub peer_comm_rank: i32,
+    /// The tag.
+    pub tag: i32,
+    /// The size that this side logged.
+    pub size: Size,
+    /// How it finds the other side.
+    pub pairing: Pairing,
+}
+
+impl Half {
+    /// A half on the world communicator. A negative peer is a wildcard.
+    pub(crate) fn world(direction: Direction, peer: i32, tag: i32, size: Size) -> Self {
+        Self {
+            direction,
+            peer: u32::try_from(peer).ok(),
+            peer_comm: CommId::WORLD,
+            peer_comm_rank: peer,
+            tag,
+            size,
+            pairing: Pairing::InOrder,
+        }
+    }
+}
+
+/// A message's size and its unit: bytes, or elements of a type that was not recorded.
+///
+/// A damaged file, or MPE with a message of 2 GiB or more, can give a negative size.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Size(
+    /// The amount, shifted left over two bits for the unit, which keeps an event in 64 bytes.
+    pub(crate) i64,
+);
+
+impl Size {
+    const BYTES: i64 = 1;
+    const ELEMENTS: i64 = 2;
+
+    /// The size of a message whose file gives none.
+    pub(crate) const UNKNOWN: Self = Self(0);
+
+    #[inline]
+    pub(crate) fn from_bytes(bytes: i64) -> Self {
+        Self(bytes << 2 | Self::BYTES)
+    }
+
+    pub(crate) fn from_elements(elements: i64) -> Self {
+        Self(elements << 2 | Self::ELEMENTS)
+    }
+
+    /// The size, if it is known in bytes.
+    #[inline]
+    pub fn bytes(self) -> Option<i64> {
+        (self.0 & 3 == Self::BYTES).then_some(self.0 >> 2)
+    }
+
+    /// The size, if it is known in elements.
+    #[inline]
+    pub fn elements(self) -> Option<i64> {
+        (self.0 & 3 == Self::ELEMENTS).then_some(self.0 >> 2)
+    }
+}
+
+impl fmt::Debug for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.bytes(), self.elements()) {
+            (Some(bytes), _) => write!(f, "{bytes} bytes"),
+            (_, Some(elements)) => write!(f, "{elements} elements"),
+            _ => f.write_str("unknown size"),
+        }
+    }
+}
+
+/// The root and size of a collective call. It follows the call's [`EventKind::Enter`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Collective {
+    /// The root's rank in the event's communicator, or a negative number if the call has none.
+    pub root: i32,
+    /// The bytes that the call's send arguments describe on this rank.
+    pub bytes: i64,
+    /// The event number that a CLOG2 file gives with it.
+    pub clog2_event: Option<i32>,
+}
+
+/// A record that draws nothing. The default says only that the rank was still logging.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Other<'a> {
+    /// The record, and the trace's id for the communicator that it creates.
+    pub(crate) clog2: Option<(clog2::RawRecord<'a>, Option<CommId>)>,
+}
+
+impl<'a> Other<'a> {
+    /// The record's body as a merged CLOG2 file would hold it, if it came from CLOG2.
+    pub fn clog2_body(&self) -> Option<clog2::Body<'a>> {
+        let (record, created) = self.clog2?;
+        let mut body = record.decode().body;
+        if let (clog2::Body::Comm(comm), Some(id)) = (&mut body, created) {
+            comm.id = id.0 as i32;
+        }
+        Some(body)
+    }
+}

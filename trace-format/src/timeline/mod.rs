@@ -1,0 +1,226 @@
+//! Starts paired with their ends, and sends with their receives.
+//!
+//! [`Trace::timeline`] is the usual way in. A [`Timeline`] does the same for events that have been
+//! changed or filtered on the way.
+
+mod item;
+mod matcher;
+mod stack;
+
+use std::collections::VecDeque;
+
+pub use item::{Call, Endpoint, Instant, Item, Message, State};
+pub use matcher::{Channel, Matcher};
+
+use crate::{
+    Direction, Error, Event, EventKind, Half, RankEvents, Result, Role, Time, TimeOrder, Trace,
+    Warnings,
+};
+use stack::Stack;
+
+/// Pairs events that are pushed to it. Its memory follows the open states and messages in flight.
+#[derive(Debug)]
+pub struct Timeline<'a> {
+    trace: &'a Trace,
+    /// By position in the trace's ranks.
+    ranks: Vec<RankState<'a>>,
+    in_flight: Matcher<Endpoint>,
+    warnings: Warnings,
+}
+
+#[derive(Debug, Default)]
+struct RankState<'a> {
+    latest: Time,
+    first_thread: Stack<'a>,
+    other_threads: std::collections::BTreeMap<u32, Stack<'a>>,
+}
+
+impl<'a> Timeline<'a> {
+    /// A timeline for events of `trace`.
+    pub fn new(trace: &'a Trace) -> Self {
+        let ranks = trace.ranks().iter().map(|_| RankState::default()).collect();
+        Self { trace, ranks, in_flight: Matcher::new(), warnings: Warnings::default() }
+    }
+
+    /// Takes the next event, and calls `emit` with whatever that completes.
+    ///
+    /// # Errors
+    ///
+    /// Those of `emit`, or if states nest deeper than [`limits::NESTING`](crate::limits::NESTING).
+    #[inline]
+    pub fn push<E: From<Error>>(
+        &mut self,
+        event: &Event<'a>,
+        mut emit: impl FnMut(&Item<'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let &Event { time, place, ref kind } = event;
+        let Some(position) = self.trace.position(place.rank) else { return Ok(()) };
+        let rank = &mut self.ranks[position];
+        rank.latest = time;
+        let stack = match place.thread {
+            0 => &mut rank.first_thread,
+            thread => rank.other_threads.entry(thread).or_default(),
+        };
+        match kind {
+            EventKind::Enter(mark) => {
+                let entered =
+                    stack.enter(time, place, mark, self.trace.category(mark.category).role());
+                entered.map_err(|error| error.in_file(self.trace.ranks()[position].path()).into())
+            }
+            EventKind::Leave(mark) => match stack.leave(time, mark) {
+                Some(state) => emit(&Item::State(state)),
+                None => {
+                    self.warnings.note("ends of states that never started, left out", || {
+                        format!(
+                            "{:?} on {place} at {time:.6} s",
+                            self.trace.category(mark.category).name()
+                        )
+                    });
+                    Ok(())
+                }
+            },
+            EventKind::Instant(mark) => emit(&Item::Instant(Instant {
+                time,
+                place,
+                category: mark.category,
+                cargo: mark.cargo,
+            })),
+            EventKind::Message(half) => {
+                let call = stack.call();
+                self.push_half(Endpoint { time, place, half: *half, call }, emit)
+            }
+            EventKind::Collective(details) => {
+                stack.describe_collective(*details);
+                Ok(())
+            }
+            EventKind::Shift(_) | EventKind::Other(_) => Ok(()),
+        }
+    }
+
+    /// Emits the states that never ended and the halves that found no partner, and returns warnings
+    /// about those and about ends that had no start.
+    ///
+    /// # Errors
+    ///
+    /// Those of `emit`.
+    pub fn finish<E>(
+        self,
+        mut emit: impl FnMut(&Item<'a>) -> Result<(), E>,
+    ) -> Result<Warnings, E> {
+        let Self { trace, ranks, in_flight, mut warnings } = self;
+        for rank in ranks {
+            for mut stack in [rank.first_thread].into_iter().chain(rank.other_threads.into_values())
+            {
+                while let Some(state) = stack.abandon(rank.latest) {
+                    warnings.note(
+                        "states that never end, shown up to their rank's last record",
+                        || {
+                            format!(
+                                "{:?} on {} from {:.6} s",
+                                trace.category(state.category).name(),
+                                state.place,
+                                state.start
+                            )
+                        },
+                    );
+                    emit(&Item::State(state))?;
+                }
+            }
+        }
+        let mut unmatched = in_flight.into_unmatched();
+        unmatched.sort_by_key(|end| (end.time.sort_key(), end.place));
+        for end in unmatched {
+            emit(&lone(end, &mut warnings))?;
+        }
+        Ok(warnings)
+    }
+
+    #[inline]
+    fn push_half<E>(
+        &mut self,
+        end: Endpoint,
+        mut emit: impl FnMut(&Item<'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let has_peer = end.half.peer.is_some_and(|peer| self.trace.position(peer).is_some());
+        if !has_peer {
+            return emit(&lone(end, &mut self.warnings));
+        }
+        let mut outcome = Ok(());
+        self.in_flight.push(end.place, &end.half, end, |mut send, receive| {
+            // MPE logs a persistent send after it has left, so the call's start stands in for a
+            // time that is too late.
+            if receive.time < send.time
+                && let Some(call) = send
+                    .call
+                    .filter(|call| self.trace.category(call.category).role() == Role::Start)
+            {
+                send.time = call.start;
+            }
+            if outcome.is_ok() {
+                outcome = emit(&Item::Message(Message { send, receive }));
+            }
+        });
+        outcome
+    }
+}
+
+fn lone<'a>(end: Endpoint, warnings: &mut Warnings) -> Item<'a> {
+    let Half { direction, tag, peer_comm_rank, .. } = end.half;
+    let what = match direction {
+        Direction::Send => "sends without a receive, which get no arrow",
+        Direction::Receive if peer_comm_rank < 0 || tag < 0 => {
+            "wildcard receives whose sender was not logged, which get no arrow"
+        }
+        Direction::Receive => "receives without a send, which get no arrow",
+    };
+    warnings.note(what, || format!("{} at {:.6} s, tag {tag}", end.place, end.time));
+    Item::Unmatched(end)
+}
+
+/// The items of a whole trace: see [`Trace::timeline`]. An error is the last thing it yields.
+#[derive(Debug)]
+pub struct Items<'a> {
+    events: TimeOrder<'a, RankEvents<'a>>,
+    timeline: Option<Timeline<'a>>,
+    ready: VecDeque<Item<'a>>,
+    warnings: Warnings,
+}
+
+impl<'a> Items<'a> {
+    pub(crate) fn new(trace: &'a Trace) -> Self {
+        Self {
+            events: trace.events(),
+            timeline: Some(Timeline::new(trace)),
+            ready: VecDeque::new(),
+            warnings: Warnings::default(),
+        }
+    }
+
+    /// What could not be paired. It is filled in once the last item has been yielded.
+    pub fn warnings(&self) -> &Warnings {
+        &self.warnings
+    }
+}
+
+impl<'a> Iterator for Items<'a> {
+    type Item = Result<Item<'a>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.ready.is_empty() {
+            let timeline = self.timeline.as_mut()?;
+            let keep = |item: &Item<'a>| {
+                self.ready.push_back(*item);
+                Ok(())
+            };
+            let outcome = match self.events.next() {
+                Some(event) => timeline.push(&event, keep),
+                None => self.timeline.take()?.finish(keep).map(|warnings| self.warnings = warnings),
+            };
+            if let Err(error) = outcome {
+                self.timeline = None;
+                return Some(Err(error));
+            }
+        }
+        self.ready.pop_front().map(Ok)
+    }
+}

@@ -1,0 +1,124 @@
+//! The open states of one thread.
+
+use super::{Call, State};
+use crate::{Collective, Error, ErrorKind, Mark, Place, Result, Role, Time, limits};
+
+#[derive(Debug, Default)]
+pub(super) struct Stack<'a> {
+    /// In the order in which they started.
+    open: Vec<Open<'a>>,
+    /// The position of the first MPI call among them.
+    outermost_call: Option<usize>,
+    /// When the latest of them became the latest.
+    top_since: Time,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Open<'a> {
+    start: Time,
+    place: Place,
+    mark: Mark<'a>,
+    is_call: bool,
+    self_time: f64,
+    collective: Option<Collective>,
+}
+
+impl<'a> Stack<'a> {
+    #[inline]
+    pub fn enter(&mut self, start: Time, place: Place, mark: &Mark<'a>, role: Role) -> Result<()> {
+        if self.open.len() >= limits::NESTING as usize {
+            let message = format!(
+                "the states open at once on {place} pass the nesting limit of {}",
+                limits::NESTING
+            );
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        self.charge_top(start);
+        if role.is_mpi() && self.outermost_call.is_none() {
+            self.outermost_call = Some(self.open.len());
+        }
+        self.open.push(Open {
+            start,
+            place,
+            mark: *mark,
+            is_call: role.is_mpi(),
+            self_time: 0.0,
+            collective: None,
+        });
+        Ok(())
+    }
+
+    /// Closes the latest open state that `mark` can end.
+    #[inline]
+    pub fn leave(&mut self, end: Time, mark: &Mark<'a>) -> Option<State<'a>> {
+        let ends = |open: &Open<'_>| {
+            open.mark.category == mark.category && open.mark.pairing == mark.pairing
+        };
+        let mut state = self.close(self.open.iter().rposition(ends)?, end);
+        if !mark.cargo.is_empty() {
+            state.cargo = mark.cargo;
+        }
+        Some(state)
+    }
+
+    /// Closes the latest open state, which has no end of its own.
+    pub fn abandon(&mut self, end: Time) -> Option<State<'a>> {
+        let depth = self.open.len().checked_sub(1)?;
+        Some(State { finished: false, ..self.close(depth, end) })
+    }
+
+    #[inline]
+    pub fn call(&self) -> Option<Call> {
+        let open = &self.open[self.outermost_call?];
+        Some(Call { category: open.mark.category, start: open.start })
+    }
+
+    pub fn describe_collective(&mut self, details: Collective) {
+        if let Some(open) = self.open.iter_mut().rfind(|open| open.is_call) {
+            open.collective = Some(details);
+        }
+    }
+
+    #[inline]
+    fn close(&mut self, depth: usize, end: Time) -> State<'a> {
+        self.charge_top(end);
+        let open = self.open[depth];
+        let overlaps = depth + 1 < self.open.len();
+        if overlaps {
+            self.open.remove(depth);
+        } else {
+            self.open.truncate(depth);
+        }
+        let call = match self.outermost_call {
+            Some(position) if position < depth => self.call(),
+            Some(_) => {
+                self.outermost_call =
+                    (depth..self.open.len()).find(|&position| self.open[position].is_call);
+                None
+            }
+            None => None,
+        };
+        State {
+            category: open.mark.category,
+            place: open.place,
+            start: open.start,
+            end,
+            cargo: open.mark.cargo,
+            finished: true,
+            depth: depth as u32,
+            parent_start: depth.checked_sub(1).map(|parent| self.open[parent].start),
+            overlaps,
+            self_time: open.self_time,
+            call,
+            collective: open.collective,
+        }
+    }
+
+    #[inline]
+    fn charge_top(&mut self, now: Time) {
+        if let Some(top) = self.open.last_mut() {
+            top.self_time += now - self.top_since;
+        }
+        self.top_since = now;
+    }
+}

@@ -1,0 +1,230 @@
+//! Getting at the bytes of files: mapped where possible, copied where not, and decompressed.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use super::{Buffer, Format, Layout, OpenOptions, Scratch};
+use crate::{Error, ErrorKind, Result, Warnings, limits};
+
+/// Files beyond this many are copied instead: by default Linux allows 65,530 mappings in all.
+#[cfg(feature = "mmap")]
+const MAPPINGS: usize = 30_000;
+
+/// One file's bytes, for the readers of records.
+#[derive(Debug)]
+pub struct Input {
+    store: Store,
+    format: Format,
+    warnings: Warnings,
+}
+
+impl Input {
+    /// Opens a file with the default [`OpenOptions`]. It must not change while it is open.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read or is no trace.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        OpenOptions::new().open_input(path)
+    }
+
+    pub(super) fn load(path: &Path, options: &OpenOptions) -> Result<Self> {
+        let mut warnings = Warnings::default();
+        let store = Store::load(vec![path.to_owned()], options, &mut warnings)?;
+        let (format, _) = identify(store.bytes(0)).map_err(|error| error.in_file(path))?;
+        Ok(Self { store, format, warnings })
+    }
+
+    /// Whether the file at `path` starts like the log of a single rank. It reads only that start.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be opened.
+    pub fn is_per_rank_log(path: impl AsRef<Path>) -> Result<bool> {
+        let path = path.as_ref();
+        let mut head = Vec::new();
+        let file = File::open(path).map_err(|error| Error::from(error).in_file(path))?;
+        if let Ok(content) = Content::of(&file) {
+            // Whatever could be decompressed before an error decides.
+            let _ = content.reader.take(Format::HEAD as u64).read_to_end(&mut head);
+        }
+        Ok(matches!(Format::sniff(&head), Some((_, Layout::PerRank))))
+    }
+
+    /// The bytes, decompressed.
+    pub fn bytes(&self) -> &[u8] {
+        self.store.bytes(0)
+    }
+
+    /// The format, as told by the bytes.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// Damage that decompression met.
+    pub fn warnings(&self) -> &Warnings {
+        &self.warnings
+    }
+}
+
+pub(super) fn identify(bytes: &[u8]) -> Result<(Format, Layout)> {
+    Format::sniff(bytes).ok_or_else(|| {
+        let message = match bytes {
+            [] => "the file is empty",
+            _ => {
+                "not a trace; the formats read are CLOG2, SLOG2, RLOG, DLOG, CLOG and mpiP's .trace"
+            }
+        };
+        Error::new(ErrorKind::NotATrace, message)
+    })
+}
+
+/// One file of a [`Store`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Source<'a> {
+    pub index: usize,
+    pub path: &'a Path,
+    pub bytes: &'a [u8],
+}
+
+/// The bytes of many files, none of which stays open.
+#[derive(Debug)]
+pub(crate) struct Store {
+    paths: Vec<PathBuf>,
+    locations: Vec<Location>,
+    copies: Buffer,
+}
+
+#[derive(Debug)]
+enum Location {
+    #[cfg(feature = "mmap")]
+    Mapped(memmap2::Mmap),
+    Copied(Range<usize>),
+}
+
+impl Store {
+    pub(super) fn load(
+        paths: Vec<PathBuf>,
+        options: &OpenOptions,
+        warnings: &mut Warnings,
+    ) -> Result<Self> {
+        let mut copies = Scratch::new(options);
+        let mut locations = Vec::new();
+        for path in &paths {
+            let location = Location::load(path, locations.len(), &mut copies, warnings);
+            locations.push(location.map_err(|error| error.in_file(path))?);
+        }
+        Ok(Self { paths, locations, copies: copies.finish()? })
+    }
+
+    pub(super) fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
+    pub fn bytes(&self, index: usize) -> &[u8] {
+        match &self.locations[index] {
+            #[cfg(feature = "mmap")]
+            Location::Mapped(map) => map,
+            Location::Copied(range) => &self.copies[range.clone()],
+        }
+    }
+
+    pub(super) fn sources(&self) -> impl Iterator<Item = Source<'_>> {
+        self.paths.iter().enumerate().map(|(index, path)| Source {
+            index,
+            path,
+            bytes: self.bytes(index),
+        })
+    }
+}
+
+impl Location {
+    #[cfg_attr(not(feature = "mmap"), expect(unused_variables))]
+    fn load(
+        path: &Path,
+        position: usize,
+        copies: &mut Scratch,
+        warnings: &mut Warnings,
+    ) -> Result<Self> {
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        let Content { mut reader, compressed } = Content::of(&file)?;
+        #[cfg(feature = "mmap")]
+        if !compressed && metadata.is_file() && metadata.len() > 0 && position < MAPPINGS {
+            return Ok(Self::Mapped(crate::map::read_only(&file)?));
+        }
+
+        // A pipe has no length to hold its content against.
+        let limit = (compressed && metadata.is_file())
+            .then(|| limits::DECOMPRESSED + metadata.len() * limits::EXPANSION);
+        let start = copies.len();
+        let mut chunk = Vec::new();
+        loop {
+            chunk.clear();
+            let outcome = reader.by_ref().take(1 << 18).read_to_end(&mut chunk);
+            if copies.len() == start && !chunk.is_empty() {
+                identify(&chunk)?;
+            }
+            copies.push(&chunk)?;
+            let length = copies.len() - start;
+            if let Some(limit) = limit.filter(|&limit| length as u64 > limit) {
+                let message = format!(
+                    "it decompresses to more than the limit of {limit} bytes for its size; decompress it first"
+                );
+                return Err(Error::new(ErrorKind::Limit, message));
+            }
+            match outcome {
+                Ok(0) => break,
+                Ok(_) => {}
+                Err(error) if compressed => {
+                    let error =
+                        Error::new(ErrorKind::Corrupt, format!("decompression stopped: {error}"));
+                    warnings.note_damage(&error.at(length).in_file(path));
+                    break;
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(Self::Copied(start..copies.len()))
+    }
+}
+
+/// A file's bytes from its start, decompressed.
+struct Content<'a> {
+    reader: Box<dyn Read + 'a>,
+    compressed: bool,
+}
+
+impl<'a> Content<'a> {
+    fn of(file: &'a File) -> Result<Self> {
+        let mut magic = Vec::new();
+        file.take(4).read_to_end(&mut magic)?;
+        let whole = io::Cursor::new(magic.clone()).chain(file);
+        let reader: Box<dyn Read> = match magic[..] {
+            // The second pattern is a skippable frame, with which `pzstd` starts.
+            #[cfg(feature = "zstd")]
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+                Box::new(zstd::Decoder::new(whole)?)
+            }
+            #[cfg(feature = "gzip")]
+            [0x1f, 0x8b, 8, _] => Box::new(flate2::read::MultiGzDecoder::new(whole)),
+            #[cfg(not(feature = "zstd"))]
+            [0x28, 0xb5, 0x2f, 0xfd] => return Err(cannot_decompress("zstd")),
+            #[cfg(not(feature = "gzip"))]
+            [0x1f, 0x8b, 8, _] => return Err(cannot_decompress("gzip")),
+            [0xfd, b'7', b'z', b'X'] => return Err(cannot_decompress("xz")),
+            [b'B', b'Z', b'h', b'1'..=b'9'] => return Err(cannot_decompress("bzip2")),
+            _ => return Ok(Self { reader: Box::new(whole), compressed: false }),
+        };
+        Ok(Self { reader, compressed: true })
+    }
+}
+
+fn cannot_decompress(method: &str) -> Error {
+    Error::new(
+        ErrorKind::Unsupported,
+        format!("it is compressed with {method}; decompress it first"),
+    )
+}

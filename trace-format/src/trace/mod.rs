@@ -1,0 +1,175 @@
+//! A set of files, opened as one trace.
+
+mod format;
+mod importer;
+mod input;
+mod open;
+mod order;
+mod roster;
+mod scratch;
+mod spool;
+
+use std::path::{Path, PathBuf};
+
+pub use format::Format;
+pub use input::Input;
+pub use open::OpenOptions;
+pub use order::TimeOrder;
+pub use roster::Rank;
+
+pub(crate) use format::Layout;
+pub(crate) use importer::Importer;
+pub(crate) use input::{Source, Store};
+pub(crate) use roster::Roster;
+pub(crate) use scratch::{Buffer, Scratch};
+
+use crate::timeline::Items;
+use crate::{Category, CategoryId, CommId, Communicator, Event, Result, Warnings, clog2};
+
+/// The files of one run, in any one format, as definitions and each rank's events.
+///
+/// Opening reads the files once. Events are then read as often as wanted, in memory that does not
+/// grow with their number. The files must not change while the trace is open.
+#[derive(Debug)]
+pub struct Trace {
+    format: Format,
+    store: Store,
+    streams: Streams,
+    categories: Vec<Category>,
+    communicators: Vec<Communicator>,
+    ranks: Vec<Rank>,
+    /// For each world rank up to the highest, its position in `ranks`.
+    positions: Vec<Option<u32>>,
+    world_size: u32,
+    warnings: Warnings,
+}
+
+/// What a format makes of its files, besides the events.
+pub(crate) struct Contents {
+    pub categories: Vec<Category>,
+    /// The world comes first. Its members are filled in from the roster.
+    pub communicators: Vec<Communicator>,
+    pub roster: Roster,
+    pub warnings: Warnings,
+}
+
+#[derive(Debug)]
+enum Streams {
+    Clog2(clog2::Streams),
+    Spooled(spool::Sorted),
+}
+
+impl Trace {
+    /// Opens files, and folders of per-rank files, with the default [`OpenOptions`].
+    ///
+    /// # Errors
+    ///
+    /// If a file cannot be read or is no trace, or the files are not those of one run. Damage is
+    /// no error while anything can be read: see [`Self::warnings`].
+    pub fn open(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+        OpenOptions::new().open(paths)
+    }
+
+    /// The format of the files.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The files that were read.
+    pub fn paths(&self) -> &[PathBuf] {
+        self.store.paths()
+    }
+
+    /// What was damaged, missing or guessed.
+    pub fn warnings(&self) -> &Warnings {
+        &self.warnings
+    }
+
+    /// The number of ranks in the run, including those whose files are missing.
+    pub fn world_size(&self) -> u32 {
+        self.world_size
+    }
+
+    /// The ranks that have events, in order.
+    pub fn ranks(&self) -> &[Rank] {
+        &self.ranks
+    }
+
+    /// Where a world rank is in [`Self::ranks`].
+    #[inline]
+    pub fn position(&self, rank: u32) -> Option<usize> {
+        self.positions.get(rank as usize)?.map(|position| position as usize)
+    }
+
+    /// The kinds of state and instant, including those that are defined and never occur.
+    pub fn categories(&self) -> &[Category] {
+        &self.categories
+    }
+
+    /// One category.
+    ///
+    /// # Panics
+    ///
+    /// May panic if the id is from another trace.
+    #[inline]
+    pub fn category(&self, id: CategoryId) -> &Category {
+        &self.categories[id.index()]
+    }
+
+    /// The communicators. Some may be empty, so that the others keep the numbers they had.
+    pub fn communicators(&self) -> &[Communicator] {
+        &self.communicators
+    }
+
+    /// One communicator.
+    ///
+    /// # Panics
+    ///
+    /// May panic if the id is from another trace.
+    pub fn communicator(&self, id: CommId) -> &Communicator {
+        &self.communicators[id.index()]
+    }
+
+    /// The events of one world rank, in the order in which it logged them.
+    pub fn rank_events(&self, rank: u32) -> RankEvents<'_> {
+        let cursor = match &self.streams {
+            Streams::Clog2(streams) => {
+                streams.events(rank, &self.store, &self.communicators).map(Cursor::Clog2)
+            }
+            Streams::Spooled(spool) => Some(Cursor::Spooled(spool.events(rank))),
+        };
+        RankEvents(cursor.unwrap_or(Cursor::Spooled(spool::Events::default())))
+    }
+
+    /// The events of all ranks, by time.
+    pub fn events(&self) -> TimeOrder<'_, RankEvents<'_>> {
+        TimeOrder::new(self.ranks.iter().map(|rank| self.rank_events(rank.number())))
+    }
+
+    /// The states, instants and messages, each as soon as it is complete.
+    pub fn timeline(&self) -> Items<'_> {
+        Items::new(self)
+    }
+}
+
+/// The events of one rank: see [`Trace::rank_events`].
+#[derive(Clone, Debug)]
+pub struct RankEvents<'a>(Cursor<'a>);
+
+#[derive(Clone, Debug)]
+enum Cursor<'a> {
+    Clog2(clog2::Events<'a>),
+    Spooled(spool::Events<'a>),
+}
+
+impl<'a> Iterator for RankEvents<'a> {
+    type Item = Event<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Event<'a>> {
+        match &mut self.0 {
+            Cursor::Clog2(events) => events.next(),
+            Cursor::Spooled(events) => events.next(),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Which ranks a trace has, and which file each came from.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use super::Source;
+use crate::{Error, ErrorKind, Result, Warnings};
+
+/// One process of the run. It displays as `rank 3 (node01)`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rank {
+    number: u32,
+    source: usize,
+    path: PathBuf,
+    pub(crate) host: Option<String>,
+    pub(crate) threads: u32,
+    pub(crate) events: u64,
+    pub(crate) complete: bool,
+}
+
+impl Rank {
+    /// The world rank.
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// The host that it ran on, if the trace says.
+    pub fn host(&self) -> Option<&str> {
+        self.host.as_deref()
+    }
+
+    /// The file that holds its events.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A number that all of its thread numbers are below.
+    pub fn thread_count(&self) -> u32 {
+        self.threads
+    }
+
+    /// How many events it has.
+    pub fn event_count(&self) -> u64 {
+        self.events
+    }
+
+    /// Whether its file goes on to a proper end, which that of a crashed rank does not.
+    pub fn is_complete(&self) -> bool {
+        self.complete
+    }
+}
+
+impl fmt::Display for Rank {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {}", self.number)?;
+        self.host().map_or(Ok(()), |host| write!(f, " ({host})"))
+    }
+}
+
+/// The ranks met so far.
+#[derive(Debug, Default)]
+pub(crate) struct Roster {
+    ranks: BTreeMap<u32, Rank>,
+    claimed_size: u32,
+}
+
+impl Roster {
+    /// The entry of a rank that `source` has events of. No other file may have any.
+    pub fn enrol(&mut self, number: u32, source: &Source<'_>) -> Result<&mut Rank> {
+        let rank = self.ranks.entry(number).or_insert_with(|| Rank {
+            number,
+            source: source.index,
+            path: source.path.to_owned(),
+            host: None,
+            threads: 1,
+            events: 0,
+            complete: true,
+        });
+        if rank.source != source.index {
+            let (first, second) = (rank.path.display(), source.path.display());
+            let message =
+                format!("{first} and {second} both hold rank {number}; leave one of them out");
+            return Err(Error::new(ErrorKind::Mismatch, message));
+        }
+        Ok(rank)
+    }
+
+    pub fn get_mut(&mut self, number: u32) -> Option<&mut Rank> {
+        self.ranks.get_mut(&number)
+    }
+
+    /// Marks the ranks that came from `source` as stopping early.
+    pub fn mark_cut(&mut self, source: &Source<'_>) {
+        self.ranks
+            .values_mut()
+            .filter(|rank| rank.source == source.index)
+            .for_each(|rank| rank.complete = false);
+    }
+
+    /// Notes that a file says the run had this many ranks, so that any without events is missing.
+    pub fn claim_world_size(&mut self, size: u32) {
+        self.claimed_size = self.claimed_size.max(size);
+    }
+
+    /// The ranks in order, and the size of the run.
+    pub(super) fn finish(self, warnings: &mut Warnings) -> (Vec<Rank>, u32) {
+        let missing = self.claimed_size as usize - self.ranks.range(..self.claimed_size).count();
+        warnings.add("ranks of the run that are missing", missing as u64, true, || {
+            let first = (0..).find(|rank| !self.ranks.contains_key(rank)).unwrap_or_default();
+            format!("rank {first} of {}", self.claimed_size)
+        });
+        let size = self.ranks.keys().next_back().map_or(0, |last| last + 1).max(self.claimed_size);
+        (self.ranks.into_values().collect(), size)
+    }
+}
