@@ -1,0 +1,111 @@
+//! `merge` and `convert`, which differ only in their default output.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use indicatif::DecimalBytes;
+
+use crate::cli::{ConvertArgs, UsageError};
+use crate::console::{Console, counted};
+use crate::export::{Format, Target};
+use crate::output::{Destination, Output};
+use crate::pipeline::Pipeline;
+
+const STEM_OF_SEVERAL: &str = "merged";
+
+pub fn merge(args: &ConvertArgs, console: &Console) -> Result<()> {
+    run(args, STEM_OF_SEVERAL.into(), Format::Clog2, console)
+}
+
+pub fn convert(args: &ConvertArgs, console: &Console) -> Result<()> {
+    let stem = match &args.trace.inputs[..] {
+        [input] if !input.is_dir() => {
+            Target::strip_compression(input).0.file_stem().map(OsString::from)
+        }
+        _ => None,
+    };
+    run(args, stem.unwrap_or(STEM_OF_SEVERAL.into()), Format::Json, console)
+}
+
+fn run(args: &ConvertArgs, stem: OsString, format: Format, console: &Console) -> Result<()> {
+    let (destination, target) = choose_output(args, stem, format)?;
+    if target.format != Format::Slog2
+        && (args.tree.leaf_size.is_some() || args.tree.children.is_some())
+    {
+        bail!(UsageError(format!(
+            "--leaf-size and --children shape SLOG2 output, but the output is {target}"
+        )));
+    }
+    if destination == Destination::Stdout && !target.is_text() && io::stdout().is_terminal() {
+        bail!(UsageError(format!(
+            "{target} is not text; redirect standard output, or name a file with -o"
+        )));
+    }
+    destination.check(&args.trace.inputs)?;
+    let pipeline = Pipeline::open(&args.trace, &args.cut, destination.folder(), console)?;
+
+    let mut output = Output::create(
+        &destination,
+        target.compression,
+        target.format.access(),
+        &pipeline.temp_dir,
+    )?;
+    let mut warnings = pipeline.warnings();
+    let written = target.format.write(&pipeline, &args.tree, &mut output).and_then(|found| {
+        warnings.merge(found);
+        Ok(output.commit()?)
+    });
+    written.with_context(|| format!("cannot write {destination}"))?;
+
+    console.warn(&warnings);
+    let size = match &destination {
+        Destination::File(path) if path.is_file() => {
+            format!(", {}", DecimalBytes(path.metadata()?.len()))
+        }
+        _ => String::new(),
+    };
+    console.say(&format!(
+        "wrote {destination}: {}{size}",
+        counted(pipeline.ranks().count() as u64, "rank")
+    ));
+    console.say(&pipeline.clocks.describe());
+    if destination.folder().is_some() {
+        console.say(&target.advice(&destination.to_string()));
+    }
+    Ok(())
+}
+
+fn choose_output(
+    args: &ConvertArgs,
+    mut stem: OsString,
+    format: Format,
+) -> Result<(Destination, Target)> {
+    let default = args.to.unwrap_or(Target { format, compression: None });
+    match args.output.clone().map(Destination::new) {
+        None => {
+            stem.push(format!(".{default}"));
+            Ok((Destination::File(PathBuf::from(stem)), default))
+        }
+        Some(Destination::Stdout) => Ok((Destination::Stdout, default)),
+        Some(Destination::File(path)) => {
+            let target = target_of(&path, args.to)?;
+            Ok((Destination::File(path), target))
+        }
+    }
+}
+
+/// `--to` overrides the extension, but a name that promises compression gets it.
+fn target_of(path: &Path, to: Option<Target>) -> Result<Target> {
+    let (bare, compression) = Target::strip_compression(path);
+    let named = bare.extension().and_then(|extension| extension.to_str()?.parse().ok());
+    let target: Target = to.or(named).ok_or_else(|| {
+        UsageError(format!(
+            "cannot tell a format from the name {}; end it in one of {}, or use --to",
+            path.display(),
+            Format::list()
+        ))
+    })?;
+    Ok(Target { compression: target.compression.or(compression), ..target })
+}

@@ -1,0 +1,85 @@
+//! `dump`: one file's records, as they are stored.
+
+mod clog;
+mod clog2;
+mod dlog;
+mod mpip;
+mod rlog;
+mod slog2;
+
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+use trace_format::{Format, OpenOptions, Warnings};
+
+use crate::cli::{DumpArgs, UsageError};
+use crate::console::{Console, printable};
+
+pub fn run(args: &DumpArgs, console: &Console) -> Result<()> {
+    if args.file.is_dir() {
+        bail!(UsageError(format!("{} is a folder; dump takes one file", args.file.display())));
+    }
+    let input = OpenOptions::new().temp_dir(args.reading.temp_dir(None)?).open_input(&args.file)?;
+    let dump = match input.format() {
+        Format::Clog2 => clog2::dump,
+        Format::Slog2 => slog2::dump,
+        Format::Irlog => rlog::dump_irlog,
+        Format::Rlog => rlog::dump_rlog,
+        Format::Dlog => dlog::dump,
+        Format::Clog => clog::dump,
+        Format::Mpip => mpip::dump,
+        other => bail!("{}: {other} files cannot be dumped", args.file.display()),
+    };
+    let print_to = |out: &mut dyn Write| -> Result<Warnings> {
+        let mut printer =
+            Printer { out, json: args.json, path: &args.file, warnings: input.warnings().clone() };
+        dump(input.bytes(), &mut printer).with_context(|| args.file.display().to_string())?;
+        printer.out.flush()?;
+        Ok(printer.warnings)
+    };
+    if args.reading.strict {
+        args.reading.check(&print_to(&mut io::sink())?)?;
+    }
+    console.warn(&print_to(&mut BufWriter::new(io::stdout().lock()))?);
+    Ok(())
+}
+
+/// Where a format sends its records.
+struct Printer<'a> {
+    out: &'a mut dyn Write,
+    json: bool,
+    path: &'a Path,
+    warnings: Warnings,
+}
+
+impl Printer<'_> {
+    /// Prints a record, given as an object whose first key is `type`: as JSON, or as `key=value`s.
+    fn record(&mut self, record: &Value) -> Result<()> {
+        if self.json {
+            return Ok(writeln!(self.out, "{record}")?);
+        }
+        let fields = record.as_object().into_iter().flatten().map(|(key, value)| {
+            match (key.as_str(), value) {
+                ("type", Value::String(name)) => name.clone(),
+                _ => format!("{key}={value}"),
+            }
+        });
+        self.line(&fields.collect::<Vec<_>>().join(" "))
+    }
+
+    fn line(&mut self, line: &str) -> Result<()> {
+        Ok(writeln!(self.out, "{}", printable(line))?)
+    }
+
+    /// The record, or nothing if the reader met damage, which is then noted.
+    fn undamaged<T>(&mut self, record: trace_format::Result<T>) -> Option<T> {
+        record.map_err(|error| self.warnings.note_damage(&error.in_file(self.path))).ok()
+    }
+}
+
+/// A string of a record, which declares no encoding.
+fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    String::from_utf8_lossy(bytes)
+}

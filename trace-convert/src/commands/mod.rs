@@ -1,0 +1,34 @@
+//! One module for each subcommand.
+
+mod convert;
+mod dump;
+mod info;
+mod report;
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::CommandFactory;
+
+use crate::cli::{Cli, Command};
+use crate::console::Console;
+
+pub fn run(command: Command, console: &Console) -> Result<()> {
+    match command {
+        Command::Merge(args) => convert::merge(&args, console),
+        Command::Convert(args) => convert::convert(&args, console),
+        Command::Info(args) => info::run(&args, console),
+        Command::Dump(args) => dump::run(&args, console),
+        Command::Report(args) => report::run(&args, console),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(
+                shell,
+                &mut Cli::command(),
+                env!("CARGO_BIN_NAME"),
+                &mut script,
+            );
+            Ok(io::stdout().write_all(&script)?)
+        }
+    }
+}

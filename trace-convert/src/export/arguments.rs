@@ -1,0 +1,90 @@
+//! The named values that go with a state, an instant or a message, and their JSON form.
+
+use std::io::Write;
+
+use trace_format::cargo::Value;
+use trace_format::timeline::{Endpoint, State};
+use trace_format::{Category, Trace};
+
+/// A value, in the types that both JSON and protobuf have.
+pub enum Argument {
+    Integer(i64),
+    /// Always finite, since JSON has no other kind.
+    Real(f64),
+    Text(String),
+    True,
+}
+
+impl From<Value<'_>> for Argument {
+    fn from(value: Value<'_>) -> Self {
+        match value {
+            Value::F64(real) if real.is_finite() => Self::Real(real),
+            // Going by the digits gives 0.1, where widening would give 0.10000000149011612.
+            Value::F32(real) if real.is_finite() => {
+                Self::Real(real.to_string().parse().unwrap_or(real.into()))
+            }
+            _ => value.as_i64().map_or_else(|| Self::Text(value.to_string()), Self::Integer),
+        }
+    }
+}
+
+/// Visits the values of a cargo. One that has no format is shown in hexadecimal.
+#[inline]
+pub fn of_cargo(category: &Category, cargo: &[u8], mut visit: impl FnMut(&str, Argument)) {
+    let Some(last) = cargo.iter().rposition(|&byte| byte != 0).or(cargo.len().checked_sub(1))
+    else {
+        return;
+    };
+    if category.format().fields().is_empty() && cargo[last] != 0 {
+        visit("cargo", Argument::Text(hex(&cargo[..=last])));
+    }
+    category.format().decode(cargo).for_each(|(field, value)| visit(field.name(), value.into()));
+}
+
+/// Visits a state's cargo, and the root and size of a collective call unless the cargo has those.
+#[inline]
+pub fn of_state(trace: &Trace, state: &State<'_>, mut visit: impl FnMut(&str, Argument)) {
+    let category = trace.category(state.category);
+    of_cargo(category, state.cargo, &mut visit);
+    if let Some(call) = state.collective {
+        let is_new = |name| category.format().fields().iter().all(|field| field.name() != name);
+        if call.root >= 0 && is_new("root") {
+            visit("root", Argument::Integer(call.root.into()));
+        }
+        if is_new("bytes") {
+            visit("bytes", Argument::Integer(call.bytes));
+        }
+    }
+}
+
+/// The size that one end of a message logged, under the name of its unit.
+#[inline]
+pub fn size_of(end: &Endpoint) -> Option<(&'static str, i64)> {
+    let size = end.half.size;
+    size.bytes().map(|bytes| ("bytes", bytes)).or_else(|| Some(("elements", size.elements()?)))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Appends `"name":value`.
+pub fn push_json_member(out: &mut Vec<u8>, name: &str, value: &Argument) {
+    push_json_string(out, name);
+    out.push(b':');
+    match value {
+        Argument::Integer(integer) => {
+            out.extend_from_slice(itoa::Buffer::new().format(*integer).as_bytes())
+        }
+        Argument::Real(real) => drop(write!(out, "{}", serde_json::Value::from(*real))),
+        Argument::Text(text) => push_json_string(out, text),
+        Argument::True => out.extend_from_slice(b"true"),
+    }
+}
+
+/// Appends a string. Perfetto before v53 rejects a file in which one ends in `\\`.
+pub fn push_json_string(out: &mut Vec<u8>, text: &str) {
+    out.extend_from_slice(
+        serde_json::Value::from(text).to_string().replace(r"\\", r"\u005c").as_bytes(),
+    );
+}

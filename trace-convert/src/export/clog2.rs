@@ -1,0 +1,295 @@
+//! Merged CLOG2.
+//!
+//! Every record of a CLOG2 input is kept. MPE's converter also needs each definition and each
+//! communicator before its first use, so one is added wherever the input has none by then.
+
+use anyhow::Result;
+use foldhash::HashSet;
+use trace_format::clog2::{
+    Body, Collective, Comm, CommKind, Constant, EventDef, GlobalId, Message, Preamble, Record,
+    StateDef, TableEntry, Writer,
+};
+use trace_format::{
+    Category, CommId, Direction, Event, EventKind, Format, Half, Mark, Pairing, Rank, Shape, Time,
+    Trace, Warnings,
+};
+
+use super::fit_text;
+use super::pairing::PairingCheck;
+use crate::output::Output;
+use crate::pipeline::Pipeline;
+
+const CARGO_BYTES: usize = 32;
+
+pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
+    let trace = &pipeline.trace;
+    let mut preamble = Preamble::merged(trace.world_size());
+    preamble.thread_count = trace.ranks().iter().map(Rank::thread_count).max().unwrap_or(1);
+    let numbers = event_numbers(trace, &preamble);
+    declare_ranges(&mut preamble, &numbers);
+    let mut merger = Merger {
+        trace,
+        writer: Writer::new(out, preamble)?,
+        defined: vec![false; numbers.len()],
+        numbers,
+        declared: HashSet::default(),
+        last_declared: vec![None; trace.ranks().len()],
+        counts_elements: None,
+        pairing: PairingCheck::default(),
+        warnings: Warnings::default(),
+    };
+    let mut warnings = pipeline.events(|event| merger.push(event))?;
+    warnings.merge(merger.warnings);
+    let entry = |(id, comm): (usize, &trace_format::Communicator)| TableEntry {
+        global_id: global_id(trace, id),
+        id: id as i32,
+        kind: (!comm.is_inter()).into(),
+    };
+    merger
+        .writer
+        .finish(&trace.communicators().iter().enumerate().map(entry).collect::<Vec<_>>())?;
+    Ok(warnings)
+}
+
+/// The start and end event of each category: its own, or else the next that MPE would hand out.
+fn event_numbers(trace: &Trace, preamble: &Preamble) -> Vec<[i32; 2]> {
+    let mut states = (preamble.user_event_start..).step_by(2);
+    let mut instants = preamble
+        .user_solo_start
+        .max(preamble.user_event_start + 2 * trace.categories().len() as i32)..;
+    let mut fresh = |shape| match shape {
+        Shape::State => states.next().map(|start| [start, start + 1]),
+        Shape::Instant => instants.next().map(|event| [event, event]),
+    };
+    trace
+        .categories()
+        .iter()
+        .filter_map(|category| category.clog2_events().or_else(|| fresh(category.shape())))
+        .collect()
+}
+
+/// MPE takes the preamble's ranges at their word, so they are left empty if any event defies them.
+fn declare_ranges(preamble: &mut Preamble, numbers: &[[i32; 2]]) {
+    let Preamble { user_event_start, known_solo_start, user_solo_start, .. } = *preamble;
+    for &[start, end] in numbers {
+        if start == end && (user_solo_start..2 * user_solo_start).contains(&start) {
+            preamble.user_solo_count = preamble.user_solo_count.max(start - user_solo_start + 1);
+        } else if start % 2 == 0 && (0..user_solo_start).contains(&start) && end == start + 1 {
+            preamble.user_state_count =
+                preamble.user_state_count.max((start - user_event_start) / 2 + 1);
+        } else if start != end || !(known_solo_start..0).contains(&start) {
+            [
+                preamble.known_state_count,
+                preamble.user_state_count,
+                preamble.known_solo_count,
+                preamble.user_solo_count,
+            ] = [0; 4];
+            return;
+        }
+    }
+}
+
+/// A communicator's id, or one made up from its number. The world's tells runs apart, so it is
+/// never all zeros.
+fn global_id(trace: &Trace, index: usize) -> GlobalId {
+    trace.communicators()[index].global_id().unwrap_or(GlobalId::new(
+        index as i32 + 1,
+        Time::default(),
+        b"",
+    ))
+}
+
+struct Merger<'a, 'o> {
+    trace: &'a Trace,
+    writer: Writer<&'o mut Output>,
+    /// By category.
+    numbers: Vec<[i32; 2]>,
+    defined: Vec<bool>,
+    /// The pairs of a communicator and a rank in it that have had their record.
+    declared: HashSet<(i32, i32)>,
+    /// For each rank, the communicator that was last found there.
+    last_declared: Vec<Option<CommId>>,
+    /// The unit of the file's message sizes, which its first message settles.
+    counts_elements: Option<bool>,
+    pairing: PairingCheck,
+    warnings: Warnings,
+}
+
+impl Merger<'_, '_> {
+    #[inline]
+    fn push(&mut self, event: &Event<'_>) -> Result<()> {
+        self.pairing.check(event, &mut self.warnings);
+        match &event.kind {
+            EventKind::Enter(mark) | EventKind::Instant(mark) => self.mark(event, mark, 0),
+            EventKind::Leave(mark) => self.mark(event, mark, 1),
+            EventKind::Message(half) => self.half(event, half),
+            _ => self.rare(event),
+        }
+    }
+
+    #[inline(always)]
+    fn put(&mut self, event: &Event<'_>, body: Body<'_>) -> Result<()> {
+        let &Event { time, place, .. } = event;
+        let record = Record {
+            time,
+            comm: place.comm.index() as i32,
+            rank: place.comm_rank as i32,
+            thread: place.thread as i32,
+            body,
+        };
+        Ok(self.writer.write(&record)?)
+    }
+
+    #[inline]
+    fn mark(&mut self, event: &Event<'_>, mark: &Mark<'_>, side: usize) -> Result<()> {
+        self.require_communicator(event)?;
+        if !self.defined[mark.category.index()] {
+            self.define(event, mark)?;
+        }
+        let number = self.numbers[mark.category.index()][side];
+        if mark.cargo.is_empty() {
+            return self.put(event, Body::Event(number));
+        }
+        if mark.cargo.len() > CARGO_BYTES {
+            let name = self.trace.category(mark.category).name();
+            self.warnings.note("cargoes longer than CLOG2's 32 bytes, cut", || {
+                format!("{name:?} on {}", event.place)
+            });
+        }
+        self.put(event, Body::Cargo(number, mark.cargo))
+    }
+
+    #[inline]
+    fn half(&mut self, event: &Event<'_>, half: &Half) -> Result<()> {
+        self.require_communicator(event)?;
+        let counts_elements = match self.counts_elements {
+            Some(settled) => settled,
+            None => self.settle_unit(event, half)?,
+        };
+        let size = if counts_elements { half.size.elements() } else { half.size.bytes() };
+        let bytes = size.and_then(|size| i32::try_from(size).ok()).unwrap_or_else(|| {
+            self.warnings.note("message sizes that CLOG2 cannot hold, written as 0", || {
+                format!("{:?} on {}", half.size, event.place)
+            });
+            0
+        });
+        let message = Message {
+            event: if half.direction == Direction::Send { Message::SEND } else { Message::RECEIVE },
+            peer_comm: half.peer_comm.index() as i32,
+            peer: half.peer_comm_rank,
+            tag: half.tag,
+            bytes,
+            overtakes: if let Pairing::Overtakes(count) = half.pairing { count as i32 } else { 0 },
+        };
+        self.put(event, Body::Message(message))
+    }
+
+    #[cold]
+    fn rare(&mut self, event: &Event<'_>) -> Result<()> {
+        let body = match event.kind {
+            EventKind::Shift(seconds) => Some(Body::Shift(-seconds)),
+            EventKind::Collective(call) => {
+                let bytes = i32::try_from(call.bytes).unwrap_or(i32::MAX);
+                Some(Body::Collective(Collective {
+                    event: call.clog2_event.unwrap_or(0),
+                    root: call.root,
+                    bytes,
+                }))
+            }
+            EventKind::Other(other) => other.clog2_body(),
+            _ => None,
+        };
+        let Some(mut body) = body else { return Ok(()) };
+        match &mut body {
+            Body::StateDef(state) => {
+                self.pass_definition([state.start, state.end], &mut state.format)
+            }
+            Body::EventDef(instant) => {
+                self.pass_definition([instant.event; 2], &mut instant.format)
+            }
+            Body::Comm(comm) => drop(self.declared.insert((comm.id, comm.rank))),
+            Body::Constant(Constant::SIZES_ARE_ELEMENTS) => self.counts_elements = Some(true),
+            _ => {}
+        }
+        self.put(event, body)
+    }
+
+    fn pass_definition(&mut self, numbers: [i32; 2], format: &mut &[u8]) {
+        *format = self.safe_format(format);
+        if let Ok(index) = self.numbers.binary_search(&numbers) {
+            self.defined[index] = true;
+        }
+    }
+
+    /// MPE's converter dies on a format that ends in `%`, as one that was cut short may.
+    fn safe_format<'f>(&mut self, format: &'f [u8]) -> &'f [u8] {
+        let kept = format.iter().rposition(|&byte| byte != b'%').map_or(0, |last| last + 1);
+        if kept < format.len() {
+            self.warnings.note("formats that end in %, written without it", || {
+                format!("{:?}", String::from_utf8_lossy(format))
+            });
+        }
+        &format[..kept]
+    }
+
+    #[cold]
+    fn define(&mut self, event: &Event<'_>, mark: &Mark<'_>) -> Result<()> {
+        let category: &Category = self.trace.category(mark.category);
+        let [start, end] = self.numbers[mark.category.index()];
+        self.defined[mark.category.index()] = true;
+        // What came from CLOG2 fits it, even if it fills its field.
+        let spare = usize::from(self.trace.format() == Format::Clog2);
+        let name = fit_text(category.name(), 32 + spare, &mut self.warnings).as_bytes();
+        let format = fit_text(category.format().as_str(), 40 + spare, &mut self.warnings);
+        let format = self.safe_format(format.as_bytes());
+        let color = category.color().nearest_name().as_bytes();
+        let id = category.clog2_events().and(category.number()).unwrap_or(start / 2);
+        self.put(
+            event,
+            match category.shape() {
+                Shape::State => Body::StateDef(StateDef { id, start, end, color, name, format }),
+                Shape::Instant => Body::EventDef(EventDef { event: start, color, name, format }),
+            },
+        )
+    }
+
+    #[inline]
+    fn require_communicator(&mut self, event: &Event<'_>) -> Result<()> {
+        let comm = Some(event.place.comm);
+        match self.trace.position(event.place.rank) {
+            Some(position) if self.last_declared[position] != comm => {
+                self.last_declared[position] = comm;
+                self.declare(event)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn declare(&mut self, event: &Event<'_>) -> Result<()> {
+        let place = event.place;
+        let (id, rank) = (place.comm.index() as i32, place.comm_rank as i32);
+        if !self.declared.insert((id, rank)) {
+            return Ok(());
+        }
+        let kind = if place.comm == CommId::WORLD { CommKind::WORLD } else { CommKind::INTRA };
+        let global_id = global_id(self.trace, place.comm.index());
+        self.put(
+            event,
+            Body::Comm(Comm { kind, id, rank, world_rank: place.rank as i32, global_id }),
+        )
+    }
+
+    #[cold]
+    fn settle_unit(&mut self, event: &Event<'_>, half: &Half) -> Result<bool> {
+        let counts_elements = half.size.elements().is_some();
+        self.counts_elements = Some(counts_elements);
+        if counts_elements {
+            self.warnings.note(
+                "traces whose message sizes are element counts, which MPE's tools will call bytes",
+                || format!("{:?} on {}", half.size, event.place),
+            );
+            self.put(event, Body::Constant(Constant::SIZES_ARE_ELEMENTS))?;
+        }
+        Ok(counts_elements)
+    }
+}

@@ -1,0 +1,199 @@
+//! What Perfetto's two formats share: which slices go on which track, and at what times.
+//!
+//! A rank is a process. A message is two slices of no length joined by a flow, since Perfetto
+//! would reverse a flow that joined the calls themselves whenever the receiver came first.
+
+mod json;
+mod protobuf;
+mod tracks;
+mod wire;
+
+use std::io;
+
+use anyhow::Result;
+use indicatif::DecimalBytes;
+use trace_format::timeline::{Endpoint, Instant, Item, Message, State, Timeline};
+use trace_format::{Rank, Time, Warnings};
+
+use crate::output::Output;
+use crate::pipeline::Pipeline;
+use tracks::{Track, TrackId, Tracks};
+
+/// Perfetto's UI needs about 3.5 times a JSON file's size in memory, and often has only 2 GB.
+const LARGEST_JSON: u64 = 550_000_000;
+
+pub fn write_json(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
+    let mut warnings = draw(pipeline, json::Json::new(&pipeline.trace, out)?)?;
+    if out.position() > LARGEST_JSON {
+        warnings.note("JSON files too large for Perfetto's UI to load", || {
+            format!(
+                "{} uncompressed; write .pftrace, or cut it with --ranks, --from and --until",
+                DecimalBytes(out.position())
+            )
+        });
+    }
+    Ok(warnings)
+}
+
+pub fn write_protobuf(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
+    draw(pipeline, protobuf::Protobuf::new(&pipeline.trace, out)?)
+}
+
+/// Nanoseconds since the trace's first record.
+type Nanos = u64;
+
+/// The times of a state's slice.
+#[derive(Clone, Copy)]
+struct Span {
+    start: Nanos,
+    end: Nanos,
+    /// Whether it starts together with a slice around it, which has yet to be written.
+    shares_start: bool,
+}
+
+/// The slice for one end of a message.
+struct Anchor<'a> {
+    end: &'a Endpoint,
+    /// The end whose tag, size and communicator are shown: the send, if there is one.
+    described: &'a Endpoint,
+    time: Nanos,
+    flow: Option<u64>,
+    /// By how much a receive that was recorded before its send has been moved.
+    moved: Nanos,
+}
+
+impl Anchor<'_> {
+    /// The names of the values that only some anchors have.
+    const EXTRAS: [&'static str; 2] = ["peer", "moved_ns"];
+
+    fn extras(&self) -> [Option<i64>; 2] {
+        let peer = self.end.half.peer.map_or(self.end.half.peer_comm_rank.into(), i64::from);
+        [self.flow.is_none().then_some(peer), (self.moved > 0).then_some(self.moved as i64)]
+    }
+}
+
+/// One of Perfetto's formats. A process comes before its tracks, and a track before its slices.
+trait Encoder {
+    fn process(&mut self, rank: &Rank) -> io::Result<()>;
+    fn track(&mut self, track: &Track) -> io::Result<()>;
+    fn state(&mut self, track: TrackId, span: Span, state: &State<'_>) -> io::Result<()>;
+    fn instant(&mut self, track: TrackId, time: Nanos, instant: &Instant<'_>) -> io::Result<()>;
+    fn anchor(&mut self, track: TrackId, anchor: &Anchor<'_>) -> io::Result<()>;
+    fn finish(self) -> io::Result<()>;
+}
+
+/// Perfetto counts a slice without a name as a fault.
+fn shown_name(name: &str) -> &str {
+    if name.is_empty() { "(unnamed)" } else { name }
+}
+
+fn draw(pipeline: &Pipeline, mut encoder: impl Encoder) -> Result<Warnings> {
+    let trace = &pipeline.trace;
+    pipeline.ranks().try_for_each(|rank| encoder.process(rank))?;
+    let mut painter = Painter {
+        encoder,
+        tracks: Tracks::new(trace),
+        origin: pipeline.origin(),
+        flows: 0,
+        warnings: Warnings::default(),
+    };
+    let mut timeline = Timeline::new(trace);
+    let mut latest = vec![pipeline.origin(); trace.ranks().len()];
+    let mut warnings = pipeline.events(|event| {
+        let Some(position) = trace.position(event.place.rank) else { return Ok(()) };
+        if event.time >= latest[position] {
+            latest[position] = event.time;
+            return timeline.push(event, |item| painter.paint(item));
+        }
+        // Slices could not nest where a recorded clock steps back.
+        painter
+            .warnings
+            .note("records earlier than the one before, shown at that one's time", || {
+                format!("{} at {:.6} s", event.place, event.time)
+            });
+        let mut held = *event;
+        held.time = latest[position];
+        timeline.push(&held, |item| painter.paint(item))
+    })?;
+    warnings.merge(timeline.finish(|item| painter.paint(item))?);
+    warnings.merge(painter.warnings);
+    painter.encoder.finish()?;
+    Ok(warnings)
+}
+
+struct Painter<'a, E> {
+    encoder: E,
+    tracks: Tracks<'a>,
+    origin: Time,
+    flows: u64,
+    warnings: Warnings,
+}
+
+impl<E: Encoder> Painter<'_, E> {
+    #[inline]
+    fn paint(&mut self, item: &Item<'_>) -> Result<()> {
+        match item {
+            Item::State(state) => {
+                let (start, end) = (self.nanos(state.start), self.nanos(state.end));
+                let track =
+                    self.tracks.of_state(state, [start, end], |track| self.encoder.track(track))?;
+                let shares_start = Tracks::is_with_parent(state)
+                    && state.parent_start.is_some_and(|parent| self.nanos(parent) == start);
+                self.encoder.state(track, Span { start, end, shares_start }, state)?;
+            }
+            Item::Instant(instant) => {
+                let track =
+                    self.tracks.of_thread(instant.place, |track| self.encoder.track(track))?;
+                self.encoder.instant(track, self.nanos(instant.time), instant)?;
+            }
+            Item::Message(message) => self.arrow(message)?,
+            Item::Unmatched(end) => self.anchor(&Anchor {
+                end,
+                described: end,
+                time: self.nanos(end.time),
+                flow: None,
+                moved: 0,
+            })?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn arrow(&mut self, Message { send, receive, .. }: &Message) -> io::Result<()> {
+        self.flows += 1;
+        let (sent, received) = (self.nanos(send.time), self.nanos(receive.time));
+        let moved = sent.saturating_sub(received);
+        if moved > 0 {
+            self.warnings.note(
+                "receives before their send, which Perfetto cannot draw, shown at the send's time",
+                || format!("{} at {:.6} s", receive.place, receive.time),
+            );
+        }
+        self.anchor(&Anchor {
+            end: send,
+            described: send,
+            time: sent,
+            flow: Some(self.flows),
+            moved: 0,
+        })?;
+        self.anchor(&Anchor {
+            end: receive,
+            described: send,
+            time: received + moved,
+            flow: Some(self.flows),
+            moved,
+        })
+    }
+
+    #[inline]
+    fn anchor(&mut self, anchor: &Anchor<'_>) -> io::Result<()> {
+        let track = self.tracks.of_thread(anchor.end.place, |track| self.encoder.track(track))?;
+        self.encoder.anchor(track, anchor)
+    }
+
+    #[inline]
+    fn nanos(&self, time: Time) -> Nanos {
+        (((time - self.origin) * 1e9 + 0.5) as i64).max(0) as u64
+    }
+}

@@ -1,0 +1,280 @@
+//! Perfetto's own format: a sequence of `TracePacket`s that hold `TrackEvent`s.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use trace_format::timeline::{Instant, State};
+use trace_format::{CategoryId, Direction, Rank, Trace};
+
+use super::tracks::{Track, TrackId, pid};
+use super::wire::Fields;
+use super::{Anchor, Encoder, Nanos, Span, shown_name};
+use crate::export::arguments::{self, Argument};
+use crate::output::Output;
+
+/// Field numbers and values from Perfetto's schema, by message.
+mod packet {
+    pub const IN_TRACE: u32 = 1;
+    pub const TIMESTAMP: u32 = 8;
+    pub const SEQUENCE_ID: u32 = 10;
+    pub const TRACK_EVENT: u32 = 11;
+    pub const INTERNED_DATA: u32 = 12;
+    pub const SEQUENCE_FLAGS: u32 = 13;
+    pub const TRACK_DESCRIPTOR: u32 = 60;
+    pub const STATE_CLEARED: u64 = 1;
+}
+
+mod event {
+    pub const ANNOTATION: u32 = 4;
+    pub const TYPE: u32 = 9;
+    pub const NAME_IID: u32 = 10;
+    pub const TRACK_UUID: u32 = 11;
+    pub const FLOW_ID: u32 = 47;
+    pub const TERMINATING_FLOW_ID: u32 = 48;
+    pub const BEGIN: u64 = 1;
+    pub const END: u64 = 2;
+    pub const INSTANT: u64 = 3;
+}
+
+mod annotation {
+    pub const NAME_IID: u32 = 1;
+    pub const BOOL: u32 = 2;
+    pub const INT: u32 = 4;
+    pub const DOUBLE: u32 = 5;
+    pub const STRING: u32 = 6;
+}
+
+mod interned {
+    pub const EVENT_NAME: u32 = 2;
+    pub const ANNOTATION_NAME: u32 = 3;
+    pub const IID: u32 = 1;
+    pub const TEXT: u32 = 2;
+}
+
+mod descriptor {
+    pub const UUID: u32 = 1;
+    pub const PROCESS: u32 = 3;
+    pub const THREAD: u32 = 4;
+    pub const ORDER_RANK: u32 = 12;
+    pub const PROCESS_ORDERING: u32 = 19;
+    pub const THREAD_ORDERING: u32 = 20;
+    pub const EXPLICIT: u64 = 1;
+    pub const PID: u32 = 1;
+    pub const TID: u32 = 2;
+    pub const THREAD_NAME: u32 = 5;
+    pub const PROCESS_NAME: u32 = 6;
+}
+
+/// The interned names that come before those of the categories. Ids count from 1.
+const ANCHOR_NAMES: [&str; 2] = ["send", "receive"];
+/// The interned argument names that come before those of cargo.
+const ARGUMENT_NAMES: [&str; 9] =
+    ["tag", "comm", "bytes", "elements", "peer", "moved_ns", "root", "cargo", "unfinished"];
+/// Tracks take the short ids, and processes those from here.
+const PROCESS_UUIDS: u64 = 1 << 32;
+
+pub struct Protobuf<'a> {
+    trace: &'a Trace,
+    out: &'a mut Output,
+    argument_ids: foldhash::HashMap<&'a str, u64>,
+    /// Perfetto nests slices that begin together in file order, and ours come inner first. These
+    /// packets wait for the slice around them, by the track and the time at which it begins.
+    held: BTreeMap<(u32, Nanos), Vec<u8>>,
+}
+
+impl<'a> Protobuf<'a> {
+    pub fn new(trace: &'a Trace, out: &'a mut Output) -> io::Result<Self> {
+        let names = ANCHOR_NAMES
+            .into_iter()
+            .chain(trace.categories().iter().map(|category| shown_name(category.name())));
+        let cargo_names = trace
+            .categories()
+            .iter()
+            .flat_map(|category| category.format().fields())
+            .map(|field| field.name());
+        let mut argument_ids = foldhash::HashMap::default();
+        out.append(|out| {
+            Fields(out).message(packet::IN_TRACE, |packet| {
+                packet.varint(packet::SEQUENCE_ID, 1);
+                packet.varint(packet::SEQUENCE_FLAGS, packet::STATE_CLEARED);
+                packet.message(packet::INTERNED_DATA, |data| {
+                    names
+                        .zip(1..)
+                        .for_each(|(name, id)| intern(data, interned::EVENT_NAME, id, name));
+                    for name in ARGUMENT_NAMES.into_iter().chain(cargo_names) {
+                        let id = argument_ids.len() as u64 + 1;
+                        if *argument_ids.entry(name).or_insert(id) == id {
+                            intern(data, interned::ANNOTATION_NAME, id, name);
+                        }
+                    }
+                });
+            });
+            push_descriptor(out, 0, |root| {
+                root.varint(descriptor::PROCESS_ORDERING, descriptor::EXPLICIT);
+                root.varint(descriptor::THREAD_ORDERING, descriptor::EXPLICIT);
+            });
+        })?;
+        Ok(Self { trace, out, argument_ids, held: BTreeMap::new() })
+    }
+}
+
+impl Encoder for Protobuf<'_> {
+    fn process(&mut self, rank: &Rank) -> io::Result<()> {
+        self.out.append(|out| {
+            push_descriptor(out, PROCESS_UUIDS + u64::from(rank.number()), |track| {
+                track.varint(descriptor::ORDER_RANK, rank.number().into());
+                track.message(descriptor::PROCESS, |process| {
+                    process.varint(descriptor::PID, pid(rank.number()).into());
+                    process.string(descriptor::PROCESS_NAME, &rank.to_string());
+                });
+            });
+        })
+    }
+
+    fn track(&mut self, track: &Track) -> io::Result<()> {
+        self.out.append(|out| {
+            push_descriptor(out, uuid(track.id), |fields| {
+                fields.varint(descriptor::ORDER_RANK, track.order.into());
+                fields.message(descriptor::THREAD, |thread| {
+                    thread.varint(descriptor::PID, track.pid.into());
+                    thread.varint(descriptor::TID, track.tid.into());
+                    thread.string(descriptor::THREAD_NAME, &track.name);
+                });
+            });
+        })
+    }
+
+    #[inline]
+    fn state(&mut self, track: TrackId, span: Span, state: &State<'_>) -> io::Result<()> {
+        let key = (track.0, span.start);
+        let push_end = |out: &mut Vec<u8>| {
+            push_event(out, span.end.max(span.start), track, event::END, |_| {})
+        };
+        self.out.append(|out| {
+            let begin = out.len();
+            push_event(out, span.start, track, event::BEGIN, |event| {
+                event.varint(event::NAME_IID, name_id(state.category));
+                arguments::of_state(self.trace, state, |name, value| {
+                    annotate(event, self.argument_ids[name], &value)
+                });
+                if !state.finished {
+                    annotate(event, self.argument_ids["unfinished"], &Argument::True);
+                }
+            });
+            if !self.held.is_empty() {
+                out.extend(self.held.remove(&key).unwrap_or_default());
+            }
+            if !span.shares_start {
+                return push_end(out);
+            }
+            let mut held = out.split_off(begin);
+            push_end(if span.end <= span.start { &mut held } else { out });
+            self.held.insert(key, held);
+        })
+    }
+
+    fn instant(&mut self, track: TrackId, time: Nanos, instant: &Instant<'_>) -> io::Result<()> {
+        self.out.append(|out| {
+            push_event(out, time, track, event::INSTANT, |event| {
+                event.varint(event::NAME_IID, name_id(instant.category));
+                let category = self.trace.category(instant.category);
+                arguments::of_cargo(category, instant.cargo, |name, value| {
+                    annotate(event, self.argument_ids[name], &value)
+                });
+            });
+        })
+    }
+
+    #[inline]
+    fn anchor(&mut self, track: TrackId, anchor: &Anchor<'_>) -> io::Result<()> {
+        let (name, flow_field) = match anchor.end.half.direction {
+            Direction::Send => (1, event::FLOW_ID),
+            Direction::Receive => (2, event::TERMINATING_FLOW_ID),
+        };
+        let (half, comm) = (anchor.described.half, anchor.described.place.comm);
+        let [peer, moved] = anchor.extras();
+        // In the order of `ARGUMENT_NAMES`.
+        let values = [
+            Some(half.tag.into()),
+            Some(comm.index() as i64),
+            half.size.bytes(),
+            half.size.elements(),
+            peer,
+            moved,
+        ];
+        self.out.append(|out| {
+            push_event(out, anchor.time, track, event::INSTANT, |event| {
+                event.varint(event::NAME_IID, name);
+                if let Some(flow) = anchor.flow {
+                    event.fixed64(flow_field, flow);
+                }
+                for (id, value) in (1..).zip(values) {
+                    if let Some(value) = value {
+                        annotate(event, id, &Argument::Integer(value));
+                    }
+                }
+            });
+        })
+    }
+
+    /// What is still held waited for a slice that went to a lane.
+    fn finish(self) -> io::Result<()> {
+        self.held.values().try_for_each(|packets| self.out.write_all(packets))
+    }
+}
+
+fn uuid(track: TrackId) -> u64 {
+    u64::from(track.0) + 1
+}
+
+fn name_id(category: CategoryId) -> u64 {
+    (ANCHOR_NAMES.len() + category.index() + 1) as u64
+}
+
+fn intern(data: &mut Fields<'_>, table: u32, id: u64, text: &str) {
+    data.message(table, |entry| {
+        entry.varint(interned::IID, id);
+        entry.string(interned::TEXT, text);
+    });
+}
+
+fn push_descriptor(out: &mut Vec<u8>, uuid: u64, fill: impl FnOnce(&mut Fields<'_>)) {
+    Fields(out).message(packet::IN_TRACE, |packet| {
+        packet.message(packet::TRACK_DESCRIPTOR, |track| {
+            track.varint(descriptor::UUID, uuid);
+            fill(track);
+        });
+    });
+}
+
+#[inline(always)]
+fn push_event(
+    out: &mut Vec<u8>,
+    time: Nanos,
+    track: TrackId,
+    kind: u64,
+    fill: impl FnOnce(&mut Fields<'_>),
+) {
+    Fields(out).message(packet::IN_TRACE, |packet| {
+        packet.varint(packet::TIMESTAMP, time);
+        packet.varint(packet::SEQUENCE_ID, 1);
+        packet.message(packet::TRACK_EVENT, |event| {
+            event.varint(event::TYPE, kind);
+            event.varint(event::TRACK_UUID, uuid(track));
+            fill(event);
+        });
+    });
+}
+
+#[inline(always)]
+fn annotate(event: &mut Fields<'_>, name_id: u64, value: &Argument) {
+    event.message(event::ANNOTATION, |fields| {
+        fields.varint(annotation::NAME_IID, name_id);
+        match value {
+            Argument::Integer(integer) => fields.varint(annotation::INT, *integer as u64),
+            Argument::Real(real) => fields.fixed64(annotation::DOUBLE, real.to_bits()),
+            Argument::Text(text) => fields.string(annotation::STRING, text),
+            Argument::True => fields.varint(annotation::BOOL, 1),
+        }
+    });
+}

@@ -1,0 +1,172 @@
+//! Keeping some ranks and a window of time.
+//!
+//! It works on events, so that every output can be cut. A state that crosses an edge of the window
+//! has its start or end moved there.
+
+use foldhash::HashMap;
+use trace_format::timeline::Matcher;
+use trace_format::{CategoryId, Event, EventKind, Mark, Other, Pairing, Time, Warnings};
+
+use super::Pipeline;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Before,
+    Inside,
+    After,
+}
+
+/// The rank, thread, category and pairing that an end must have to close a start.
+type StateKey = (u32, u32, CategoryId, Pairing);
+
+struct Open<'a> {
+    start: Event<'a>,
+    order: u64,
+    shown: bool,
+}
+
+pub struct Cut<'a> {
+    pipeline: &'a Pipeline,
+    stage: Stage,
+    open: HashMap<StateKey, Vec<Open<'a>>>,
+    started: u64,
+    shown_open: usize,
+    /// Whether each waiting half is inside the window.
+    in_flight: Matcher<bool>,
+    /// The ranks that are known to outlast the window.
+    outlasting: Vec<bool>,
+    warnings: Warnings,
+}
+
+impl<'a> Cut<'a> {
+    pub fn new(pipeline: &'a Pipeline) -> Self {
+        Self {
+            pipeline,
+            stage: if pipeline.from.is_some() { Stage::Before } else { Stage::Inside },
+            open: HashMap::default(),
+            started: 0,
+            shown_open: 0,
+            in_flight: Matcher::new(),
+            outlasting: vec![false; pipeline.trace.ranks().len()],
+            warnings: Warnings::default(),
+        }
+    }
+
+    /// Whether no later event can matter.
+    pub fn is_done(&self) -> bool {
+        self.stage == Stage::After && self.shown_open == 0
+    }
+
+    pub fn finish(mut self) -> Warnings {
+        let is_empty = self.stage == Stage::Before;
+        self.warnings.note_many("cuts that keep nothing", is_empty.into(), || {
+            "the trace ends before --from".to_owned()
+        });
+        self.warnings
+    }
+
+    /// Adds to `kept` what `event` becomes.
+    pub fn push(&mut self, mut event: Event<'a>, kept: &mut Vec<Event<'a>>) {
+        let Pipeline { from, until, .. } = *self.pipeline;
+        if let Some(from) = from.filter(|&from| self.stage == Stage::Before && event.time >= from) {
+            self.open_window(from, kept);
+        }
+        if until.is_some_and(|until| event.time > until) {
+            self.stage = Stage::After;
+        }
+        event.time = match self.stage {
+            Stage::Before => from,
+            Stage::Inside => from.map(|from| from.max(event.time)),
+            Stage::After => until,
+        }
+        .unwrap_or(event.time);
+
+        let inside = self.stage == Stage::Inside;
+        let keep = match event.kind {
+            EventKind::Enter(mark) => {
+                self.started += 1;
+                self.shown_open += usize::from(inside);
+                self.open.entry(key(&event, &mark)).or_default().push(Open {
+                    start: event,
+                    order: self.started,
+                    shown: inside,
+                });
+                inside
+            }
+            EventKind::Leave(mark) => self.close(key(&event, &mark)).unwrap_or(inside),
+            EventKind::Message(_) => self.stage != Stage::After && self.keeps_half(&mut event),
+            // Communicators and definitions are still needed.
+            EventKind::Other(_) | EventKind::Shift(_) => self.stage != Stage::After,
+            _ => inside,
+        };
+        if keep {
+            kept.push(event);
+        } else if self.stage == Stage::After {
+            self.note_outlasting(event, kept);
+        }
+    }
+
+    /// Starts the states that are open, except on ranks whose log has already stopped.
+    fn open_window(&mut self, from: Time, kept: &mut Vec<Event<'a>>) {
+        self.stage = Stage::Inside;
+        let last_times = self.pipeline.last_times();
+        let is_alive = |rank| {
+            self.pipeline.trace.position(rank).is_some_and(|position| last_times[position] >= from)
+        };
+        let mut open: Vec<_> = self
+            .open
+            .values_mut()
+            .flatten()
+            .filter(|open| is_alive(open.start.place.rank))
+            .collect();
+        open.sort_unstable_by_key(|open| open.order);
+        self.shown_open = open.len();
+        for open in open {
+            open.shown = true;
+            kept.push(open.start);
+        }
+    }
+
+    /// Whether the state that ends was shown, if any was open.
+    fn close(&mut self, key: StateKey) -> Option<bool> {
+        let starts = self.open.get_mut(&key)?;
+        let shown = starts.pop()?.shown;
+        if starts.is_empty() {
+            self.open.remove(&key);
+        }
+        self.shown_open -= usize::from(shown);
+        Some(shown)
+    }
+
+    /// A half whose partner came before the window goes too, or it would take a later one's place.
+    fn keeps_half(&mut self, event: &mut Event<'a>) -> bool {
+        let inside = self.stage == Stage::Inside;
+        let EventKind::Message(half) = &mut event.kind else { return inside };
+        half.peer = half.peer.filter(|&peer| self.pipeline.keeps(peer));
+        let mut whole = inside;
+        if half.peer.is_some() && self.pipeline.from.is_some() {
+            self.in_flight
+                .push(event.place, half, inside, |send, receive| whole &= send && receive);
+        }
+        if inside && !whole {
+            self.warnings.note("messages that start before --from, left out", || {
+                format!("{}, tag {}", event.place, half.tag)
+            });
+        }
+        whole
+    }
+
+    /// Shows, once for each rank, that a state without an end lasts to the end of the window.
+    fn note_outlasting(&mut self, mut event: Event<'a>, kept: &mut Vec<Event<'a>>) {
+        let position = self.pipeline.trace.position(event.place.rank);
+        if position.is_some_and(|position| !std::mem::replace(&mut self.outlasting[position], true))
+        {
+            event.kind = EventKind::Other(Other::default());
+            kept.push(event);
+        }
+    }
+}
+
+fn key(event: &Event<'_>, mark: &Mark<'_>) -> StateKey {
+    (event.place.rank, event.place.thread, mark.category, mark.pairing)
+}

@@ -1,0 +1,209 @@
+//! The stages between the input files and any output: clock repair, time order and the cut.
+
+mod cut;
+mod rank_set;
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread;
+
+use anyhow::{Result, bail};
+use rayon::prelude::*;
+use trace_format::timeline::{Item, Timeline};
+use trace_format::{Event, OpenOptions, Rank, Time, TimeOrder, Trace, Warnings};
+
+use crate::cli::{CutArgs, ReadingArgs, TraceArgs, UsageError};
+use crate::clock::Clocks;
+use crate::console::Console;
+use cut::Cut;
+pub use rank_set::RankSet;
+
+/// Events that pass from the reading thread at once. A few batches fit a core's cache.
+const BATCH: usize = 2048;
+/// Batches that may wait.
+const BACKLOG: usize = 16;
+
+/// An open trace with its clocks fitted, which can be run through as often as wanted.
+pub struct Pipeline {
+    pub trace: Trace,
+    pub clocks: Clocks,
+    /// Where scratch files go.
+    pub temp_dir: PathBuf,
+    ranks: Option<RankSet>,
+    origin: Time,
+    from: Option<Time>,
+    until: Option<Time>,
+    console: Console,
+}
+
+impl Pipeline {
+    /// Opens the inputs. `output_folder` is the default place for scratch files.
+    pub fn open(
+        args: &TraceArgs,
+        cut: &CutArgs,
+        output_folder: Option<&Path>,
+        console: &Console,
+    ) -> Result<Self> {
+        if cut.from.zip(cut.until).is_some_and(|(from, until)| from >= until) {
+            bail!(UsageError("--from must be less than --until".to_owned()));
+        }
+        let temp_dir = args.reading.temp_dir(output_folder)?;
+        let trace = {
+            let bar = console.progress("reading", 1);
+            bar.tick();
+            OpenOptions::new().temp_dir(&temp_dir).open(&args.inputs)?
+        };
+        args.reading.check(trace.warnings())?;
+        if cut
+            .ranks
+            .as_ref()
+            .is_some_and(|set| !trace.ranks().iter().any(|rank| set.contains(rank.number())))
+        {
+            bail!(
+                "--ranks selects none of the ranks in the trace, whose run had {}",
+                trace.world_size()
+            );
+        }
+
+        let clocks = Clocks::new(&trace, args.clock, console);
+        let firsts =
+            (0..trace.ranks().len()).filter_map(|position| clocks.events(&trace, position).next());
+        let origin = firsts.map(|event| event.time).reduce(Time::min).unwrap_or_default();
+        let [from, until] =
+            [cut.from, cut.until].map(|seconds| seconds.map(|seconds| origin + seconds));
+        Ok(Self {
+            trace,
+            clocks,
+            temp_dir,
+            ranks: cut.ranks.clone(),
+            origin,
+            from,
+            until,
+            console: *console,
+        })
+    }
+
+    /// The time of the whole trace's first record.
+    pub fn origin(&self) -> Time {
+        self.origin
+    }
+
+    /// The ranks that the cut keeps.
+    pub fn ranks(&self) -> impl Iterator<Item = &Rank> {
+        self.positions().map(|position| &self.trace.ranks()[position])
+    }
+
+    /// The times between which the kept events lie. It takes a pass over the trace.
+    pub fn span(&self) -> (Time, Time) {
+        let start = self.from.unwrap_or(self.origin);
+        let last = self.last_times().into_iter().fold(start, Time::max);
+        (start, self.until.map_or(last, |until| until.min(last)))
+    }
+
+    /// The warnings of the input and of clock repair.
+    pub fn warnings(&self) -> Warnings {
+        let mut warnings = self.trace.warnings().clone();
+        warnings.merge(self.clocks.warnings().clone());
+        warnings
+    }
+
+    /// Gives `sink` the kept events by time, which another thread reads meanwhile.
+    pub fn events<'a>(
+        &'a self,
+        mut sink: impl FnMut(&Event<'a>) -> Result<()>,
+    ) -> Result<Warnings> {
+        let (sender, batches) = mpsc::sync_channel::<Vec<Event<'a>>>(BACKLOG);
+        let (recycle, spent) = mpsc::channel();
+        thread::scope(|scope| {
+            let reader = scope.spawn(move || {
+                self.read(|batch| {
+                    let empty = spent.try_recv().unwrap_or_else(|_| Vec::with_capacity(BATCH));
+                    sender.send(std::mem::replace(batch, empty)).is_ok()
+                })
+            });
+            for mut batch in batches {
+                batch.iter().try_for_each(&mut sink)?;
+                batch.clear();
+                // The reader may have finished.
+                let _ = recycle.send(batch);
+            }
+            Ok(reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
+    }
+
+    /// Gives `sink` the kept states, instants and messages, each as it ends. States that never end
+    /// and halves without a partner may come last.
+    pub fn items<'a>(&'a self, mut sink: impl FnMut(&Item<'a>) -> Result<()>) -> Result<Warnings> {
+        let mut timeline = Timeline::new(&self.trace);
+        let mut warnings = self.events(|event| timeline.push(event, &mut sink))?;
+        warnings.merge(timeline.finish(sink)?);
+        Ok(warnings)
+    }
+
+    /// Fills batches and has `ship` empty them, until that returns false.
+    fn read<'a>(&'a self, mut ship: impl FnMut(&mut Vec<Event<'a>>) -> bool) -> Warnings {
+        let bar = self.console.progress("converting", self.ranks().map(Rank::event_count).sum());
+        let mut events = TimeOrder::new(
+            self.positions().map(|position| self.clocks.events(&self.trace, position)),
+        );
+        let mut cut = (self.ranks.is_some() || self.from.is_some() || self.until.is_some())
+            .then(|| Cut::new(self));
+        let mut batch = Vec::with_capacity(BATCH);
+        loop {
+            let next = events.by_ref().take(BATCH);
+            let more = match &mut cut {
+                Some(cut) => {
+                    next.map(|event| cut.push(event, &mut batch)).count() == BATCH && !cut.is_done()
+                }
+                None => {
+                    batch.extend(next);
+                    batch.len() == BATCH
+                }
+            };
+            bar.inc(BATCH as u64);
+            if !(ship(&mut batch) && more) {
+                return cut.map(Cut::finish).unwrap_or_default();
+            }
+        }
+    }
+
+    fn positions(&self) -> impl Iterator<Item = usize> {
+        (0..self.trace.ranks().len())
+            .filter(|&position| self.keeps(self.trace.ranks()[position].number()))
+    }
+
+    fn keeps(&self, rank: u32) -> bool {
+        self.ranks.as_ref().is_none_or(|set| set.contains(rank))
+    }
+
+    /// The time of each rank's last record, by position.
+    fn last_times(&self) -> Vec<Time> {
+        let last = |position| {
+            self.clocks.events(&self.trace, position).fold(self.origin, |_, event| event.time)
+        };
+        (0..self.trace.ranks().len()).into_par_iter().map(last).collect()
+    }
+}
+
+impl ReadingArgs {
+    /// The folder for scratch files.
+    pub fn temp_dir(&self, output_folder: Option<&Path>) -> Result<PathBuf> {
+        match &self.temp_dir {
+            Some(folder) if !folder.is_dir() => {
+                bail!("--temp-dir {} is not a folder", folder.display())
+            }
+            Some(folder) => Ok(folder.clone()),
+            None => Ok(output_folder.map_or_else(std::env::temp_dir, Path::to_owned)),
+        }
+    }
+
+    /// With `--strict`, makes damage an error.
+    pub fn check(&self, warnings: &Warnings) -> Result<()> {
+        match warnings.iter().find(|warning| warning.is_damage()) {
+            Some(damage) if self.strict => bail!(
+                "the input is damaged; without --strict it would be read with this warning: {damage}"
+            ),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! What the tests of the real binary share.
+#![allow(dead_code, reason = "each test program uses a part")]
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_trace-convert");
+
+pub fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures").join(path)
+}
+
+/// The path in an environment variable that an ignored test needs.
+pub fn from_env(variable: &str) -> PathBuf {
+    let path = PathBuf::from(std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}")));
+    assert!(path.exists(), "{variable} names {}, which does not exist", path.display());
+    path
+}
+
+/// One of other people's traces, which the project does not hold.
+pub fn public_trace(name: &str) -> PathBuf {
+    from_env("PUBLIC_TRACES").join(name)
+}
+
+/// A folder in which the program runs.
+pub struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    /// The program with `words`, split at blanks, and then `inputs`.
+    pub fn command(&self, words: &str, inputs: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = Command::new(PROGRAM);
+        command.current_dir(&self.0).args(words.split_whitespace()).args(inputs);
+        command
+    }
+
+    pub fn run(&self, words: &str, inputs: &[impl AsRef<OsStr>]) -> Outcome {
+        let Output { status, stdout, stderr } = self.command(words, inputs).output().unwrap();
+        Outcome { code: status.code(), stdout, stderr: String::from_utf8(stderr).unwrap() }
+    }
+
+    /// Runs the program, which must succeed.
+    #[track_caller]
+    pub fn ok(&self, words: &str, inputs: &[impl AsRef<OsStr>]) -> Outcome {
+        let outcome = self.run(words, inputs);
+        assert_eq!(outcome.code, Some(0), "{words}: {}", outcome.stderr);
+        outcome
+    }
+
+    /// What the program prints when `--json` is added to `words`.
+    #[track_caller]
+    pub fn json(&self, words: &str, inputs: &[impl AsRef<OsStr>]) -> Value {
+        serde_json::from_slice(&self.ok(&format!("{words} --json"), inputs).stdout).unwrap()
+    }
+}
+
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+impl Outcome {
+    pub fn text(&self) -> &str {
+        std::str::from_utf8(&self.stdout).unwrap()
+    }
+}
