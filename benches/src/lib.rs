@@ -1,0 +1,9 @@
+//! Seeded MPI runs, simulated and logged as MPE would log them, for benchmarks and tests.
+
+mod clock;
+mod log;
+mod workload;
+
+pub use clock::{Clock, Skew};
+pub use log::{Log, state};
+pub use workload::{Pattern, Workload};
