@@ -16,7 +16,7 @@ pub const BLOCK_SIZE: u32 = 1 << 30;
 pub const SECONDS: f64 = 4.0e9;
 
 /// Bytes that any compressed file may expand to, on top of what [`EXPANSION`] allows.
-pub const DECOMPRESSED: u64 = 128 << 20;
+pub const DECOMPRESSED: u64 = 32 << 20;
 
 /// Further bytes that a compressed file may expand to, for each byte of its own.
 pub const EXPANSION: u64 = 1000;

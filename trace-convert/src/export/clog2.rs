@@ -35,6 +35,7 @@ pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
         declared: HashSet::default(),
         last_declared: vec![None; trace.ranks().len()],
         counts_elements: None,
+        counts_overtaking: false,
         pairing: PairingCheck::default(),
         warnings: Warnings::default(),
     };
@@ -111,6 +112,8 @@ struct Merger<'a, 'o> {
     last_declared: Vec<Option<CommId>>,
     /// The unit of the file's message sizes, which its first message settles.
     counts_elements: Option<bool>,
+    /// Whether the file has declared that the padding of a receive has a meaning.
+    counts_overtaking: bool,
     pairing: PairingCheck,
     warnings: Warnings,
 }
@@ -173,13 +176,17 @@ impl Merger<'_, '_> {
             });
             0
         });
+        let overtakes = if let Pairing::Overtakes(count) = half.pairing { count as i32 } else { 0 };
+        if overtakes > 0 && !std::mem::replace(&mut self.counts_overtaking, true) {
+            self.put(event, Body::Constant(Constant::PADDING_VERSION))?;
+        }
         let message = Message {
             event: if half.direction == Direction::Send { Message::SEND } else { Message::RECEIVE },
             peer_comm: half.peer_comm.index() as i32,
             peer: half.peer_comm_rank,
             tag: half.tag,
             bytes,
-            overtakes: if let Pairing::Overtakes(count) = half.pairing { count as i32 } else { 0 },
+            overtakes,
         };
         self.put(event, Body::Message(message))
     }
@@ -208,6 +215,7 @@ impl Merger<'_, '_> {
                 self.pass_definition([instant.event; 2], &mut instant.format)
             }
             Body::Comm(comm) => drop(self.declared.insert((comm.id, comm.rank))),
+            Body::Constant(Constant::PADDING_VERSION) => self.counts_overtaking = true,
             Body::Constant(Constant::SIZES_ARE_ELEMENTS) => self.counts_elements = Some(true),
             _ => {}
         }

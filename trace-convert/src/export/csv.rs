@@ -8,6 +8,7 @@ use trace_format::timeline::{Endpoint, Item};
 use trace_format::{Category, Direction, Place, Time, Warnings};
 
 use super::arguments::{self, Argument};
+use crate::console::printable;
 use crate::output::Output;
 use crate::pipeline::Pipeline;
 
@@ -54,8 +55,9 @@ struct Row<'a> {
 pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
     let trace = &pipeline.trace;
     let mut warnings = Warnings::default();
-    let names: Vec<_> =
-        trace.categories().iter().map(|category| inert_name(category, &mut warnings)).collect();
+    let shown = |name: String| if out.is_terminal() { printable(&name).into_owned() } else { name };
+    let names = trace.categories().iter().map(|category| inert_name(category, &mut warnings));
+    let names: Vec<_> = names.map(shown).collect();
     let mut table = csv::WriterBuilder::new().has_headers(false).from_writer(out);
     table.write_record(COLUMNS).map_err(io_error)?;
     warnings.merge(pipeline.items(|item| {

@@ -1,6 +1,7 @@
 //! Putting a file in place whole or not at all, and never over a trace that cannot be remade.
 
 use std::fs::{self, File, Permissions};
+use std::io::IsTerminal;
 use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, io, thread};
 
 use anyhow::{Context, Result, bail};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use tempfile::TempPath;
 use trace_format::Input;
 
@@ -112,6 +113,10 @@ impl Opened {
         self.file.try_clone()
     }
 
+    pub fn is_terminal(&self) -> bool {
+        self.file.is_terminal()
+    }
+
     pub fn is_seekable(&self) -> bool {
         self.pending.is_some()
     }
@@ -130,7 +135,8 @@ impl Temporary {
     fn watching_signals() -> io::Result<Self> {
         let slot = Arc::new(Mutex::new(None));
         let shared = Self(Arc::clone(&slot));
-        let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP, SIGXFSZ])?;
+        // Catching SIGHUP would undo `nohup`.
+        let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
         thread::Builder::new().spawn(move || {
             // With SIGXFSZ caught, passing the limit on file sizes is an error like a full disk.
             if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {

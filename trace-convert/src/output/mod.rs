@@ -75,6 +75,10 @@ impl Output {
         self.position + self.buffer.len() as u64
     }
 
+    pub fn is_terminal(&self) -> bool {
+        self.opened.is_terminal()
+    }
+
     /// Completes the output and puts it in place.
     pub fn commit(mut self) -> io::Result<()> {
         self.flush()?;

@@ -19,7 +19,8 @@ pub struct Preamble {
     pub minor_version: u32,
     /// The order of all numbers but cargo.
     pub byte_order: ByteOrder,
-    /// Whether the file is merged. Versions before 02.43 do not say, and count as merged.
+    /// Whether the file is merged. Versions before 02.43 do not say, and count as merged if they
+    /// are big-endian.
     pub merged: bool,
     /// The bytes in a block.
     pub block_size: u32,
@@ -93,15 +94,13 @@ impl Preamble {
             words.number("max_comm_world_size=", 0).or_else(|| words.number("comm_world_size=", 0));
         let number_or = |key, default| words.number(key, 0).unwrap_or(default);
         let table = |index| words.number::<u32>("commtable_fptr=", index).map_or(0, u64::from);
+        let big_endian = words.flag("is_big_endian=").ok_or_else(|| lacks("is_big_endian"))?;
         let preamble = Self {
             minor_version,
-            byte_order: match words.flag("is_big_endian=").ok_or_else(|| lacks("is_big_endian"))? {
-                true => ByteOrder::Big,
-                false => ByteOrder::Little,
-            },
+            byte_order: if big_endian { ByteOrder::Big } else { ByteOrder::Little },
             merged: match words.flag("is_finalzed=") {
                 Some(merged) => merged,
-                None if minor_version < 43 => true,
+                None if minor_version < 43 => big_endian,
                 None => return Err(lacks("is_finalzed")),
             },
             block_size: words.number("block_size=", 0).ok_or_else(|| lacks("block_size"))?,
@@ -170,8 +169,11 @@ impl Preamble {
 }
 
 /// Whether `file` starts as CLOG2 does, even if it is cut within those first bytes.
+///
+/// The text that `clog2_print` writes starts with the version too, but has no NUL after it.
 pub(super) fn starts_like_one(file: &[u8]) -> bool {
-    file.starts_with(MAGIC) || MAGIC.starts_with(file)
+    let is_text = file.get(b"CLOG-02.44".len()).is_some_and(|&byte| byte != 0);
+    MAGIC.starts_with(file) || file.starts_with(MAGIC) && !is_text
 }
 
 fn lacks(key: &str) -> Error {

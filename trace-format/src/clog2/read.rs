@@ -54,6 +54,7 @@ impl<'a> Reader<'a> {
             block_size,
             order: self.preamble.byte_order,
             has_table: self.table.is_some(),
+            cut_after_log: self.cut_after_log(),
             progress: Progress::BetweenBlocks,
         }
     }
@@ -61,21 +62,35 @@ impl<'a> Reader<'a> {
     /// The entries of the communicator table, as far as the file holds one.
     pub fn table(&self) -> impl Iterator<Item = TableEntry> + use<'a> {
         let order = self.preamble.byte_order;
-        let (count, entries) = match self.table.and_then(|table| table.split_at_checked(4)) {
-            Some((bytes, entries)) => (Fields { bytes, order }.i32(0), entries),
-            None => (0, &[][..]),
-        };
-        entries.chunks_exact(TableEntry::LENGTH).take(count as usize).map(move |bytes| {
+        let (count, entries) = self.table_parts().unwrap_or_default();
+        entries.chunks_exact(TableEntry::LENGTH).take(count).map(move |bytes| {
             let fields = Fields { bytes, order };
             TableEntry { global_id: global_id(fields, 0), id: fields.i32(32), kind: fields.i32(36) }
         })
+    }
+
+    /// How many entries the table claims, and the bytes after that number.
+    fn table_parts(&self) -> Option<(usize, &'a [u8])> {
+        let (bytes, entries) = self.table?.split_at_checked(4)?;
+        Some((Fields { bytes, order: self.preamble.byte_order }.i32(0) as usize, entries))
+    }
+
+    /// The file's length, if it stops short of the table that its preamble promises.
+    fn cut_after_log(&self) -> Option<usize> {
+        let length = self.blocks.len() + self.table.map_or(0, <[u8]>::len);
+        let is_cut = match self.table_parts() {
+            Some((count, entries)) => entries.len() / TableEntry::LENGTH < count,
+            None => self.table.is_some() || self.preamble.table_offset > length as u64,
+        };
+        is_cut.then_some(length)
     }
 }
 
 /// The records of a file.
 ///
 /// An error is damage, and not the end: the rest of that block is skipped and reading goes on with
-/// the next. A file without its end-of-log record ends with an [`ErrorKind::Cut`].
+/// the next. A file without its end-of-log record, or with only part of its table, ends with an
+/// [`ErrorKind::Cut`].
 #[derive(Clone, Debug)]
 pub struct Records<'a> {
     file: &'a [u8],
@@ -85,6 +100,7 @@ pub struct Records<'a> {
     block_size: usize,
     order: ByteOrder,
     has_table: bool,
+    cut_after_log: Option<usize>,
     progress: Progress,
 }
 
@@ -92,6 +108,7 @@ pub struct Records<'a> {
 enum Progress {
     InBlock,
     BetweenBlocks,
+    AfterLog,
     Done,
 }
 
@@ -130,6 +147,12 @@ impl<'a> Records<'a> {
         match self.progress {
             Progress::Done => return None,
             Progress::InBlock => {}
+            Progress::AfterLog => {
+                self.progress = Progress::Done;
+                let length = self.cut_after_log?;
+                let message = "the log is whole, but its communicator table is not";
+                return Some(Err(Error::new(ErrorKind::Cut, message).at(length)));
+            }
             Progress::BetweenBlocks => {
                 let rest = self.file.get(self.next_block..).unwrap_or_default();
                 self.block = &rest[..rest.len().min(self.block_size)];
@@ -148,7 +171,7 @@ impl<'a> Records<'a> {
         let error = match RawRecord::parse(rest, self.order) {
             Some(record) if record.code == code::END_BLOCK => return Some(Ok(record)),
             Some(record) if self.ends_the_log(record, later_blocks) => {
-                self.progress = Progress::Done;
+                self.progress = Progress::AfterLog;
                 return Some(Ok(record));
             }
             _ if unwritten && !later_blocks.is_empty() => {

@@ -27,6 +27,7 @@ pub(super) struct Survey<'a> {
     /// Whether the padding of a receive has a meaning.
     pub counts_overtaking: bool,
     pub counts_elements: bool,
+    /// Whether it has its end-of-log record.
     pub complete: bool,
     pub warnings: Warnings,
 }
@@ -46,7 +47,7 @@ impl<'a> Survey<'a> {
             threads: 1,
             counts_overtaking: false,
             counts_elements: false,
-            complete: true,
+            complete: false,
             warnings: Warnings::default(),
         };
         survey.scan(&reader);
@@ -62,10 +63,12 @@ impl<'a> Survey<'a> {
         let mut records = reader.records();
         while let Some(record) = records.next_raw() {
             let record = match record {
-                Ok(record) if record.code <= code::END_BLOCK => continue,
+                Ok(record) if record.code <= code::END_BLOCK => {
+                    self.complete = record.code == code::END_LOG;
+                    continue;
+                }
                 Ok(record) => record,
                 Err(error) => {
-                    self.complete &= error.kind() != crate::ErrorKind::Cut;
                     self.warnings.note_damage(&error.in_file(self.source.path));
                     continue;
                 }

@@ -1,12 +1,22 @@
 //! The open states of one thread.
 
+use foldhash::HashMap;
+
 use super::{Call, State};
-use crate::{Collective, Error, ErrorKind, Mark, Place, Result, Role, Time, limits};
+use crate::{
+    CategoryId, Collective, Error, ErrorKind, Mark, Pairing, Place, Result, Role, Time, limits,
+};
+
+/// The open states that are searched one by one. Starts that never end can pile up far deeper.
+const SHALLOW: usize = 64;
 
 #[derive(Debug, Default)]
 pub(super) struct Stack<'a> {
     /// In the order in which they started.
     open: Vec<Open<'a>>,
+    /// How many of each kind started deeper than [`SHALLOW`], which spares an end that has no
+    /// start from searching them all.
+    deep: HashMap<(CategoryId, Pairing), u32>,
     /// The position of the first MPI call among them.
     outermost_call: Option<usize>,
     /// When the latest of them became the latest.
@@ -19,6 +29,7 @@ struct Open<'a> {
     place: Place,
     mark: Mark<'a>,
     is_call: bool,
+    is_deep: bool,
     self_time: f64,
     collective: Option<Collective>,
 }
@@ -37,11 +48,16 @@ impl<'a> Stack<'a> {
         if role.is_mpi() && self.outermost_call.is_none() {
             self.outermost_call = Some(self.open.len());
         }
+        let is_deep = self.open.len() >= SHALLOW;
+        if is_deep {
+            *self.deep.entry((mark.category, mark.pairing)).or_default() += 1;
+        }
         self.open.push(Open {
             start,
             place,
             mark: *mark,
             is_call: role.is_mpi(),
+            is_deep,
             self_time: 0.0,
             collective: None,
         });
@@ -54,7 +70,11 @@ impl<'a> Stack<'a> {
         let ends = |open: &Open<'_>| {
             open.mark.category == mark.category && open.mark.pairing == mark.pairing
         };
-        let mut state = self.close(self.open.iter().rposition(ends)?, end);
+        let candidates = match self.open.get(..SHALLOW) {
+            Some(shallow) if !self.deep.contains_key(&(mark.category, mark.pairing)) => shallow,
+            _ => &self.open,
+        };
+        let mut state = self.close(candidates.iter().rposition(ends)?, end);
         if !mark.cargo.is_empty() {
             state.cargo = mark.cargo;
         }
@@ -74,7 +94,7 @@ impl<'a> Stack<'a> {
     }
 
     pub fn describe_collective(&mut self, details: Collective) {
-        if let Some(open) = self.open.iter_mut().rfind(|open| open.is_call) {
+        if let Some(open) = self.open.iter_mut().rev().take(SHALLOW).find(|open| open.is_call) {
             open.collective = Some(details);
         }
     }
@@ -83,6 +103,9 @@ impl<'a> Stack<'a> {
     fn close(&mut self, depth: usize, end: Time) -> State<'a> {
         self.charge_top(end);
         let open = self.open[depth];
+        if open.is_deep {
+            self.forget_deep(&open.mark);
+        }
         let overlaps = depth + 1 < self.open.len();
         if overlaps {
             self.open.remove(depth);
@@ -111,6 +134,14 @@ impl<'a> Stack<'a> {
             self_time: open.self_time,
             call,
             collective: open.collective,
+        }
+    }
+
+    #[cold]
+    fn forget_deep(&mut self, mark: &Mark<'_>) {
+        let kind = (mark.category, mark.pairing);
+        if let Some(count @ 2..) = self.deep.remove(&kind) {
+            self.deep.insert(kind, count - 1);
         }
     }
 

@@ -22,7 +22,7 @@ pub fn dump(bytes: &[u8], printer: &mut Printer<'_>) -> Result<()> {
             None | Some(Record { body: Body::EndBlock | Body::EndLog, .. }) => {}
             Some(record) if printer.json => printer.record(&record_json(&record))?,
             Some(Record { time, comm, rank, thread, body }) => {
-                let (kind, fields) = (type_name(&body), body_text(&body));
+                let (kind, fields) = (type_name(&body), body_text(&body, comm));
                 printer.line(&format!(
                     "ts={time:.6} icomm={comm} rank={rank} thd={thread} type={kind:4} {fields}"
                 ))?;
@@ -77,7 +77,8 @@ fn type_name(body: &Body<'_>) -> &'static str {
     }
 }
 
-fn body_text(body: &Body<'_>) -> String {
+/// As in `clog2_print`, a message repeats the communicator of its header, not the peer's.
+fn body_text(body: &Body<'_>, comm: i32) -> String {
     let looks = |color, name, format| {
         format!("color={} name={} fmt={}", text(color), text(name), text(format))
     };
@@ -103,7 +104,7 @@ fn body_text(body: &Body<'_>) -> String {
                 Message::RECEIVE => "recv".to_owned(),
                 other => format!("unk({other})"),
             };
-            format!("et={event} icomm={} rank={} tag={} sz={}", m.peer_comm, m.peer, m.tag, m.bytes)
+            format!("et={event} icomm={comm} rank={} tag={} sz={}", m.peer, m.tag, m.bytes)
         }
         Body::Collective(c) => format!("et=unk({})root={} sz={}", c.event, c.root, c.bytes),
         Body::Comm(c) => format!(

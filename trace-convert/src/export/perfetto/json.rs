@@ -1,5 +1,6 @@
 //! Chrome's trace JSON, with one event on each line.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use trace_format::timeline::{Instant, State};
@@ -19,6 +20,9 @@ pub struct Json<'a> {
     ids: Vec<Vec<u8>>,
     /// What separates the next metadata event from the text before.
     separator: &'static str,
+    /// Of two slices with the same times Perfetto takes the first for the outer, and ours come
+    /// inner first. These wait for the slice around them, by its track and start.
+    held: BTreeMap<(u32, Nanos), Vec<u8>>,
 }
 
 impl<'a> Json<'a> {
@@ -36,6 +40,7 @@ impl<'a> Json<'a> {
             openings: trace.categories().iter().map(opening).collect(),
             ids: Vec::new(),
             separator: "\n",
+            held: BTreeMap::new(),
         })
     }
 
@@ -74,6 +79,7 @@ impl Encoder for Json<'_> {
     #[inline]
     fn state(&mut self, track: TrackId, span: Span, state: &State<'_>) -> io::Result<()> {
         self.out.append(|out| {
+            let begin = out.len();
             out.extend_from_slice(&self.openings[state.category.index()]);
             out.extend_from_slice(&self.ids[track.0 as usize]);
             push_micros(out, span.start);
@@ -85,6 +91,13 @@ impl Encoder for Json<'_> {
                 args.add("unfinished", &Argument::True);
             }
             args.end_event();
+            let key = (track.0, span.start);
+            if !self.held.is_empty() {
+                out.extend(self.held.remove(&key).unwrap_or_default());
+            }
+            if span.shares_start {
+                self.held.insert(key, out.split_off(begin));
+            }
         })
     }
 
@@ -141,6 +154,7 @@ impl Encoder for Json<'_> {
     }
 
     fn finish(self) -> io::Result<()> {
+        self.held.values().try_for_each(|events| self.out.write_all(events))?;
         self.out.write_all(b"\n]}\n")
     }
 }

@@ -4,6 +4,7 @@
 //! would reverse a flow that joined the calls themselves whenever the receiver came first.
 
 mod json;
+mod pace;
 mod protobuf;
 mod tracks;
 mod wire;
@@ -17,6 +18,7 @@ use trace_format::{Rank, Time, Warnings};
 
 use crate::output::Output;
 use crate::pipeline::Pipeline;
+use pace::{Nanos, Pace};
 use tracks::{Track, TrackId, Tracks};
 
 /// Perfetto's UI needs about 3.5 times a JSON file's size in memory, and often has only 2 GB.
@@ -38,9 +40,6 @@ pub fn write_json(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
 pub fn write_protobuf(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
     draw(pipeline, protobuf::Protobuf::new(&pipeline.trace, out)?)
 }
-
-/// Nanoseconds since the trace's first record.
-type Nanos = u64;
 
 /// The times of a state's slice.
 #[derive(Clone, Copy)]
@@ -98,22 +97,12 @@ fn draw(pipeline: &Pipeline, mut encoder: impl Encoder) -> Result<Warnings> {
         warnings: Warnings::default(),
     };
     let mut timeline = Timeline::new(trace);
-    let mut latest = vec![pipeline.origin(); trace.ranks().len()];
+    let mut paces = vec![Pace::new(pipeline.origin()); trace.ranks().len()];
     let mut warnings = pipeline.events(|event| {
         let Some(position) = trace.position(event.place.rank) else { return Ok(()) };
-        if event.time >= latest[position] {
-            latest[position] = event.time;
-            return timeline.push(event, |item| painter.paint(item));
-        }
-        // Slices could not nest where a recorded clock steps back.
-        painter
-            .warnings
-            .note("records earlier than the one before, shown at that one's time", || {
-                format!("{} at {:.6} s", event.place, event.time)
-            });
-        let mut held = *event;
-        held.time = latest[position];
-        timeline.push(&held, |item| painter.paint(item))
+        let mut shown = *event;
+        shown.time = paces[position].time_of(event, &mut painter.warnings);
+        timeline.push(&shown, |item| painter.paint(item))
     })?;
     warnings.merge(timeline.finish(|item| painter.paint(item))?);
     warnings.merge(painter.warnings);
@@ -194,6 +183,6 @@ impl<E: Encoder> Painter<'_, E> {
 
     #[inline]
     fn nanos(&self, time: Time) -> Nanos {
-        (((time - self.origin) * 1e9 + 0.5) as i64).max(0) as u64
+        pace::nanos(self.origin, time)
     }
 }
