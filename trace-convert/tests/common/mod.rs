@@ -1,6 +1,9 @@
 //! What the tests of the real binary share.
 #![allow(dead_code, reason = "each test program uses a part")]
 
+mod script;
+pub mod table;
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -12,6 +15,16 @@ pub const PROGRAM: &str = env!("CARGO_BIN_EXE_trace-convert");
 
 pub fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures").join(path)
+}
+
+/// The runs in `fixtures/mpe`.
+pub const MPE_CASES: [&str; 9] =
+    ["comms", "crash", "io", "resync", "skew", "stencil", "threads", "undescribed", "user"];
+
+/// The per-rank files of one of the [`MPE_CASES`], in order.
+pub fn mpe_ranks(case: &str) -> Vec<PathBuf> {
+    let paths = (0..).map(|rank| fixture(&format!("mpe/{case}/rank{rank}.clog2")));
+    paths.take_while(|path| path.exists()).collect()
 }
 
 /// The path in an environment variable that an ignored test needs.

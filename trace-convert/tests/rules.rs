@@ -1,0 +1,343 @@
+//! The rules that every command follows, tested on the real program.
+
+mod common;
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use common::{Outcome, PROGRAM, Sandbox, fixture, mpe_ranks};
+use serde_json::Value;
+use trace_bench::{Pattern, Workload};
+use trace_format::clog2::{Body, EventDef};
+
+const NO_INPUT: &[&str] = &[];
+const FORMATS: [&str; 4] = ["clog2", "json", "pftrace", "csv"];
+
+impl Sandbox {
+    /// Copies of the per-rank files of a case, by their names here.
+    fn copy(&self, case: &str) -> Vec<PathBuf> {
+        let copy = |path: PathBuf| {
+            let name = path.file_name().unwrap().to_str().unwrap();
+            self.put(name, &fs::read(&path).unwrap());
+            name.into()
+        };
+        mpe_ranks(case).into_iter().map(copy).collect()
+    }
+
+    fn put(&self, name: &str, bytes: &[u8]) {
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    fn files(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.path("")).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    /// Asserts that the program exits with `code`, says all of `named`, and writes nothing.
+    #[track_caller]
+    fn refuses(&self, code: i32, words: &str, inputs: &[impl AsRef<OsStr>], named: &[&str]) {
+        let before = self.files();
+        let Outcome { code: found, stdout, stderr } = self.run(words, inputs);
+        assert_eq!(found, Some(code), "{words}: {stderr}");
+        assert!(named.iter().all(|name| stderr.contains(name)), "{words}: {stderr}");
+        assert_eq!((self.files(), stdout), (before, Vec::new()));
+    }
+
+    /// The program, started by a shell that has run `setup`.
+    fn after(&self, setup: &str, words: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.current_dir(self.path("")).arg("-c");
+        command.arg(format!("{setup}; exec \"$0\" {words}")).arg(PROGRAM);
+        command
+    }
+}
+
+#[test]
+fn outputs_are_named_after_their_inputs() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("merge", &mpe_ranks("user"));
+    sandbox.ok("convert", &mpe_ranks("user"));
+    sandbox.ok("convert", &[fixture("mpe/user/mpe.clog2")]);
+    sandbox.ok("convert -o run.clog2.zst", &["merged.clog2"]);
+    sandbox.ok("convert --to csv.gz", &["run.clog2.zst"]);
+    let expected = ["merged.clog2", "merged.json", "mpe.json", "run.clog2.zst", "run.csv.gz"];
+    assert_eq!(sandbox.files(), expected);
+}
+
+#[test]
+fn every_format_is_the_same_in_a_file_in_a_pipe_and_compressed() {
+    let (sandbox, ranks) = (Sandbox::new(), mpe_ranks("user"));
+    for format in FORMATS {
+        let piped = |to: &str| sandbox.ok(&format!("merge -o - --to {to}"), &ranks).stdout;
+        for suffix in ["", ".gz", ".zst"] {
+            let name = format!("out.{format}{suffix}");
+            sandbox.ok(&format!("convert -o {name}"), &ranks);
+            assert!(sandbox.read(&name) == piped(&format!("{format}{suffix}")), "{name}");
+        }
+        let file = |suffix| File::open(sandbox.path(&format!("out.{format}.{suffix}"))).unwrap();
+        let mut gunzipped = Vec::new();
+        flate2::read::GzDecoder::new(file("gz")).read_to_end(&mut gunzipped).unwrap();
+        assert!(gunzipped == piped(format) && gunzipped == zstd::decode_all(file("zst")).unwrap());
+    }
+}
+
+#[test]
+fn a_folder_stands_for_its_per_rank_files_whatever_their_names_and_compression() {
+    let sandbox = Sandbox::new();
+    let [first, second, third] = &mpe_ranks("user")[..] else { panic!("three ranks") };
+    sandbox.put("z.json", &fs::read(first).unwrap());
+    sandbox.put("clog2_Ab12Cd_taskID=000007", &fs::read(second).unwrap());
+    sandbox.put("a", &zstd::encode_all(File::open(third).unwrap(), 0).unwrap());
+    for other in ["mpe.clog2", "mpe.slog2", "mpe.txt"] {
+        sandbox.put(other, &fs::read(fixture("mpe/user").join(other)).unwrap());
+    }
+    let merged = |inputs: &[PathBuf]| sandbox.ok("merge --strict -o -", inputs).stdout;
+    assert!(merged(&[".".into()]) == merged(&mpe_ranks("user")));
+}
+
+#[test]
+fn the_bytes_depend_on_neither_the_order_of_arguments_nor_the_threads() {
+    let sandbox = Sandbox::new();
+    let mut reversed = sandbox.copy("crash");
+    reversed.reverse();
+    for format in FORMATS {
+        let words = format!("merge -q -o - --to {format}");
+        let mut one_core = Command::new("taskset");
+        one_core.args(["-c", &own_core(), PROGRAM]).args(words.split(' ')).args(mpe_ranks("crash"));
+        assert!(one_core.output().unwrap().stdout == sandbox.ok(&words, &reversed).stdout);
+    }
+}
+
+/// A core on which this process may run.
+fn own_core() -> String {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let list = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap();
+    list.trim().chars().take_while(char::is_ascii_digit).collect()
+}
+
+#[test]
+fn standard_error_says_what_was_done_unless_quiet() {
+    let sandbox = Sandbox::new();
+    let Outcome { stdout, stderr, .. } = sandbox.ok("convert", &mpe_ranks("stencil"));
+    assert!(stdout.is_empty());
+    assert!(["wrote merged.json", "clock", "ui.perfetto.dev"].iter().all(|s| stderr.contains(s)));
+    assert_eq!(sandbox.ok("convert -q", &mpe_ranks("stencil")).stderr, "");
+    let warnings = sandbox.ok("convert -q", &mpe_ranks("crash")).stderr;
+    assert!(!warnings.is_empty() && warnings.lines().all(|line| line.starts_with("warning: ")));
+}
+
+#[test]
+fn wrong_usage_exits_with_2() {
+    let (sandbox, ranks) = (Sandbox::new(), mpe_ranks("user"));
+    sandbox.refuses(2, "merge", NO_INPUT, &["INPUT"]);
+    sandbox.refuses(2, "convert -o out.xyz", &ranks, &["out.xyz", ".pftrace"]);
+    sandbox.refuses(2, "convert --ranks 3-1", &ranks, &["0-3,8"]);
+    sandbox.refuses(2, "convert --from 2 --until 1", &ranks, &["--from"]);
+    sandbox.refuses(2, "convert -ls 64k", &ranks, &["SLOG2"]);
+    sandbox.refuses(2, "dump", &["."], &["folder"]);
+}
+
+#[test]
+fn completions_know_the_options() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(Sandbox::new().ok("completions", &[shell]).text().contains("temp-dir"));
+    }
+}
+
+#[test]
+fn what_is_dropped_or_closed_is_one_warning_of_each_kind() {
+    let sandbox = Sandbox::new();
+    let ranks = sandbox.script(&["1 -a, 2 -b, 3 +c, 4 >1, 5 >1, 6 >1", "7 !"]);
+    let expected = "\
+        warning: ends of states that never started, left out: 2 \
+            (first: \"a\" on rank 0 at 1.000000 s)\n\
+        warning: states that never end, shown up to their rank's last record: 1 \
+            (\"c\" on rank 0 from 3.000000 s)\n\
+        warning: sends without a receive, which get no arrow: 3 \
+            (first: rank 0 at 4.000000 s, tag 7)\n";
+    assert_eq!(sandbox.ok("convert -q --clock recorded", &ranks).stderr, expected);
+}
+
+#[test]
+fn damage_is_a_warning_with_file_and_offset_and_an_error_when_strict() {
+    let whole = fs::read(fixture("mpe/stencil/rank2.clog2")).unwrap();
+    let mut bad_block = whole.clone();
+    bad_block[2048..2072].fill(0xee);
+    let compressed = zstd::encode_all(&whole[..], 0).unwrap();
+    for (bytes, place) in [
+        (&whole[..2050], "rank2.clog2, byte 2048"),
+        (&whole[..500], "rank2.clog2, byte 500"),
+        (&whole[..whole.len() - 1], &format!("rank2.clog2, byte {}", whole.len() - 1)),
+        (&[], "rank2.clog2, byte 0"),
+        (&bad_block, "rank2.clog2, byte 2048"),
+        (&compressed[..100], "rank2.clog2, byte 0"),
+    ] {
+        let sandbox = Sandbox::new();
+        let ranks = sandbox.copy("stencil");
+        sandbox.put("rank2.clog2", bytes);
+        for command in ["merge", "convert -o -", "info"] {
+            sandbox.refuses(1, &format!("{command} --strict"), &ranks, &[place]);
+        }
+        assert!(sandbox.ok("merge", &ranks).stderr.contains(place), "{place}");
+        assert!(sandbox.json("info", &["merged.clog2"])["states"].as_u64() >= Some(3 * 280));
+    }
+}
+
+#[test]
+fn a_missing_rank_is_damage() {
+    let (sandbox, ranks) = (Sandbox::new(), mpe_ranks("stencil"));
+    sandbox.refuses(1, "merge --strict", &ranks[..3], &["rank 3 of 4"]);
+    assert!(sandbox.ok("merge", &ranks[..3]).stderr.contains("rank 3 of 4"));
+}
+
+#[test]
+fn a_file_that_is_no_trace_is_an_error_that_names_it() {
+    let sandbox = Sandbox::new();
+    sandbox.put("notes.clog2", b"These are not the records that you are looking for.");
+    sandbox.put("printed", &fs::read(fixture("mpe/user/mpe.txt")).unwrap());
+    for name in ["notes.clog2", "printed", "absent.clog2"] {
+        let inputs = [mpe_ranks("user"), vec![name.into()]].concat();
+        sandbox.refuses(1, "merge", &inputs, &[name]);
+        sandbox.refuses(1, "dump", &[name], &[name]);
+    }
+}
+
+#[test]
+fn wrong_sets_of_files_are_refused_with_both_names() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("user");
+    sandbox.put("twin", &sandbox.read("rank1.clog2"));
+    sandbox.put("whole", &fs::read(fixture("mpe/user/mpe.clog2")).unwrap());
+    sandbox.put("stranger", &fs::read(fixture("mpe/io/rank2.clog2")).unwrap());
+    for (other, why) in [("twin", "rank 1"), ("whole", "rank 1"), ("stranger", "different runs")] {
+        sandbox.refuses(1, "merge", &["rank1.clog2", other], &["rank1.clog2", other, why]);
+    }
+}
+
+#[test]
+fn an_older_output_is_replaced_but_never_an_input_or_a_per_rank_log() {
+    let sandbox = Sandbox::new();
+    let ranks = sandbox.copy("user");
+    sandbox.put("merged.clog2", b"older");
+    sandbox.ok("merge", &ranks);
+    let merged = sandbox.read("merged.clog2");
+    assert!(merged.starts_with(b"CLOG"));
+
+    std::os::unix::fs::symlink("merged.clog2", sandbox.path("link.clog2")).unwrap();
+    sandbox.refuses(1, "merge", &["./merged.clog2"], &["is an input"]);
+    sandbox.refuses(1, "merge -o link.clog2", &["merged.clog2"], &["is an input"]);
+    // What `merge -o rank*.clog2` becomes.
+    sandbox.refuses(1, "merge -o", &ranks, &["rank0.clog2 is the log of a rank"]);
+    assert!(sandbox.read("merged.clog2") == merged);
+    assert!(sandbox.read("rank0.clog2") == fs::read(&mpe_ranks("user")[0]).unwrap());
+}
+
+#[test]
+fn a_write_that_fails_leaves_the_older_output() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("stencil");
+    for format in FORMATS {
+        let name = format!("out.{format}");
+        sandbox.put(&name, b"older");
+        let before = sandbox.files();
+        let result = sandbox.after("ulimit -f 8", &format!("merge . -o {name}")).output().unwrap();
+        assert_eq!(result.status.code(), Some(1));
+        assert!(String::from_utf8_lossy(&result.stderr).contains(&format!("cannot write {name}")));
+        assert_eq!((sandbox.files(), sandbox.read(&name)), (before, b"older".to_vec()));
+    }
+}
+
+/// Starts a long conversion after `setup`, and sends it `signal` once it has begun to write.
+fn interrupt(sandbox: &Sandbox, setup: &str, signal: &str) -> Child {
+    fs::create_dir(sandbox.path("logs")).unwrap();
+    Workload::new(Pattern::Halo, 4, 4000).generate(&sandbox.path("logs")).unwrap();
+    let mut child = sandbox.after(setup, "convert -q --clock recorded logs").spawn().unwrap();
+    while sandbox.files() == ["logs"] {
+        assert_eq!(child.try_wait().unwrap(), None);
+    }
+    let kill = format!("kill -{signal} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    child
+}
+
+#[test]
+fn ctrl_c_leaves_nothing() {
+    let sandbox = Sandbox::new();
+    assert_eq!(interrupt(&sandbox, "true", "INT").wait().unwrap().signal(), Some(2));
+    assert_eq!(sandbox.files(), ["logs"]);
+}
+
+#[test]
+fn nohup_is_respected() {
+    let sandbox = Sandbox::new();
+    assert!(interrupt(&sandbox, "trap '' HUP", "HUP").wait().unwrap().success());
+    assert_eq!(sandbox.files(), ["logs", "merged.json"]);
+}
+
+#[test]
+fn a_reader_that_stops_early_is_no_error() {
+    for words in ["dump", "convert -q -o -", "convert -q -o - --to csv", "merge -q -o -"] {
+        let sandbox = Sandbox::new();
+        let mut command = sandbox.command(words, &[fixture("mpe/skew/mpe.clog2")]);
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+        let result = child.wait_with_output().unwrap();
+        assert_eq!((result.status.code(), result.stderr), (Some(0), Vec::new()), "{words}");
+    }
+}
+
+#[test]
+fn more_ranks_than_open_files_are_merged() {
+    let sandbox = Sandbox::new();
+    sandbox.script(&["1 !"; 100]);
+    assert!(sandbox.after("ulimit -n 32", "merge -q .").status().unwrap().success());
+    assert_eq!(sandbox.json("info", &["merged.clog2"])["events"], 100);
+}
+
+#[test]
+fn limits_are_refused_by_name() {
+    let sandbox = Sandbox::new();
+    let deep = sandbox.script(&["1 +a,".repeat(65_537)]);
+    sandbox.refuses(1, "convert", &deep, &["rank0.clog2", "nesting limit of 65536"]);
+
+    let mut bomb = zstd::Encoder::new(File::create(sandbox.path("bomb")).unwrap(), 0).unwrap();
+    bomb.write_all(&sandbox.read("rank0.clog2")[..1024]).unwrap();
+    std::io::copy(&mut std::io::repeat(0).take(64 << 20), &mut bomb).unwrap();
+    bomb.finish().unwrap();
+    sandbox.refuses(1, "convert", &["bomb"], &["bomb", "decompresses to more than the limit"]);
+    sandbox.refuses(1, "convert --temp-dir absent", &["bomb"], &["--temp-dir absent"]);
+}
+
+#[test]
+fn names_from_a_trace_stay_text() {
+    let sandbox = Sandbox::new();
+    let name = "=1+\"\u{1b}[2J\",\n<b>é\\";
+    let definition = EventDef { event: 7, color: b"\xff", name: name.as_bytes(), format: b"" };
+    let state = trace_format::clog2::StateDef {
+        id: 1,
+        start: 2,
+        end: 3,
+        color: b"",
+        name: name.as_bytes(),
+        format: b"",
+    };
+    let log = [Body::EventDef(definition), Body::StateDef(state), Body::Event(2), Body::Event(7)];
+    let ranks = sandbox.logs(&[log.map(|body| (1.0, body)).to_vec()]);
+
+    let json: Value = serde_json::from_slice(&sandbox.ok("convert -o -", &ranks).stdout).unwrap();
+    let events = json["traceEvents"].as_array().unwrap();
+    assert_eq!(events.iter().filter(|event| event["name"] == name).count(), 2);
+    assert_eq!(sandbox.rows("", &ranks)[0].name, format!("'{name}"));
+    for command in ["info", "dump", "convert"] {
+        let outcome = sandbox.ok(command, &ranks);
+        let shown = format!("{}{}", outcome.text(), outcome.stderr);
+        assert!(shown.contains("\\u{1b}[2J") && !shown.contains('\u{1b}'), "{shown}");
+    }
+}
