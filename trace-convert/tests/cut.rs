@@ -70,10 +70,11 @@ fn a_cut_shows_an_unfinished_state_only_while_its_rank_was_logging() {
 fn a_message_with_an_end_outside_loses_its_arrow_and_shifts_no_other() {
     let scripts = ["1 >1, 4 >1, 6 >1", "4.5 <0, 5 <0, 8 <0"];
     check(&scripts, "--from 3 --until 7", &["0: message 4..5", "0: unmatched_send 6..6"]);
-    check(&["1 >1, 2 >2", "3 <0", "4 <0"], "--ranks 0,2", &[
-        "0: message 2..4",
-        "0: unmatched_send 1..1",
-    ]);
+    check(
+        &["1 >1, 2 >2", "3 <0", "4 <0"],
+        "--ranks 0,2",
+        &["0: message 2..4", "0: unmatched_send 1..1"],
+    );
 }
 
 #[test]
@@ -86,11 +87,11 @@ fn a_cut_counts_from_the_whole_traces_first_record_and_keeps_its_repaired_clocks
 
     let states = |options| {
         let rows = sandbox.rows(options, &ranks).into_iter();
-        rows.filter(|row| row.kind == "state" && row.rank == 1).map(|row| (row.start_s, row.end_s))
+        rows.filter(|row| row.kind == "state" && row.rank == 2).map(|row| (row.start_s, row.end_s))
     };
     let crossing = states("").filter(|&(start, end)| end >= from && start <= until);
     let expected: Vec<_> = crossing.map(|(start, end)| (start.max(from), end.min(until))).collect();
-    let cut: Vec<_> = states("--ranks 1 --from 0.1 --until 0.2").collect();
+    let cut: Vec<_> = states("--ranks 2 --from 0.1 --until 0.2").collect();
     assert!(cut.len() > 100);
     assert_eq!(cut.len(), expected.len());
     assert!(cut.iter().all(|state| expected.contains(state)));
@@ -99,13 +100,23 @@ fn a_cut_counts_from_the_whole_traces_first_record_and_keeps_its_repaired_clocks
 #[test]
 fn a_cut_written_as_clog2_reads_back_the_same() {
     let sandbox = Sandbox::new();
-    for cut in ["--ranks 1-3", "--from 0.1 --until 0.15", "--ranks 2,4 --from 0.1"] {
+    for cut in ["--ranks 1-3", "--from 0.02 --until 0.03", "--ranks 2,4 --from 0.02"] {
         let options = format!("--clock recorded {cut}");
         sandbox.ok(&format!("merge {options}"), &mpe_ranks("comms"));
         let direct = sandbox.sketch(cut, &mpe_ranks("comms"));
         assert!(direct.len() > 10, "{cut}");
         assert_eq!(sandbox.sketch("", &["merged.clog2"]), direct, "{cut}");
     }
+}
+
+#[test]
+fn a_half_still_names_the_world_rank_that_the_cut_left_out() {
+    let (sandbox, ranks) = (Sandbox::new(), mpe_ranks("comms"));
+    let peers = |options, kind: &str| -> Vec<_> {
+        let rows = sandbox.rows(options, &ranks).into_iter();
+        rows.filter(|row| row.kind == kind && row.rank == 1).map(|row| row.peer_rank).collect()
+    };
+    assert_eq!(peers("--ranks 1", "unmatched_send"), peers("", "message"));
 }
 
 #[test]

@@ -30,9 +30,10 @@ fn expected_counts(table: &Path, prefix: &str) -> Vec<(String, Vec<u64>)> {
     fs::read_to_string(table).unwrap().lines().filter_map(parse).collect()
 }
 
-/// What `info` counts, in the columns of `expected.tsv`.
+/// What `info` and the CSV output count, in the columns of `expected.tsv`.
 fn counts(sandbox: &Sandbox, inputs: &[PathBuf]) -> Vec<u64> {
     let info = sandbox.json("info --clock recorded", inputs);
+    let rows = sandbox.rows("--clock recorded", inputs);
     let count = |key: &str| info[key].as_u64().unwrap();
     let ends_without_start = info["warnings"].as_array().unwrap().iter().find_map(|warning| {
         let rest = warning.as_str()?.strip_prefix("ends of states that never started, left out: ");
@@ -46,7 +47,7 @@ fn counts(sandbox: &Sandbox, inputs: &[PathBuf]) -> Vec<u64> {
         count("messages"),
         info["message_bytes"].as_u64().unwrap_or(0),
         count("unmatched_sends") + count("unmatched_receives"),
-        info["clock"]["backward_before"].as_u64().unwrap(),
+        rows.iter().filter(|row| row.kind == "message" && row.end_s < row.start_s).count() as u64,
     ]
 }
 
@@ -95,7 +96,10 @@ fn merging_gives_mpes_events_and_messages_bit_for_bit() {
     let sandbox = Sandbox::new();
     for (case, theirs) in merged_by_mpe() {
         sandbox.ok("merge --clock recorded", &mpe_ranks(case));
-        assert!(drawn(&sandbox.read("merged.clog2")) == drawn(&fs::read(&theirs).unwrap()), "{case}");
+        assert!(
+            drawn(&sandbox.read("merged.clog2")) == drawn(&fs::read(&theirs).unwrap()),
+            "{case}"
+        );
         let rows = |input: &Path| sandbox.rows("--clock recorded", &[input]);
         assert!(rows(Path::new("merged.clog2")) == rows(&theirs), "{case}");
     }
@@ -207,7 +211,10 @@ fn dump_json_has_a_line_for_each_record() {
     let bytes = fs::read(path).unwrap();
     assert_eq!(times, records(&bytes).map(|record| record.time.seconds()).collect::<Vec<_>>());
     let send = lines.iter().find(|line| line["type"] == "msg").unwrap();
-    assert_eq!(json!([send["event"], send["peer_comm"], send["peer"]]), json!([-101, Comm::NULL, 1]));
+    assert_eq!(
+        json!([send["event"], send["peer_comm"], send["peer"]]),
+        json!([-101, Comm::NULL, 1])
+    );
 }
 
 #[test]

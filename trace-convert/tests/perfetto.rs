@@ -63,10 +63,11 @@ struct Import {
 impl Import {
     /// Imports both formats, which must be clean and agree.
     fn of(sandbox: &Sandbox, options: &str, inputs: &[PathBuf]) -> Self {
-        let [json, pftrace] = [("out.json.gz", "args"), ("out.pftrace", "debug")].map(|(name, args)| {
-            sandbox.ok(&format!("convert -o {name} {options}"), inputs);
-            Self::read(sandbox.path(name), args)
-        });
+        let [json, pftrace] =
+            [("out.json.gz", "args"), ("out.pftrace", "debug")].map(|(name, args)| {
+                sandbox.ok(&format!("convert -o {name} {options}"), inputs);
+                Self::read(sandbox.path(name), args)
+            });
         assert_same(&json.slices, &pftrace.slices, inputs);
         assert_same(&json.flows, &pftrace.flows, inputs);
         assert_same(&json.arguments, &pftrace.arguments, inputs);
@@ -116,7 +117,9 @@ impl Import {
                     slices.push((row.rank, row.thread, start, 0, "send".to_owned()));
                     continue;
                 }
-                kind => kind.strip_prefix("unmatched_").unwrap_or(row.name.trim_start_matches('\'')),
+                kind => {
+                    kind.strip_prefix("unmatched_").unwrap_or(row.name.trim_start_matches('\''))
+                }
             };
             slices.push((row.rank, row.thread, start, end - start, name.to_owned()));
         }
@@ -173,7 +176,10 @@ fn json_has_named_ranks_slices_and_flows() {
         {"ph": "X", "name": "receive", "pid": 2, "tid": 2, "ts": 2_000_000.001, "dur": 0,
             "flow_in": true, "bind_id": 1, "args": args},
     ]);
-    assert_eq!(events.iter().filter(|event| event["ph"] != "M").cloned().collect::<Value>(), expected);
+    assert_eq!(
+        events.iter().filter(|event| event["ph"] != "M").cloned().collect::<Value>(),
+        expected
+    );
 }
 
 #[test]
@@ -187,7 +193,9 @@ fn every_fixture_has_each_state_and_message() {
             import.arguments.iter().any(|(_, _, name, key, value)| [name, key, value] == expected)
         };
         match case {
-            "user" => assert!(has(["solve", "residual", "0.5"]) && has(["checkpoint", "id", "0xbeef"])),
+            "user" => {
+                assert!(has(["solve", "residual", "0.5"]) && has(["checkpoint", "id", "0xbeef"]))
+            }
             "crash" => assert!(has(["MPI_Sendrecv", "unfinished", "true"])),
             "skew" => assert_eq!(import.processes[3], "rank 3 (node03)"),
             _ => {}
@@ -199,7 +207,8 @@ fn every_fixture_has_each_state_and_message() {
 #[ignore = "needs PERFETTO_QUERY and PUBLIC_TRACES"]
 fn every_public_trace_has_each_state_and_message() {
     for name in ["communicators", "jacobi16", "no-definitions", "swift-t", "unbalanced"] {
-        let import = Import::checked(&Sandbox::new(), "", &[public_trace(&format!("{name}.clog2"))]);
+        let import =
+            Import::checked(&Sandbox::new(), "", &[public_trace(&format!("{name}.clog2"))]);
         assert!(!import.slices.is_empty());
     }
 }

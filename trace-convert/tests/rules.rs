@@ -257,7 +257,7 @@ fn a_write_that_fails_leaves_the_older_output() {
 /// Starts a long conversion after `setup`, and sends it `signal` once it has begun to write.
 fn interrupt(sandbox: &Sandbox, setup: &str, signal: &str) -> Child {
     fs::create_dir(sandbox.path("logs")).unwrap();
-    Workload::new(Pattern::Halo, 4, 4000).generate(&sandbox.path("logs")).unwrap();
+    Workload::new(Pattern::Halo, 4, 4000).write(&sandbox.path("logs")).unwrap();
     let mut child = sandbox.after(setup, "convert -q --clock recorded logs").spawn().unwrap();
     while sandbox.files() == ["logs"] {
         assert_eq!(child.try_wait().unwrap(), None);

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use trace_format::cargo::Value;
 use trace_format::timeline::{Endpoint, State};
-use trace_format::{Category, Trace};
+use trace_format::{Category, CommId, Half, Trace};
 
 /// A value, in the types that both JSON and protobuf have.
 pub enum Argument {
@@ -62,6 +62,16 @@ pub fn of_state(trace: &Trace, state: &State<'_>, mut visit: impl FnMut(&str, Ar
 pub fn size_of(end: &Endpoint) -> Option<(&'static str, i64)> {
     let size = end.half.size;
     size.bytes().map(|bytes| ("bytes", bytes)).or_else(|| Some(("elements", size.elements()?)))
+}
+
+/// The world rank at the other end of a half without a partner, even if the cut left that rank out.
+pub fn peer_of(trace: &Trace, end: &Endpoint) -> Option<u32> {
+    let Half { peer, peer_comm, peer_comm_rank, .. } = end.half;
+    let logged = u32::try_from(peer_comm_rank).ok();
+    match peer_comm {
+        CommId::WORLD => peer.or(logged),
+        comm => peer.or_else(|| trace.communicator(comm).world_rank(logged?)),
+    }
 }
 
 pub fn hex(bytes: &[u8]) -> String {

@@ -90,10 +90,16 @@ pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
                 peer_thread: Some(message.receive.place.thread),
                 ..Row::message("message", &message.send, message.receive.time)
             },
-            Item::Unmatched(end) if end.half.direction == Direction::Send => {
-                Row::message("unmatched_send", end, end.time)
+            Item::Unmatched(end) => {
+                let kind = match end.half.direction {
+                    Direction::Send => "unmatched_send",
+                    Direction::Receive => "unmatched_receive",
+                };
+                Row {
+                    peer_rank: arguments::peer_of(trace, end),
+                    ..Row::message(kind, end, end.time)
+                }
             }
-            Item::Unmatched(end) => Row::message("unmatched_receive", end, end.time),
             _ => return Ok(()),
         };
         Ok(table.serialize(Row { cargo: cargo.finish(), ..row }).map_err(io_error)?)

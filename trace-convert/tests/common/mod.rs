@@ -29,7 +29,8 @@ pub fn mpe_ranks(case: &str) -> Vec<PathBuf> {
 
 /// The path in an environment variable that an ignored test needs.
 pub fn from_env(variable: &str) -> PathBuf {
-    let path = PathBuf::from(std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}")));
+    let path =
+        PathBuf::from(std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}")));
     assert!(path.exists(), "{variable} names {}, which does not exist", path.display());
     path
 }

@@ -14,8 +14,9 @@ use std::io;
 use anyhow::Result;
 use indicatif::DecimalBytes;
 use trace_format::timeline::{Endpoint, Instant, Item, Message, State, Timeline};
-use trace_format::{Rank, Time, Warnings};
+use trace_format::{Rank, Time, Trace, Warnings};
 
+use super::arguments;
 use crate::output::Output;
 use crate::pipeline::Pipeline;
 use pace::{Nanos, Pace};
@@ -57,6 +58,8 @@ struct Anchor<'a> {
     described: &'a Endpoint,
     time: Nanos,
     flow: Option<u64>,
+    /// The rank at the other end, where no flow shows it.
+    peer: Option<u32>,
     /// By how much a receive that was recorded before its send has been moved.
     moved: Nanos,
 }
@@ -66,8 +69,7 @@ impl Anchor<'_> {
     const EXTRAS: [&'static str; 2] = ["peer", "moved_ns"];
 
     fn extras(&self) -> [Option<i64>; 2] {
-        let peer = self.end.half.peer.map_or(self.end.half.peer_comm_rank.into(), i64::from);
-        [self.flow.is_none().then_some(peer), (self.moved > 0).then_some(self.moved as i64)]
+        [self.peer.map(i64::from), (self.moved > 0).then_some(self.moved as i64)]
     }
 }
 
@@ -90,6 +92,7 @@ fn draw(pipeline: &Pipeline, mut encoder: impl Encoder) -> Result<Warnings> {
     let trace = &pipeline.trace;
     pipeline.ranks().try_for_each(|rank| encoder.process(rank))?;
     let mut painter = Painter {
+        trace,
         encoder,
         tracks: Tracks::new(trace),
         origin: pipeline.origin(),
@@ -111,6 +114,7 @@ fn draw(pipeline: &Pipeline, mut encoder: impl Encoder) -> Result<Warnings> {
 }
 
 struct Painter<'a, E> {
+    trace: &'a Trace,
     encoder: E,
     tracks: Tracks<'a>,
     origin: Time,
@@ -141,6 +145,7 @@ impl<E: Encoder> Painter<'_, E> {
                 described: end,
                 time: self.nanos(end.time),
                 flow: None,
+                peer: arguments::peer_of(self.trace, end),
                 moved: 0,
             })?,
             _ => {}
@@ -164,6 +169,7 @@ impl<E: Encoder> Painter<'_, E> {
             described: send,
             time: sent,
             flow: Some(self.flows),
+            peer: None,
             moved: 0,
         })?;
         self.anchor(&Anchor {
@@ -171,6 +177,7 @@ impl<E: Encoder> Painter<'_, E> {
             described: send,
             time: received + moved,
             flow: Some(self.flows),
+            peer: None,
             moved,
         })
     }
