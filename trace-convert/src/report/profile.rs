@@ -1,0 +1,298 @@
+//! Time and bytes for each name on each rank.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use serde::Serialize;
+use trace_format::timeline::{Endpoint, State};
+use trace_format::{Time, Trace};
+
+use super::names::{Kind, NameId, Names};
+use super::numbers::{Spread, Tally, by_key, descending, percent, ratio};
+use super::ranks::{RankRow, TaskTime};
+use super::traffic::{collective_bytes, sent_bytes};
+
+pub struct Profile<'a> {
+    trace: &'a Trace,
+    names: &'a Names<'a>,
+    /// By position.
+    ranks: Vec<RankCalls>,
+    times: HashMap<Key, Times>,
+    sent: HashMap<Key, Tally>,
+    io: HashMap<Key, Tally>,
+}
+
+/// A name and a world rank.
+type Key = (NameId, u32);
+
+/// One rank's use of MPI.
+#[derive(Clone, Default)]
+pub struct RankCalls {
+    pub seconds: f64,
+    pub initialized: Option<Time>,
+    pub finalizing: Option<Time>,
+    first_thread: bool,
+    other_threads: BTreeSet<u32>,
+}
+
+impl RankCalls {
+    pub fn threads(&self) -> usize {
+        usize::from(self.first_thread) + self.other_threads.len()
+    }
+}
+
+#[derive(Default)]
+struct Times {
+    is_mpi: bool,
+    is_io: bool,
+    count: u64,
+    unfinished: u64,
+    total: f64,
+    self_time: f64,
+    /// Those that count as MPI time.
+    calls: Tally,
+}
+
+impl<'a> Profile<'a> {
+    pub fn new(trace: &'a Trace, names: &'a Names<'a>) -> Self {
+        Self {
+            trace,
+            names,
+            ranks: vec![RankCalls::default(); trace.ranks().len()],
+            times: HashMap::default(),
+            sent: HashMap::default(),
+            io: HashMap::default(),
+        }
+    }
+
+    pub fn rank(&self, position: usize) -> &RankCalls {
+        &self.ranks[position]
+    }
+
+    pub fn add_state(&mut self, state: &State<'_>) {
+        let Some(position) = self.trace.position(state.place.rank) else { return };
+        let (rank, kind) = (&mut self.ranks[position], self.names.kind(state.category));
+        let key = (self.names.id(state.category), state.place.rank);
+        let times = self.times.entry(key).or_insert_with(|| Times {
+            is_mpi: kind != Kind::User,
+            is_io: kind == Kind::File,
+            ..Times::default()
+        });
+        times.count += 1;
+        times.unfinished += u64::from(!state.finished);
+        times.total += state.duration();
+        times.self_time += state.self_time;
+        match kind {
+            Kind::Init => rank.initialized = rank.initialized.or(Some(state.end)),
+            Kind::Finalize => rank.finalizing = Some(state.start),
+            _ => {}
+        }
+        if !self.names.is_timed_call(state) {
+            return;
+        }
+
+        times.calls.add(state.duration());
+        rank.seconds += state.duration();
+        match state.place.thread {
+            0 => rank.first_thread = true,
+            thread => drop(rank.other_threads.insert(thread)),
+        }
+        if let Some(bytes) = collective_bytes(state).filter(|&bytes| bytes > 0) {
+            self.sent.entry(key).or_default().add(bytes as f64);
+        }
+        if kind == Kind::File
+            && let Some(bytes) = file_bytes(self.trace, state)
+        {
+            self.io.entry(key).or_default().add(bytes as f64);
+        }
+    }
+
+    pub fn add_send(&mut self, send: &Endpoint) {
+        if let Some(bytes) = sent_bytes(send) {
+            let key = (self.names.of_call(send.call), send.place.rank);
+            self.sent.entry(key).or_default().add(bytes as f64);
+        }
+    }
+
+    pub fn finish(self, ranks: &[RankRow], whole: &TaskTime) -> Rows {
+        let times = by_key(self.times);
+        let of_each_name =
+            || times.chunk_by(same_name).map(|all| (self.names.text(all[0].0.0), all));
+        let states = of_each_name().map(|(name, all)| StateRow::new(name, all));
+        let calls = of_each_name().filter_map(|(name, all)| CallRow::new(name, all, ranks, whole));
+        Rows {
+            states: descending(states, |row| row.total_s),
+            calls: descending(calls, |row| row.time.total_s),
+            sent: VolumeRow::all(self.sent, self.names),
+            io: VolumeRow::all(self.io, self.names),
+        }
+    }
+}
+
+/// What a call read or wrote, if its cargo says.
+fn file_bytes(trace: &Trace, state: &State<'_>) -> Option<u64> {
+    let mut values = trace.category(state.category).format().decode(state.cargo);
+    values.find(|(field, _)| field.name() == "bytes")?.1.as_i64()?.try_into().ok()
+}
+
+fn same_name<T>(a: &(Key, T), b: &(Key, T)) -> bool {
+    a.0.0 == b.0.0
+}
+
+pub struct Rows {
+    pub states: Vec<StateRow>,
+    pub calls: Vec<CallRow>,
+    pub sent: Vec<VolumeRow>,
+    pub io: Vec<VolumeRow>,
+}
+
+/// Every state of one name, wherever it lies.
+#[derive(Serialize)]
+pub struct StateRow {
+    pub name: String,
+    pub mpi: bool,
+    pub count: u64,
+    pub unfinished: u64,
+    pub total_s: f64,
+    pub self_s: f64,
+    pub rank_total_s: Spread,
+}
+
+impl StateRow {
+    fn new(name: String, all: &[(Key, Times)]) -> Self {
+        let times = || all.iter().map(|(_, times)| times);
+        let rank_total_s = Spread::new(all.iter().map(|(key, times)| (key.1, times.total)));
+        Self {
+            name,
+            mpi: all[0].1.is_mpi,
+            count: times().map(|times| times.count).sum(),
+            unfinished: times().map(|times| times.unfinished).sum(),
+            total_s: rank_total_s.total,
+            self_s: times().map(|times| times.self_time).sum(),
+            rank_total_s,
+        }
+    }
+}
+
+/// The calls of one MPI function that count as MPI time.
+#[derive(Serialize)]
+pub struct CallRow {
+    pub name: String,
+    pub io: bool,
+    #[serde(flatten)]
+    pub time: CallTime,
+    pub cov: f64,
+    pub rank_total_s: Spread,
+    pub ranks: Vec<OnRank<CallTime>>,
+}
+
+#[derive(Serialize)]
+pub struct CallTime {
+    pub count: u64,
+    pub total_s: f64,
+    pub min_s: f64,
+    pub mean_s: f64,
+    pub max_s: f64,
+    pub app_percent: f64,
+    pub mpi_percent: f64,
+}
+
+#[derive(Serialize)]
+pub struct OnRank<T> {
+    pub rank: u32,
+    #[serde(flatten)]
+    pub figures: T,
+}
+
+impl CallRow {
+    fn new(
+        name: String,
+        all: &[(Key, Times)],
+        ranks: &[RankRow],
+        whole: &TaskTime,
+    ) -> Option<Self> {
+        let tallies = all.iter().map(|(key, times)| (key.1, times.calls));
+        let tallies = tallies.filter(|(_, tally)| tally.count > 0);
+        let joined = tallies.clone().map(|(_, tally)| tally).reduce(Tally::join)?;
+        let spread = Spread::new(tallies.clone().map(|(rank, tally)| (rank, tally.total)));
+        let on_rank = |(rank, tally)| {
+            let row = &ranks[ranks.binary_search_by_key(&rank, |row| row.rank).ok()?];
+            Some(OnRank { rank, figures: CallTime::new(tally, row.app_time_s, row.mpi_time_s) })
+        };
+        Some(Self {
+            name,
+            io: all[0].1.is_io,
+            time: CallTime::new(joined, whole.app_time_s.total, whole.mpi_time_s.total),
+            cov: ratio(spread.stddev, spread.mean),
+            rank_total_s: spread,
+            ranks: tallies.filter_map(on_rank).collect(),
+        })
+    }
+}
+
+impl CallTime {
+    fn new(tally: Tally, app_time_s: f64, mpi_time_s: f64) -> Self {
+        Self {
+            count: tally.count,
+            total_s: tally.total,
+            min_s: tally.min,
+            mean_s: tally.mean(),
+            max_s: tally.max,
+            app_percent: percent(tally.total, app_time_s),
+            mpi_percent: percent(tally.total, mpi_time_s),
+        }
+    }
+}
+
+/// The bytes that one MPI function sent, or read or wrote.
+#[derive(Serialize)]
+pub struct VolumeRow {
+    pub name: String,
+    #[serde(flatten)]
+    pub volume: Volume,
+    /// Of the bytes of all functions.
+    pub percent: f64,
+    pub rank_bytes: Spread,
+    pub ranks: Vec<OnRank<Volume>>,
+}
+
+#[derive(Serialize)]
+pub struct Volume {
+    pub count: u64,
+    pub bytes: u64,
+    pub min_bytes: u64,
+    pub mean_bytes: f64,
+    pub max_bytes: u64,
+}
+
+impl VolumeRow {
+    fn all(tallies: HashMap<Key, Tally>, names: &Names<'_>) -> Vec<Self> {
+        let tallies = by_key(tallies);
+        let whole = tallies.iter().map(|(_, tally)| tally.total).sum();
+        let row = |all: &[(Key, Tally)]| {
+            let joined = all.iter().map(|(_, tally)| *tally).fold(Tally::default(), Tally::join);
+            let on_rank =
+                |&(key, tally): &(Key, Tally)| OnRank { rank: key.1, figures: tally.into() };
+            Self {
+                name: names.text(all[0].0.0),
+                volume: joined.into(),
+                percent: percent(joined.total, whole),
+                rank_bytes: Spread::new(all.iter().map(|(key, tally)| (key.1, tally.total))),
+                ranks: all.iter().map(on_rank).collect(),
+            }
+        };
+        descending(tallies.chunk_by(same_name).map(row), |row| row.percent)
+    }
+}
+
+impl From<Tally> for Volume {
+    fn from(tally: Tally) -> Self {
+        Self {
+            count: tally.count,
+            bytes: tally.total as u64,
+            min_bytes: tally.min as u64,
+            mean_bytes: tally.mean(),
+            max_bytes: tally.max as u64,
+        }
+    }
+}
