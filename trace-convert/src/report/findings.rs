@@ -65,7 +65,7 @@ fn culprits(report: &Report) -> Vec<String> {
             format!(" It spent {} more time outside MPI than the average rank.", share(excess))
         });
         format!(
-            "The others waited for rank {}{host}: that cost {} of the run, and is {} of all waiting.{}",
+            "The others waited for rank {}{host}. That cost {} of the run and is {} of all waiting.{}",
             row.rank,
             report.share(row.caused_wait_s),
             share(row.caused_wait_s / waiting),
@@ -160,10 +160,12 @@ fn clock_doubt(report: &Report) -> Option<String> {
 
 fn unfinished(report: &Report) -> Option<String> {
     let calls = report.states.iter().filter(|row| row.mpi && row.unfinished > 0);
+    let count = calls.clone().map(|row| row.unfinished).sum();
     let top = calls.min_by_key(|row| std::cmp::Reverse(row.unfinished))?;
     Some(format!(
-        "The log stops inside {} on {}; those calls count only up to there.",
-        top.name,
-        counted(top.unfinished, "thread")
+        "The log stops inside {} ({} in {}), so the run may have crashed or hung.",
+        counted(count, "MPI call"),
+        top.unfinished,
+        top.name
     ))
 }

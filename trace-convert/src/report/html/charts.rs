@@ -177,7 +177,7 @@ fn calls(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
             }
         }
     }
-    let note = "A rank with little time in MPI is one that the others wait for.";
+    let note = "A rank with little time in MPI is often the one that the others wait for.";
     let card = Card { title: "MPI time of each rank, by call", note, width: FULL, height: 170.0 };
     card.write_ranks(f, &ranks, &series, Unit::Seconds)
 }
@@ -207,9 +207,8 @@ fn matrix(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
         1 => "Senders down, receivers across.".to_owned(),
         _ => format!("Senders down, receivers across, in groups of {group} ranks."),
     };
-    let (faint, full) =
-        (format!("next to no {}", if in_bytes { "bytes" } else { "messages" }), describe(most));
-    let legend = [("rest", "no message"), ("mpi faint", &*faint), ("mpi", &*full)];
+    let (faint, full) = ("very little", describe(most));
+    let legend = [("rest", "no message"), ("mpi faint", faint), ("mpi", &*full)];
     Card { title: "Who sent to whom", note: &note, width: HALF, height: 300.0 }.write(
         f,
         legend,

@@ -83,7 +83,7 @@ fn tiles(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     if let Some(efficiency) = &report.efficiency {
         tiles.extend([
             ("load balance", efficiency.load_balance),
-            ("communication efficiency", efficiency.communication),
+            ("comm. efficiency", efficiency.communication),
             ("parallel efficiency", efficiency.parallel),
         ]);
     }

@@ -3,7 +3,10 @@
 use std::fmt::{self, Formatter, Write};
 use std::ops::Range;
 
+use indicatif::HumanCount;
+
 use super::Text;
+use crate::console::duration;
 use crate::report::numbers::ratio;
 
 /// The room for labels around the plotted area.
@@ -232,8 +235,8 @@ impl Unit {
 
     fn exact(self, value: f64) -> String {
         match self {
-            Self::Seconds => crate::console::duration(value),
-            Self::Count => indicatif::HumanCount(value as u64).to_string(),
+            Self::Seconds => duration(value),
+            Self::Count => HumanCount(value as u64).to_string(),
             Self::PartsPerMillion => format!("{value:.2} ppm"),
         }
     }
