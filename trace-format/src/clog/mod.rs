@@ -1,12 +1,22 @@
-//! Legacy CLOG.
+//! Legacy CLOG, the merged log of MPICH 1, in blocks of 65,536 or 1,024 bytes. It is only read.
+//!
+//! ```no_run
+//! use trace_format::clog::{Body, Reader};
+//!
+//! let bytes = std::fs::read("cpi.clog")?;
+//! for record in Reader::new(&bytes)? {
+//!     if let Body::StateDef { name, .. } = record?.body {
+//!         println!("{}", String::from_utf8_lossy(name));
+//!     }
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
-use crate::trace::{Importer, Layout, Source};
-use crate::{Error, ErrorKind, Result};
+mod import;
+mod read;
+mod record;
 
-pub(crate) fn sniff(_head: &[u8]) -> Option<Layout> {
-    None
-}
+pub use read::Reader;
+pub use record::{Body, Record};
 
-pub(crate) fn import<'a>(_sources: &[Source<'a>], _importer: &mut Importer<'a>) -> Result<()> {
-    Err(Error::new(ErrorKind::Unsupported, "this format is not read yet"))
-}
+pub(crate) use import::{import, sniff};

@@ -1,12 +1,28 @@
-//! DLOG.
+//! DLOG, the short-lived log of early MPICH2.
+//!
+//! Its records are documented, but **how a file frames them is inferred**: no real file is known.
+//! The reader takes both byte orders and both generations of records. The writer gives the later.
+//!
+//! ```
+//! use trace_format::dlog::{Body, Reader, Record, Writer};
+//! use trace_format::{ByteOrder, Time};
+//!
+//! let body = Body::Point { event: 7, data: 0 };
+//! let record = Record { time: Time::from_seconds(0.5), rank: 0, body };
+//! let mut writer = Writer::new(Vec::new(), ByteOrder::NATIVE);
+//! writer.write(&record)?;
+//! let bytes = writer.finish()?;
+//! assert_eq!(Reader::new(&bytes)?.next().transpose()?, Some(record));
+//! # Ok::<(), trace_format::Error>(())
+//! ```
 
-use crate::trace::{Importer, Layout, Source};
-use crate::{Error, ErrorKind, Result};
+mod import;
+mod read;
+mod record;
+mod write;
 
-pub(crate) fn sniff(_head: &[u8]) -> Option<Layout> {
-    None
-}
+pub use read::Reader;
+pub use record::{Body, Record};
+pub use write::Writer;
 
-pub(crate) fn import<'a>(_sources: &[Source<'a>], _importer: &mut Importer<'a>) -> Result<()> {
-    Err(Error::new(ErrorKind::Unsupported, "this format is not read yet"))
-}
+pub(crate) use import::{import, sniff};

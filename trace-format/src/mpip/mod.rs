@@ -1,12 +1,23 @@
-//! mpiP traces.
+//! The `<rank>.trace` text that DwarfCode's fork of mpiP writes: six lines for each MPI call.
+//!
+//! ```
+//! use trace_format::mpip::Reader;
+//!
+//! # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/mpip/dwarfcode/1.trace");
+//! let bytes = std::fs::read(path)?;
+//! let call = Reader::new(&bytes)?.flatten().find(|call| call.function() == "MPI_Send").unwrap();
+//! let dest = call.arguments().find(|argument| argument.name == "dest").unwrap();
+//! assert_eq!((call.rank(), dest.value), (1, 2));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
-use crate::trace::{Importer, Layout, Source};
-use crate::{Error, ErrorKind, Result};
+mod communicators;
+mod handles;
+mod import;
+mod messages;
+mod operation;
+mod read;
 
-pub(crate) fn sniff(_head: &[u8]) -> Option<Layout> {
-    None
-}
+pub use read::{Argument, Call, Reader};
 
-pub(crate) fn import<'a>(_sources: &[Source<'a>], _importer: &mut Importer<'a>) -> Result<()> {
-    Err(Error::new(ErrorKind::Unsupported, "this format is not read yet"))
-}
+pub(crate) use import::{import, sniff};

@@ -1,23 +1,35 @@
-//! RLOG.
+//! RLOG, the log of MPICH 2 and 3: an `.irlog` file for each rank, or an `.rlog` merged from those.
+//!
+//! The readers take both byte orders and every layout since 2002. The writers give the last layout.
+//!
+//! ```
+//! use trace_format::rlog::{Reader, Record};
+//!
+//! # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/rlog/fanin3/fanin3.rlog");
+//! let bytes = std::fs::read(path)?;
+//! let mut backward = 0;
+//! for record in Reader::new(&bytes)? {
+//!     if let Record::Arrow(arrow) = record? {
+//!         backward += u32::from(arrow.received < arrow.sent);
+//!     }
+//! }
+//! assert_eq!(backward, 120);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
-use crate::trace::{Importer, Layout, Source};
-use crate::{Error, ErrorKind, Result};
+pub(crate) mod catalog;
+pub(crate) mod files;
+pub(crate) mod frames;
+pub(crate) mod halves;
+mod import;
+mod irlog;
+mod read;
+mod record;
+mod write;
 
-pub(crate) fn sniff_irlog(_head: &[u8]) -> Option<Layout> {
-    None
-}
+pub use irlog::{IrlogReader, IrlogRecord, IrlogWriter};
+pub use read::{Levels, Reader, Record};
+pub use record::{Arrow, Description, HalfArrow, Interval};
+pub use write::Writer;
 
-pub(crate) fn import_irlog<'a>(
-    _sources: &[Source<'a>],
-    _importer: &mut Importer<'a>,
-) -> Result<()> {
-    Err(Error::new(ErrorKind::Unsupported, "this format is not read yet"))
-}
-
-pub(crate) fn sniff_rlog(_head: &[u8]) -> Option<Layout> {
-    None
-}
-
-pub(crate) fn import_rlog<'a>(_sources: &[Source<'a>], _importer: &mut Importer<'a>) -> Result<()> {
-    Err(Error::new(ErrorKind::Unsupported, "this format is not read yet"))
-}
+pub(crate) use import::{import_irlog, import_rlog, sniff_irlog, sniff_rlog};

@@ -1,0 +1,65 @@
+//! Warnings of what RLOG and DLOG have no field for.
+
+use trace_format::timeline::Instant;
+use trace_format::{CategoryId, CommId, Place, Size, Trace, Warnings};
+
+pub struct Losses<'a> {
+    trace: &'a Trace,
+    pub warnings: Warnings,
+}
+
+impl<'a> Losses<'a> {
+    pub fn new(trace: &'a Trace) -> Self {
+        let mut warnings = Warnings::default();
+        for rank in trace.ranks().iter().filter(|rank| rank.host().is_some()) {
+            warnings.note("host names, left out", || rank.to_string());
+        }
+        Self { trace, warnings }
+    }
+
+    #[inline]
+    pub fn place(&mut self, place: Place) {
+        if place.thread != 0 {
+            let what = "records of further threads, put on their rank's first";
+            self.warnings.note(what, || place.to_string());
+        }
+        if place.comm != CommId::WORLD {
+            self.warnings.note("records on other communicators, put on the world", || {
+                format!("communicator {} on {place}", place.comm.index())
+            });
+        }
+    }
+
+    #[inline]
+    pub fn cargo(&mut self, category: CategoryId, place: Place, cargo: &[u8]) {
+        if !cargo.is_empty() {
+            self.note_named("cargoes, left out", category, place);
+        }
+    }
+
+    pub fn instant(&mut self, instant: &Instant<'_>) {
+        self.note_named("events that take no time, left out", instant.category, instant.place);
+    }
+
+    pub fn collective(&mut self, place: Place) {
+        self.warnings.note("roots and sizes of collective calls, left out", || place.to_string());
+    }
+
+    /// A message's size as the count of elements that the output holds.
+    #[inline]
+    pub fn elements(&mut self, place: Place, size: Size) -> i32 {
+        let example = || format!("{size:?} on {place}");
+        let Some(Ok(count)) = size.elements().or(size.bytes()).map(i32::try_from) else {
+            self.warnings.note("message sizes that the output cannot hold, written as 0", example);
+            return 0;
+        };
+        if size.bytes().is_some() {
+            self.warnings.note("message sizes in bytes, written as counts of elements", example);
+        }
+        count
+    }
+
+    fn note_named(&mut self, what: &'static str, category: CategoryId, place: Place) {
+        self.warnings.note(what, || format!("{:?} on {place}", self.trace.category(category).name()));
+    }
+}

@@ -1,0 +1,90 @@
+//! Opening legacy CLOG files as one trace.
+
+use super::{Body, Reader, Record};
+use crate::cargo::Value;
+use crate::clog2::Message;
+use crate::rlog::catalog::{self, Catalog, Look, Subject};
+use crate::rlog::files::{by_rank, each_record};
+use crate::rlog::halves::{self, place};
+use crate::trace::{Importer, Layout, Source};
+use crate::{Collective, EventKind, Other, Place, Result, Size};
+
+/// The raw event that names a number.
+const CONSTANT: i32 = -201;
+
+pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
+    Reader::new(head).ok().map(|_| Layout::Merged)
+}
+
+pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) -> Result<()> {
+    let files = by_rank(sources, Reader::new, |record| Some(record.rank))?;
+    let mut catalog = Catalog::default();
+    for record in files.iter().flat_map(|(_, reader)| reader.clone().flatten()) {
+        let (events, look) = match record.body {
+            Body::StateDef { state, start, end, color, name } => {
+                ([start, end], Look { id: Some(state), name, color })
+            }
+            Body::EventDef { event, name } => ([event; 2], Look { name, ..Look::default() }),
+            _ => continue,
+        };
+        catalog.describe(Subject::Events(events), look, importer);
+    }
+
+    let mut cargo = Vec::new();
+    each_record(files, importer, |Record { time, rank, body }, importer| {
+        let place = place(rank);
+        let kind = match body {
+            Body::EndLog | Body::EndBlock => return Ok(()),
+            Body::Raw { event: event @ (Message::SEND | Message::RECEIVE), data, text, .. } => {
+                let (tag, size) = tag_and_size(text).unwrap_or_else(|| {
+                    let what = "messages without a tag and a size, given tag 0";
+                    importer.warnings.note(what, || format!("{place} at {time:.6} s"));
+                    (0, Size::UNKNOWN)
+                });
+                half(place, event, data, tag, size, importer)
+            }
+            Body::Raw { event, data, text, .. } if event != CONSTANT => {
+                let mut kind = catalog.event(event, importer);
+                // On an MPI call, the number only counts the starts and ends.
+                if let EventKind::Enter(mark) | EventKind::Leave(mark) | EventKind::Instant(mark) =
+                    &mut kind
+                    && (data != 0 || !text.is_empty())
+                    && !importer.category_mut(mark.category).role().is_mpi()
+                {
+                    cargo.clear();
+                    Value::I32(data).pack(&mut cargo)?;
+                    Value::Text(text).pack(&mut cargo)?;
+                    catalog::load(mark, "data=%d, text=%s", &cargo, importer);
+                }
+                kind
+            }
+            Body::Message { event, tag, peer, bytes, .. } => {
+                half(place, event, peer, tag, Size::from_bytes(bytes.into()), importer)
+            }
+            Body::Collective { root, bytes, .. } => {
+                EventKind::Collective(Collective { root, bytes: bytes.into(), clog2_event: None })
+            }
+            _ => EventKind::Other(Other::default()),
+        };
+        importer.in_order(time, place, kind)
+    })
+}
+
+fn half(
+    place: Place,
+    event: i32,
+    peer: i32,
+    tag: i32,
+    size: Size,
+    importer: &mut Importer<'_>,
+) -> EventKind<'static> {
+    match halves::direction(event, place, importer) {
+        Some(direction) => halves::half(place, direction, peer, tag, size, importer),
+        None => EventKind::Other(Other::default()),
+    }
+}
+
+fn tag_and_size(text: &[u8]) -> Option<(i32, Size)> {
+    let (tag, bytes) = str::from_utf8(text).ok()?.trim().split_once(' ')?;
+    Some((tag.parse().ok()?, Size::from_bytes(bytes.trim().parse::<i32>().ok()?.into())))
+}

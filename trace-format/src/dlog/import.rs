@@ -1,0 +1,68 @@
+//! Opening DLOG files as one trace.
+
+use super::{Body, Reader, Record};
+use crate::rlog::catalog::{self, Catalog, Look, Subject};
+use crate::rlog::files::{by_rank, each_record};
+use crate::rlog::halves::{self, place};
+use crate::trace::{Importer, Layout, Source};
+use crate::{EventKind, Result, Size};
+
+/// A file is taken as one rank's if its start shows no other.
+pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
+    let mut ranks = Reader::new(head).ok()?.flatten().map(|record| record.rank);
+    let first = ranks.next()?;
+    Some(if ranks.all(|rank| rank == first) { Layout::PerRank } else { Layout::Merged })
+}
+
+pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) -> Result<()> {
+    let files = by_rank(sources, Reader::new, |record| Some(record.rank))?;
+    let mut catalog = Catalog::default();
+    for record in files.iter().flat_map(|(_, reader)| reader.clone().flatten()) {
+        let (subject, state, name, color) = match record.body {
+            Body::PairDef { state, start, end, color, name } => {
+                (Subject::Events([start, end]), state, name, color)
+            }
+            Body::IntervalDef { state, color, name } if !catalog.knows(Subject::State(state)) => {
+                (Subject::State(state), state, name, color)
+            }
+            _ => continue,
+        };
+        catalog.describe(subject, Look { id: Some(state), name, color }, importer);
+    }
+    each_record(files, importer, |record, importer| import_record(record, &mut catalog, importer))
+}
+
+fn import_record(
+    Record { time, rank, body }: Record<'_>,
+    catalog: &mut Catalog<'_>,
+    importer: &mut Importer<'_>,
+) -> Result<()> {
+    let place = place(rank);
+    match body {
+        Body::Interval { state, start, end } => {
+            let category = catalog.state(state, importer);
+            importer.state([start, end], place, category, &[])
+        }
+        Body::Point { event, data } => {
+            let cargo = data.to_be_bytes();
+            let mut kind = catalog.event(event, importer);
+            // On the start or end of a state, the number only counts those.
+            if let (EventKind::Instant(mark), true) = (&mut kind, data != 0) {
+                catalog::load(mark, "data=%d", &cargo, importer);
+            }
+            importer.in_order(time, place, kind)
+        }
+        Body::HalfArrow { event, peer, tag, elements } => {
+            let Some(direction) = halves::direction(event, place, importer) else { return Ok(()) };
+            halves::expect_rank(peer, importer);
+            let size = Size::from_elements(elements.into());
+            let kind = halves::half(place, direction, peer, tag, size, importer);
+            importer.in_order(time, place, kind)
+        }
+        Body::Comm { .. } => {
+            halves::expect_rank(rank, importer);
+            Ok(())
+        }
+        Body::EndLog | Body::IntervalDef { .. } | Body::PairDef { .. } => Ok(()),
+    }
+}

@@ -1,0 +1,178 @@
+//! Reading calls from borrowed text.
+
+use crate::{Error, ErrorKind, Result, limits};
+
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+const FIRST_LINE: &str = "Trace: Rank=";
+
+/// One MPI call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call<'a> {
+    rank: u32,
+    function: &'a str,
+    /// The lists between the parentheses of the second line and of the third.
+    parameters: &'a str,
+    values: &'a str,
+    start: i64,
+    end: Option<i64>,
+}
+
+/// One argument of a [`Call`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Argument<'a> {
+    /// Its type, such as `const void`, without the star of a pointer.
+    pub type_name: &'a str,
+    /// Its name.
+    pub name: &'a str,
+    /// Its value, or the low 32 bits of a pointer.
+    pub value: i32,
+    /// Whether it is a pointer, whose target was not recorded.
+    pub is_pointer: bool,
+}
+
+impl<'a> Call<'a> {
+    /// The world rank.
+    pub fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    /// The function's name, such as `MPI_Send`.
+    pub fn function(&self) -> &'a str {
+        self.function
+    }
+
+    /// The arguments, in the order of the function's parameters.
+    pub fn arguments(&self) -> impl Iterator<Item = Argument<'a>> + use<'a> {
+        // The star is on what MPI passes by value.
+        let mut stars = list(self.parameters).map(|parameter| parameter.contains('*'));
+        list(self.values).filter_map(move |text| argument(text, stars.next() != Some(true)))
+    }
+
+    /// When it started, in microseconds since 1970.
+    pub fn start_micros(&self) -> i64 {
+        self.start
+    }
+
+    /// When it returned, unless the file stops before that.
+    pub fn end_micros(&self) -> Option<i64> {
+        self.end
+    }
+}
+
+fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim_ascii).filter(|item| !item.is_empty())
+}
+
+fn argument(text: &str, is_pointer: bool) -> Option<Argument<'_>> {
+    let (declaration, value) = text.split_once('=')?;
+    let (type_name, name) = declaration.rsplit_once(' ')?;
+    Some(Argument { type_name, name, value: value.trim_ascii().parse().ok()?, is_pointer })
+}
+
+/// The calls of a file. Lines may end in CRLF, and a byte order mark and empty lines are ignored.
+///
+/// An error is damage, and not the end: reading goes on with the next call. A file that stops
+/// inside a call ends with an [`ErrorKind::Cut`], after that call if it has a start time.
+#[derive(Clone, Debug)]
+pub struct Reader<'a> {
+    file: &'a [u8],
+    /// What is left of the file, from its next line that is not empty.
+    rest: &'a [u8],
+    /// Whether the latest call was given out although the file stops inside it.
+    is_cut: bool,
+}
+
+impl<'a> Reader<'a> {
+    /// Starts on the file in `bytes`.
+    ///
+    /// # Errors
+    ///
+    /// If the bytes do not start with `Trace: Rank=`.
+    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+        let rest = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii_start();
+        if !rest.starts_with(FIRST_LINE.as_bytes()) {
+            return Err(Error::new(ErrorKind::NotATrace, "not an mpiP trace"));
+        }
+        Ok(Self { file: bytes, rest, is_cut: false })
+    }
+
+    /// The next line, and what follows it.
+    fn split_line(&self) -> (&'a [u8], &'a [u8]) {
+        let end = self.rest.iter().position(|&byte| byte == b'\n').unwrap_or(self.rest.len());
+        let (line, rest) = self.rest.split_at(end);
+        (line.trim_ascii_end(), rest.trim_ascii_start())
+    }
+
+    /// Takes the next line if `parse` accepts what it has between `prefix` and `suffix`.
+    fn line<T>(
+        &mut self,
+        prefix: &str,
+        suffix: &str,
+        parse: impl FnOnce(&'a str) -> Option<T>,
+    ) -> Option<T> {
+        let (line, rest) = self.split_line();
+        let value = parse(str::from_utf8(line).ok()?.strip_prefix(prefix)?.strip_suffix(suffix)?)?;
+        self.rest = rest;
+        Some(value)
+    }
+
+    fn micros(&mut self, prefix: &str) -> Option<i64> {
+        self.line(prefix, "]", |text| text.trim_ascii().parse().ok())
+    }
+
+    /// The four lines that are written before the call is made.
+    fn entry(&mut self) -> Option<Call<'a>> {
+        let (rank, function) = self.line(FIRST_LINE, "", |text| {
+            let (rank, function) = text.split_once(" Function: ")?;
+            Some((rank.parse().ok().filter(|&rank| rank < limits::RANKS)?, function))
+        })?;
+        let parameters = self.line("Trace: Parameters: = (", ")", Some)?;
+        let values = self.line("Trace: Paravalues: = (", ")", |text| {
+            list(text).all(|item| argument(item, false).is_some()).then_some(text)
+        })?;
+        let start = self.micros("Trace: Starttime = [")?;
+        Some(Call { rank, function, parameters, values, start, end: None })
+    }
+
+    /// Whether no more than one line is left, which may then be a part of one.
+    fn is_at_end(&self) -> bool {
+        self.split_line().1.is_empty()
+    }
+
+    #[cold]
+    fn skip_damage(&mut self, call_start: usize) -> Error {
+        let at = self.file.len() - self.rest.len();
+        if self.is_at_end() {
+            self.rest = &[];
+            return Error::new(ErrorKind::Cut, "the file stops inside a call").at(at);
+        }
+        if at == call_start {
+            self.rest = self.split_line().1;
+        }
+        while !self.rest.is_empty() && !self.rest.starts_with(FIRST_LINE.as_bytes()) {
+            self.rest = self.split_line().1;
+        }
+        Error::new(ErrorKind::Corrupt, "this line is not the next of a call's six").at(at)
+    }
+}
+
+impl<'a> Iterator for Reader<'a> {
+    type Item = Result<Call<'a>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let call_start = self.file.len() - self.rest.len();
+        if !std::mem::take(&mut self.is_cut) {
+            self.rest.first()?;
+            if let Some(mut call) = self.entry() {
+                call.end = self.micros("Trace: Endtime = [");
+                let is_whole = call.end.is_some() && self.micros("Trace: Durtime = [").is_some();
+                if is_whole || self.is_at_end() {
+                    self.is_cut = !is_whole;
+                    return Some(Ok(call));
+                }
+            }
+        }
+        Some(Err(self.skip_damage(call_start)))
+    }
+}
