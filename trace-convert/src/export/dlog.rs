@@ -82,7 +82,8 @@ fn body(event: &Event<'_>, losses: &mut Losses<'_>) -> Option<Body<'static>> {
 
 fn half_arrow(place: Place, half: &Half, losses: &mut Losses<'_>) -> Body<'static> {
     if let Pairing::Overtakes(_) = half.pairing {
-        let what = "receives that complete out of order, which the output's reader will pair in order";
+        let what =
+            "receives that complete out of order, which the output's reader will pair in order";
         losses.warnings.note(what, || place.to_string());
     }
     Body::HalfArrow {

@@ -84,7 +84,11 @@ fn block_size(file: &[u8]) -> usize {
         }
     }
     let starts_block = |at| file.get(at..).and_then(parse).is_some();
-    if starts_block(SMALL_BLOCK) || starts_block(2 * SMALL_BLOCK) { SMALL_BLOCK } else { LARGE_BLOCK }
+    if starts_block(SMALL_BLOCK) || starts_block(2 * SMALL_BLOCK) {
+        SMALL_BLOCK
+    } else {
+        LARGE_BLOCK
+    }
 }
 
 /// The record that `bytes` start with, and its length.
@@ -97,7 +101,9 @@ fn parse(bytes: &[u8]) -> Option<(Record<'_>, usize)> {
     let body = match (header.i32(8), f.bytes.len()) {
         (-2, 0) => Body::EndLog,
         (-1, 0) => Body::EndBlock,
-        (1, 32) => Body::Raw { event: word(0), data: word(1), source: word(2), text: f.text(16, 16) },
+        (1, 32) => {
+            Body::Raw { event: word(0), data: word(1), source: word(2), text: f.text(16, 16) }
+        }
         (2, 24) => {
             let [event, tag, peer, comm, bytes, source] = std::array::from_fn(word);
             Body::Message { event, tag, peer, comm, bytes, source }

@@ -64,7 +64,11 @@ impl<W: Write> Writer<W> {
     }
 
     #[inline]
-    fn put(&mut self, (code, length): (i32, usize), fill: impl FnOnce(&mut FieldsMut<'_>)) -> Result<()> {
+    fn put(
+        &mut self,
+        (code, length): (i32, usize),
+        fill: impl FnOnce(&mut FieldsMut<'_>),
+    ) -> Result<()> {
         let (time, rank) = self.header;
         self.sink.put(length, |f| {
             f.i32s(0, [code, length as i32]);

@@ -59,13 +59,19 @@ impl Communicators {
         importer: &mut Importer<'_>,
     ) -> Self {
         let world = Group { comm: Some(CommId::WORLD), ..Group::default() };
-        let mut this =
-            Self { groups: vec![world], created: HashMap::default(), comm_ranks: HashMap::default() };
+        let mut this = Self {
+            groups: vec![world],
+            created: HashMap::default(),
+            comm_ranks: HashMap::default(),
+        };
         let attendance = this.gather(ranks);
         for index in 1..this.groups.len() {
             let occasion @ (parent, _) = this.groups[index].occasion;
-            let expected =
-                if parent == WORLD { world_size as usize } else { this.groups[parent].members.len() };
+            let expected = if parent == WORLD {
+                world_size as usize
+            } else {
+                this.groups[parent].members.len()
+            };
             // A rank that is missing could have come anywhere in the order.
             if this.groups[parent].comm.is_some() && attendance[&occasion] == expected {
                 this.order(index, importer);
@@ -84,7 +90,8 @@ impl Communicators {
             for &Creation { parent, recipe } in &handles.creations {
                 let parent = parent.and_then(|at| group_of(handles.bindings[at].origin, &created));
                 created.push(parent.and_then(|parent| {
-                    let occasion = (parent, *made.entry(parent).and_modify(|n| *n += 1).or_insert(0));
+                    let occasion =
+                        (parent, *made.entry(parent).and_modify(|n| *n += 1).or_insert(0));
                     *attendance.entry(occasion).or_default() += 1;
                     let (color, key) = match recipe {
                         Recipe::Duplicate => (0, 0),
@@ -119,7 +126,8 @@ impl Communicators {
     /// its collectives are tied to nobody else's.
     pub fn context(&mut self, rank: u32, origin: Origin, importer: &mut Importer<'_>) -> Context {
         let created = self.created.get(&rank).map_or(&[][..], Vec::as_slice);
-        let known = group_of(origin, created).and_then(|group| Some((group, self.groups[group].comm?)));
+        let known =
+            group_of(origin, created).and_then(|group| Some((group, self.groups[group].comm?)));
         let (group, comm) = match known {
             Some((group, comm)) => (Some(group), comm),
             None => {

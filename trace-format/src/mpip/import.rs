@@ -15,7 +15,9 @@ use crate::cargo::CargoFormat;
 use crate::clog2::known;
 use crate::rlog::files::{by_rank, each_record};
 use crate::trace::{Importer, Layout, Source};
-use crate::{Category, CategoryId, Collective, Color, EventKind, Mark, Result, Shape, Time, limits};
+use crate::{
+    Category, CategoryId, Collective, Color, EventKind, Mark, Result, Shape, Time, limits,
+};
 
 pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
     Reader::new(head).ok().map(|_| Layout::PerRank)
@@ -108,9 +110,10 @@ impl<'a> Run<'a> {
             .entry(call.function())
             .or_insert_with(|| importer.add_category(category(call.function(), &self.arguments)));
 
-        let rank = self.ranks.entry(call.rank()).or_insert_with(|| {
-            Rank::new(self.handles.remove(&call.rank()).unwrap_or_default())
-        });
+        let rank = self
+            .ranks
+            .entry(call.rank())
+            .or_insert_with(|| Rank::new(self.handles.remove(&call.rank()).unwrap_or_default()));
         let context = rank.context(call, handle, &mut self.communicators, importer);
         let (start, end) = (time(call.start_micros()), call.end_micros().map(time));
         let place = context.place;
@@ -152,7 +155,8 @@ impl Rank {
     ) -> Context {
         let rank = call.rank();
         if let Some(binding) = self.bindings.next_if(|binding| binding.first_call == self.calls) {
-            self.contexts.insert(binding.handle, communicators.context(rank, binding.origin, importer));
+            self.contexts
+                .insert(binding.handle, communicators.context(rank, binding.origin, importer));
         }
         self.calls += 1;
         let context = handle.and_then(|handle| self.contexts.get(&handle).copied());

@@ -104,13 +104,20 @@ impl Messages {
         address.into()..u64::from(address) + size * u64::from(count)
     }
 
-    fn start(&mut self, requests: Requests, site: Site<'_>, importer: &mut Importer<'_>) -> Result<()> {
+    fn start(
+        &mut self,
+        requests: Requests,
+        site: Site<'_>,
+        importer: &mut Importer<'_>,
+    ) -> Result<()> {
         let prepared = self.persistent.range(self.addresses(requests));
         let prepared: Vec<_> = prepared.map(|(&address, &request)| (address, request)).collect();
         let unknown = u64::from(requests.count).saturating_sub(prepared.len() as u64);
-        importer.warnings.note_many("started requests that cannot be told, left out", unknown, || {
-            format!("{} at {:.6} s", site.context.place, site.start)
-        });
+        importer.warnings.note_many(
+            "started requests that cannot be told, left out",
+            unknown,
+            || format!("{} at {:.6} s", site.context.place, site.start),
+        );
         prepared.into_iter().try_for_each(|(address, (context, transfer))| {
             self.post(address, transfer, Site { context, ..site }, importer)
         })

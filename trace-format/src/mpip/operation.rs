@@ -58,7 +58,8 @@ pub(super) enum Operation {
 
 /// The handle of the communicator that a call is made on.
 pub(super) fn comm_handle(arguments: &[Argument<'_>]) -> Option<i32> {
-    let is_comm = |argument: &&Argument<'_>| argument.type_name == "MPI_Comm" && !argument.is_pointer;
+    let is_comm =
+        |argument: &&Argument<'_>| argument.type_name == "MPI_Comm" && !argument.is_pointer;
     arguments.iter().find(is_comm).map(|argument| argument.value)
 }
 
@@ -113,9 +114,8 @@ impl Operation {
             "Cancel" => Self::Cancel(last()?),
             "Barrier" | "Ibarrier" | "Alltoallv" | "Ialltoallv" | "Reduce_scatter"
             | "Ireduce_scatter" => collective(None, None)?,
-            "Allgather" | "Iallgather" | "Allgatherv" | "Iallgatherv" | "Alltoall" | "Ialltoall" => {
-                collective(Some(1), None)?
-            }
+            "Allgather" | "Iallgather" | "Allgatherv" | "Iallgatherv" | "Alltoall"
+            | "Ialltoall" => collective(Some(1), None)?,
             "Allreduce" | "Iallreduce" | "Scan" | "Iscan" | "Exscan" | "Iexscan" => {
                 collective(Some(2), None)?
             }

@@ -86,9 +86,9 @@ impl<'a> Catalog<'a> {
         id: Option<i32>,
         importer: &mut Importer<'_>,
     ) -> CategoryId {
-        importer
-            .warnings
-            .note("states and events that nobody described, named by number", || by_number(subject));
+        importer.warnings.note("states and events that nobody described, named by number", || {
+            by_number(subject)
+        });
         self.describe(subject, Look { id, ..Look::default() }, importer)
     }
 }

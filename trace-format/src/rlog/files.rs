@@ -1,7 +1,7 @@
 //! Going through a set of files whose readers yield records and damage.
 
-use crate::{ErrorKind, Result, Time, limits};
 use crate::trace::{Importer, Source};
+use crate::{ErrorKind, Result, Time, limits};
 
 /// Each file with its reader, by the first rank in it, so that file names decide nothing.
 pub(crate) fn by_rank<'a, R: Iterator<Item = Result<T>> + Clone, T>(

@@ -65,7 +65,9 @@ impl<'a> Frames<'a> {
         let error = match end - at {
             0 => Error::new(ErrorKind::Cut, "the log has no end record"),
             _ if is_cut => Error::new(ErrorKind::Cut, "the file stops inside a record"),
-            _ => Error::new(ErrorKind::Corrupt, format!("{} bytes are no record", self.offset - at)),
+            _ => {
+                Error::new(ErrorKind::Corrupt, format!("{} bytes are no record", self.offset - at))
+            }
         };
         error.at(at)
     }

@@ -46,7 +46,11 @@ pub(crate) fn half(
 }
 
 /// The side of a message that an event number of DLOG or legacy CLOG stands for.
-pub(crate) fn direction(event: i32, place: Place, importer: &mut Importer<'_>) -> Option<Direction> {
+pub(crate) fn direction(
+    event: i32,
+    place: Place,
+    importer: &mut Importer<'_>,
+) -> Option<Direction> {
     match event {
         Message::SEND => Some(Direction::Send),
         Message::RECEIVE => Some(Direction::Receive),

@@ -60,9 +60,9 @@ pub(crate) fn import_rlog<'a>(sources: &[Source<'a>], importer: &mut Importer<'a
         Record::Interval(interval) => import_interval(interval, &mut catalog, importer),
         Record::Arrow(arrow) => import_arrow(arrow, importer),
         Record::Unknown(section) => {
-            importer.warnings.add("sections of an unknown type, skipped", 1, true, || {
-                format!("type {section}")
-            });
+            importer
+                .warnings
+                .add("sections of an unknown type, skipped", 1, true, || format!("type {section}"));
             Ok(())
         }
         _ => Ok(()),
@@ -71,9 +71,8 @@ pub(crate) fn import_rlog<'a>(sources: &[Source<'a>], importer: &mut Importer<'a
 
 /// The layout is the only sign of their run that the files carry.
 fn check_one_layout(files: &[(Source<'_>, IrlogReader<'_>)]) -> Result<()> {
-    let differ = |pair: &&[(_, IrlogReader<'_>)]| {
-        pair[0].1.has_old_layout() != pair[1].1.has_old_layout()
-    };
+    let differ =
+        |pair: &&[(_, IrlogReader<'_>)]| pair[0].1.has_old_layout() != pair[1].1.has_old_layout();
     files.windows(2).find(differ).map_or(Ok(()), |pair| {
         let (first, second) = (pair[0].0.path.display(), pair[1].0.path.display());
         let message =
@@ -82,7 +81,11 @@ fn check_one_layout(files: &[(Source<'_>, IrlogReader<'_>)]) -> Result<()> {
     })
 }
 
-fn describe<'a>(description: Description<'a>, catalog: &mut Catalog<'a>, importer: &mut Importer<'_>) {
+fn describe<'a>(
+    description: Description<'a>,
+    catalog: &mut Catalog<'a>,
+    importer: &mut Importer<'_>,
+) {
     let Description { state, color, name } = description;
     if !description.is_arrow() {
         catalog.describe(Subject::State(state), Look { id: Some(state), name, color }, importer);

@@ -162,7 +162,12 @@ impl<W: Write> IrlogWriter<W> {
         self.sink.finish()
     }
 
-    fn put(&mut self, code: i32, length: usize, fill: impl FnOnce(&mut FieldsMut<'_>)) -> Result<()> {
+    fn put(
+        &mut self,
+        code: i32,
+        length: usize,
+        fill: impl FnOnce(&mut FieldsMut<'_>),
+    ) -> Result<()> {
         self.sink.i32s([code, (PREFIX + length) as i32])?;
         self.sink.put(length, fill)
     }

@@ -130,7 +130,11 @@ impl<'a> Reader<'a> {
             section::HEADER => (None, body, 8),
             section::DESCRIPTIONS => {
                 self.is_old = has_old_descriptions(body, length);
-                (None, body, if self.is_old { Description::OLD_LENGTH } else { Description::LENGTH })
+                (
+                    None,
+                    body,
+                    if self.is_old { Description::OLD_LENGTH } else { Description::LENGTH },
+                )
             }
             section::ARROWS => (None, body, self.arrow_length(body, length)),
             section::INTERVALS => {
@@ -162,7 +166,8 @@ impl<'a> Reader<'a> {
             Some((Levels { rank, counts: self.fields(counts) }, intervals))
         });
         if split.is_none_or(|(levels, intervals)| {
-            levels.counts().map(i64::from).sum::<i64>() != (intervals.len() / Interval::LENGTH) as i64
+            levels.counts().map(i64::from).sum::<i64>()
+                != (intervals.len() / Interval::LENGTH) as i64
         }) {
             self.damage = Some((ErrorKind::Corrupt, "a rank's counts do not fit its section", at));
         }
@@ -172,15 +177,16 @@ impl<'a> Reader<'a> {
 
     /// Layouts A and B differ only in their arrows, so where both lengths fit, the content decides.
     fn arrow_length(&self, body: &'a [u8], length: usize) -> usize {
-        let is_sound = |bytes| {
+        let is_sound = |&bytes: &&'a [u8]| {
             let f = self.fields(bytes);
             let is_rank = |at| (self.ranks[0]..=self.ranks[1]).contains(&f.i32(at));
             is_rank(0) && is_rank(4) && matches!(f.i32(16), 0 | 1) && f.f64(24) <= f.f64(32)
         };
+        let arrows = body.chunks_exact(Arrow::LENGTH);
+        let mostly_sound = || 2 * arrows.clone().filter(is_sound).count() > arrows.len();
         let is_layout_a = self.is_old
             && length.is_multiple_of(Arrow::OLD_LENGTH)
-            && !(length.is_multiple_of(Arrow::LENGTH)
-                && body.chunks_exact(Arrow::LENGTH).all(is_sound));
+            && !(length.is_multiple_of(Arrow::LENGTH) && mostly_sound());
         if is_layout_a { Arrow::OLD_LENGTH } else { Arrow::LENGTH }
     }
 }

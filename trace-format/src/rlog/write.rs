@@ -97,7 +97,14 @@ impl<W: Write> Writer<W> {
         if self.owed > 0 { Err(miscounted()) } else { self.sink.finish() }
     }
 
-    fn begin(&mut self, section: i32, head: usize, count: u64, each: usize, what: &str) -> Result<()> {
+    fn begin(
+        &mut self,
+        section: i32,
+        head: usize,
+        count: u64,
+        each: usize,
+        what: &str,
+    ) -> Result<()> {
         if self.owed > 0 {
             return Err(miscounted());
         }

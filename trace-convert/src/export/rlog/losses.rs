@@ -60,6 +60,7 @@ impl<'a> Losses<'a> {
     }
 
     fn note_named(&mut self, what: &'static str, category: CategoryId, place: Place) {
-        self.warnings.note(what, || format!("{:?} on {place}", self.trace.category(category).name()));
+        self.warnings
+            .note(what, || format!("{:?} on {place}", self.trace.category(category).name()));
     }
 }
