@@ -8,7 +8,7 @@ mod common;
 use std::path::PathBuf;
 use std::process::Command;
 
-use common::{MPE_CASES, Sandbox, from_env, mpe_ranks, public_trace};
+use common::{MPE_CASES, Sandbox, fixture, from_env, mpe_ranks, public_trace};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -50,7 +50,7 @@ struct Slice {
 }
 
 /// The rank, thread and time of each end, then the tag, size and communicator.
-type Flow = [i64; 9];
+type Flow = [Option<i64>; 9];
 
 #[derive(Debug, PartialEq)]
 struct Import {
@@ -112,7 +112,7 @@ impl Import {
                     let (end, tag, bytes) = (end.max(start), row.tag.unwrap(), row.bytes.unwrap());
                     let [a, b, c, d, comm] =
                         [row.rank, row.thread, rank, thread, row.comm].map(i64::from);
-                    flows.push([a, b, start, c, d, end, tag.into(), bytes, comm]);
+                    flows.push([a, b, start, c, d, end, tag.into(), bytes, comm].map(Some));
                     slices.push((rank, thread, end, 0, "receive".to_owned()));
                     slices.push((row.rank, row.thread, start, 0, "send".to_owned()));
                     continue;
@@ -210,6 +210,14 @@ fn every_public_trace_has_each_state_and_message() {
         let import =
             Import::checked(&Sandbox::new(), "", &[public_trace(&format!("{name}.clog2"))]);
         assert!(!import.slices.is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs PERFETTO_QUERY"]
+fn other_input_formats_are_drawn_too() {
+    for (input, flows) in [("mpe/user/mpe.slog2", 30), ("rlog/fanin3/fanin3.rlog", 150)] {
+        assert_eq!(Import::of(&Sandbox::new(), "", &[fixture(input)]).flows.len(), flows);
     }
 }
 

@@ -12,7 +12,7 @@ use std::process::{Child, Command, Stdio};
 use common::{Outcome, PROGRAM, Sandbox, fixture, mpe_ranks};
 use serde_json::Value;
 use trace_bench::{Pattern, Workload};
-use trace_format::clog2::{Body, EventDef};
+use trace_format::clog2::{Body, EventDef, StateDef};
 
 const NO_INPUT: &[&str] = &[];
 const FORMATS: [&str; 4] = ["clog2", "json", "pftrace", "csv"];
@@ -320,14 +320,8 @@ fn names_from_a_trace_stay_text() {
     let sandbox = Sandbox::new();
     let name = "=1+\"\u{1b}[2J\",\n<b>é\\";
     let definition = EventDef { event: 7, color: b"\xff", name: name.as_bytes(), format: b"" };
-    let state = trace_format::clog2::StateDef {
-        id: 1,
-        start: 2,
-        end: 3,
-        color: b"",
-        name: name.as_bytes(),
-        format: b"",
-    };
+    let state =
+        StateDef { id: 1, start: 2, end: 3, color: b"", name: name.as_bytes(), format: b"" };
     let log = [Body::EventDef(definition), Body::StateDef(state), Body::Event(2), Body::Event(7)];
     let ranks = sandbox.logs(&[log.map(|body| (1.0, body)).to_vec()]);
 

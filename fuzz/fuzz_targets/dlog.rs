@@ -1,0 +1,9 @@
+//! The DLOG reader ends on any bytes.
+#![no_main]
+
+use trace_format::dlog::Reader;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let Ok(reader) = Reader::new(bytes) else { return };
+    reader.for_each(drop);
+});
