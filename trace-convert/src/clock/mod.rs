@@ -1,12 +1,33 @@
-//! Clock repair.
+//! Clock repair. `docs/clocks.md` explains the method.
+//!
+//! ```text
+//! census -> walk: evidence -> fit -> walk: causal pass -> a Correction for each rank
+//! ```
+//!
+//! Ranks go by their position in the trace throughout, and times are plain seconds.
 
+mod bounds;
+mod causal;
+mod census;
+mod correction;
+mod curve;
+mod evidence;
+mod fit;
+mod hull;
 mod summary;
+mod walk;
 
+use foldhash::HashSet;
 use serde::Serialize;
 use trace_format::{Event, Trace, Warnings};
 
-use crate::console::Console;
+use crate::console::{Console, counted, duration};
+use causal::Audit;
+use census::Census;
+use correction::Correction;
+use evidence::{Evidence, Witness};
 pub use summary::{RankSummary, Summary};
+use walk::Walker;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -18,48 +39,125 @@ pub enum Mode {
     Recorded,
 }
 
+/// What is to be done to each rank's times.
 pub struct Clocks {
-    mode: Mode,
+    /// Nothing is looked at if the clocks stay as recorded.
+    study: Option<Study>,
     warnings: Warnings,
+    console: Console,
+}
+
+/// What the messages and collective calls say of the clocks.
+struct Study {
+    evidence: Evidence,
+    /// By rank, or empty if no time changes.
+    corrections: Vec<Correction>,
+    /// Witnesses that contradict better ones.
+    discredited: HashSet<Witness>,
+    before: Audit,
+    after: Audit,
 }
 
 impl Clocks {
-    pub fn new(_trace: &Trace, mode: Mode, _console: &Console) -> Self {
-        Self { mode, warnings: Warnings::default() }
+    pub fn new(trace: &Trace, mode: Mode, console: &Console) -> Self {
+        let study = (mode == Mode::Auto).then(|| Study::new(trace, mode, console));
+        let warnings = study.as_ref().map(|study| study.after.warnings(trace)).unwrap_or_default();
+        Self { study, warnings, console: *console }
     }
 
+    /// The events of the rank at `position`, on its repaired clock.
     pub fn events<'a>(
         &'a self,
         trace: &'a Trace,
         position: usize,
     ) -> impl Iterator<Item = Event<'a>> {
-        trace.rank_events(trace.ranks()[position].number())
+        let correction = self.study.as_ref().and_then(|study| study.corrections.get(position));
+        correction::Corrected::new(trace.rank_events(trace.ranks()[position].number()), correction)
     }
 
     pub fn warnings(&self) -> &Warnings {
         &self.warnings
     }
 
+    /// Each rank's clock, with its uncertainty, which takes some work.
     pub fn summary(&self, trace: &Trace) -> Summary {
-        let rank = |rank: &trace_format::Rank| RankSummary {
-            rank: rank.number(),
-            offset_s: 0.0,
-            drift_ppm: 0.0,
-            uncertainty_s: None,
-            largest_adjustment_s: 0.0,
-        };
-        Summary {
-            mode: self.mode,
-            repaired: false,
-            reference_rank: None,
-            backward_before: 0,
-            backward_after: 0,
-            dropped_collectives: 0,
-            ranks: trace.ranks().iter().map(rank).collect(),
+        match &self.study {
+            Some(study) => Summary::new(trace, Mode::Auto, study),
+            None => Summary::new(
+                trace,
+                Mode::Recorded,
+                &Study::new(trace, Mode::Recorded, &self.console),
+            ),
         }
     }
 
+    /// One line on what the clocks needed.
     pub fn describe(&self) -> String {
-        "clocks: as recorded".to_owned()
+        let Some(study) = &self.study else { return "clocks: left as recorded".to_owned() };
+        if study.corrections.is_empty() {
+            return match study.evidence.constraints.is_empty() {
+                true => {
+                    "clocks: left as recorded, since nothing in the trace relates one to another"
+                        .to_owned()
+                }
+                false => "clocks: no repair needed".to_owned(),
+            };
+        }
+        let largest = |of: fn(&Correction) -> f64| {
+            study.corrections.iter().map(|rank| of(rank).abs()).fold(0.0, f64::max)
+        };
+        format!(
+            "clocks: repaired offsets up to {} and drift up to {:.1} ppm; {} before, {} now",
+            duration(largest(Correction::offset)),
+            largest(Correction::drift) * 1e6,
+            counted(study.before.backward, "backward message"),
+            study.after.backward,
+        )
+    }
+}
+
+impl Study {
+    fn new(trace: &Trace, mode: Mode, console: &Console) -> Self {
+        let census = Census::take(trace);
+        let walker = Walker { trace, census: &census, console };
+        let (evidence, before) = Evidence::gather(&walker, 1);
+        let is_disordered = census.ranks.iter().any(|rank| rank.steps_back);
+        let mut study = Self {
+            evidence,
+            corrections: Vec::new(),
+            discredited: HashSet::default(),
+            after: before.clone(),
+            before,
+        };
+        if mode == Mode::Recorded || study.before.violated.is_empty() && !is_disordered {
+            return study;
+        }
+
+        let fit = fit::choose(&walker, &mut study.evidence);
+        study.discredited = fit.discredited;
+        study.discredited.extend(&study.before.in_cycles);
+        let is_excused = |witness| {
+            study.before.in_cycles.contains(witness) || fit.beyond_repair.contains(witness)
+        };
+        if !is_disordered && study.before.violated.iter().all(is_excused) {
+            return study;
+        }
+
+        let correction = |(curve, rank): (Option<_>, &census::RankCensus)| {
+            Correction::new(curve, rank.largest_step)
+        };
+        study.corrections = fit.curves.into_iter().zip(&census.ranks).map(correction).collect();
+        // The evidence holds all that can bind, so a fit that satisfies it needs no second look.
+        let is_certain = fit.satisfies_all
+            && study.evidence.is_complete
+            && !study.before.has_cycles()
+            && !is_disordered;
+        study.after = if is_certain {
+            Audit::default()
+        } else {
+            causal::enforce(&walker, &mut study.corrections, &study.discredited)
+        };
+        study.after.ambiguous_collectives = census.ambiguous_collectives;
+        study
     }
 }

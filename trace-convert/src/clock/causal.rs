@@ -1,0 +1,130 @@
+//! The causal pass, which removes the violations that the fit has left, and counts what remains.
+
+use foldhash::HashSet;
+use trace_format::{Trace, Warnings};
+
+use super::census::Trust;
+use super::correction::Correction;
+use super::evidence::Witness;
+use super::walk::{Meeting, Pair, Stamp, Visitor, Walker};
+
+/// How often lifts are spread over the time before them, before the rest are applied as steps.
+const SMOOTHING_PASSES: usize = 4;
+
+/// Adds to `corrections` whatever it takes to satisfy every witness that is not `discredited`.
+pub fn enforce(
+    walker: &Walker<'_>,
+    corrections: &mut [Correction],
+    discredited: &HashSet<Witness>,
+) -> Audit {
+    let mut passes_left = SMOOTHING_PASSES;
+    loop {
+        let mut audit = Audit::default();
+        let lifts = walker.enforce(corrections, discredited, &mut audit);
+        let is_last = passes_left == 0 || lifts.iter().all(Vec::is_empty);
+        for (correction, lifts) in corrections.iter_mut().zip(lifts) {
+            if is_last { correction.set_lifts(lifts) } else { correction.add_ramps(&lifts) }
+        }
+        if is_last {
+            return audit;
+        }
+        passes_left -= 1;
+    }
+}
+
+/// The violations that one walk saw.
+#[derive(Clone, Default)]
+pub struct Audit {
+    /// Messages received before they were sent.
+    pub backward: u64,
+    /// The witnesses with a violation that is not part of a cycle.
+    pub violated: HashSet<Witness>,
+    /// The witnesses, other than sound messages, that are part of a cycle.
+    pub in_cycles: HashSet<Witness>,
+    pub ambiguous_collectives: u64,
+    cyclic_messages: Tally,
+    mispaired_messages: Tally,
+    violated_collectives: Tally,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    count: u64,
+    first: Option<Stamp>,
+}
+
+impl Tally {
+    fn add(&mut self, example: Option<Stamp>) {
+        self.count += 1;
+        self.first = self.first.or(example);
+    }
+}
+
+impl Audit {
+    pub fn has_cycles(&self) -> bool {
+        self.cyclic_messages.count > 0 || !self.in_cycles.is_empty()
+    }
+
+    pub fn dropped_collectives(&self) -> u64 {
+        self.violated_collectives.count + self.ambiguous_collectives
+    }
+
+    /// What remains wrong, if this is the walk of the final clocks.
+    pub fn warnings(&self, trace: &Trace) -> Warnings {
+        let mut warnings = Warnings::default();
+        for (what, Tally { count, first }) in [
+            (
+                "messages whose pairing forms a cycle, which no clocks could put in order",
+                self.cyclic_messages,
+            ),
+            (
+                "messages left backward, since their channel lacks sends and is probably mispaired",
+                self.mispaired_messages,
+            ),
+            (
+                "collective calls that contradict better evidence, dropped from clock repair",
+                self.violated_collectives,
+            ),
+        ] {
+            let example = |stamp: Stamp| {
+                format!(
+                    "rank {} at {:.6} s",
+                    trace.ranks()[stamp.rank as usize].number(),
+                    stamp.time
+                )
+            };
+            warnings.note_many(what, count, || first.map(example).unwrap_or_default());
+        }
+        warnings.note_many(
+            "collective calls that may be an intercommunicator's, dropped from clock repair",
+            self.ambiguous_collectives,
+            || "any on a communicator after it became the side of one".to_owned(),
+        );
+        warnings
+    }
+}
+
+impl Visitor for Audit {
+    #[inline]
+    fn message(&mut self, pair: &Pair) {
+        let is_backward = pair.receive.time < pair.send.time;
+        self.backward += u64::from(is_backward);
+        if is_backward && pair.trust == Trust::Suspect {
+            self.mispaired_messages.add(Some(pair.receive));
+        }
+        match (pair.in_cycle, pair.trust) {
+            (true, Trust::Suspect) => drop(self.in_cycles.insert(pair.witness())),
+            (true, _) => self.cyclic_messages.add(Some(pair.receive)),
+            (false, _) if is_backward => drop(self.violated.insert(pair.witness())),
+            (false, _) => {}
+        }
+    }
+
+    fn meeting(&mut self, meeting: &Meeting) {
+        if meeting.in_cycle || meeting.is_violated() {
+            let witnesses = if meeting.in_cycle { &mut self.in_cycles } else { &mut self.violated };
+            witnesses.insert(Witness::Series(meeting.id.0));
+            self.violated_collectives.add(meeting.entries().next());
+        }
+    }
+}

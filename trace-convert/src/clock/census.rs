@@ -1,0 +1,234 @@
+//! Counting each rank's messages and collective calls, which shows where halves are missing.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+use trace_format::clog2::{Body, CommKind};
+use trace_format::timeline::Channel;
+use trace_format::{
+    CategoryId, CommId, Direction, Event, EventKind, Format, Half, Rank, Role, Trace,
+};
+
+use super::correction::Steady;
+
+/// How far evidence is believed when it contradicts other evidence, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trust {
+    /// Records are missing, so the wrong ones may have been paired.
+    Suspect,
+    /// A collective call that orders its ranks unless it is empty or on another communicator.
+    Assumed,
+    Barrier,
+    Message,
+}
+
+pub struct Census {
+    pub ranks: Vec<RankCensus>,
+    pub series: Vec<Series>,
+    /// The channels with more receives than sends.
+    pub short_channels: HashMap<Channel, ShortChannel>,
+    /// Calls that may have been on an intercommunicator, and are no evidence.
+    pub ambiguous_collectives: u64,
+}
+
+#[derive(Default)]
+pub struct RankCensus {
+    /// Its earliest and latest steady time.
+    pub span: [f64; 2],
+    /// Whether its recorded time ever runs backwards.
+    pub steps_back: bool,
+    /// The greatest distance between a recorded time and its steady one.
+    pub largest_step: f64,
+    /// For each peer and direction, a sum over the halves' channels that the peer's must equal.
+    checksums: HashMap<(u32, Direction), u64>,
+    /// How many calls of each kind it entered, and whether any had its root and size logged.
+    calls: HashMap<(CommId, CategoryId), (u64, bool)>,
+    ambiguous_calls: u64,
+    hides_sends: bool,
+}
+
+/// The calls of one collective function on one communicator. Each rank's nth is the same call.
+pub struct Series {
+    pub comm: CommId,
+    pub category: CategoryId,
+    pub role: Role,
+    pub trust: Trust,
+    /// Each rank with the number of its calls, most first.
+    pub members: Vec<(usize, u64)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct ShortChannel {
+    pub sends: u64,
+    pub trust: Trust,
+}
+
+impl Census {
+    pub fn take(trace: &Trace) -> Self {
+        let mut ranks: Vec<_> =
+            trace.ranks().par_iter().map(|rank| RankCensus::take(trace, rank)).collect();
+        let (series, short_channels) = (series(trace, &ranks), short_channels(trace, &ranks));
+        for rank in &mut ranks {
+            (rank.checksums, rank.calls) = Default::default();
+        }
+        let ambiguous_collectives = ranks.iter().map(|rank| rank.ambiguous_calls).sum();
+        Self { ranks, series, short_channels, ambiguous_collectives }
+    }
+}
+
+impl RankCensus {
+    fn take(trace: &Trace, rank: &Rank) -> Self {
+        let mut census = Self { span: [f64::MAX, f64::MIN], ..Self::default() };
+        let (mut steady, mut sides) = (Steady::default(), Sides::default());
+        let (mut recorded, mut last_call) = (f64::MIN, None);
+        for event in trace.rank_events(rank.number()) {
+            let time = steady.time(&event);
+            if time > census.span[1] {
+                census.span[1] = time;
+            }
+            if time < census.span[0] {
+                census.span[0] = time;
+            }
+            if steady.added().abs() > census.largest_step {
+                census.largest_step = steady.added().abs();
+            }
+            census.steps_back |=
+                event.time.seconds() < std::mem::replace(&mut recorded, event.time.seconds());
+            match &event.kind {
+                EventKind::Message(half) => census.count_half(&event, half),
+                EventKind::Enter(mark) => {
+                    let category = trace.category(mark.category);
+                    match category.role() {
+                        Role::Call => census.hides_sends |= category.name() == "MPI_Ibsend",
+                        role if !orders_ranks(role) => {}
+                        _ if sides.contains(event.place.comm) => {
+                            census.ambiguous_calls += u64::from(event.place.comm_rank == 0)
+                        }
+                        _ => {
+                            census
+                                .calls
+                                .entry(*last_call.insert((event.place.comm, mark.category)))
+                                .or_default()
+                                .0 += 1
+                        }
+                    }
+                }
+                EventKind::Collective(_) => last_call
+                    .take()
+                    .into_iter()
+                    .for_each(|key| census.calls.entry(key).or_default().1 = true),
+                EventKind::Other(_) => sides.watch(&event),
+                _ => {}
+            }
+        }
+        census
+    }
+
+    #[inline]
+    fn count_half(&mut self, event: &Event<'_>, half: &Half) {
+        if let Some((peer, channel)) = half.peer.zip(Channel::of(event.place, half)) {
+            let sum = self.checksums.entry((peer, half.direction)).or_default();
+            *sum = sum.wrapping_add(FixedState::default().hash_one(channel) | 1);
+        }
+    }
+}
+
+#[inline]
+pub fn orders_ranks(role: Role) -> bool {
+    matches!(role, Role::Barrier | Role::AllToAll | Role::FromRoot | Role::ToRoot)
+}
+
+/// The communicators that one rank has made the local side of an intercommunicator.
+///
+/// From then on, a call that is placed on one may have been on the intercommunicator, where it
+/// orders nothing within the side.
+#[derive(Default)]
+pub struct Sides(Vec<usize>);
+
+impl Sides {
+    pub fn watch(&mut self, event: &Event<'_>) {
+        if let EventKind::Other(other) = event.kind
+            && let Some(Body::Comm(comm)) = other.clog2_body()
+            && comm.kind == CommKind::LOCAL
+            && let Err(place) = self.0.binary_search(&(comm.id as usize))
+        {
+            self.0.insert(place, comm.id as usize);
+        }
+    }
+
+    pub fn contains(&self, comm: CommId) -> bool {
+        self.0.binary_search(&comm.index()).is_ok()
+    }
+}
+
+fn series(trace: &Trace, ranks: &[RankCensus]) -> Vec<Series> {
+    let mut found = BTreeMap::<_, (Vec<_>, bool)>::new();
+    for (position, rank) in ranks.iter().enumerate() {
+        for (&key, &(count, is_described)) in &rank.calls {
+            let (members, has_details) = found.entry(key).or_default();
+            members.push((position, count));
+            *has_details |= is_described;
+        }
+    }
+    let knows_communicators = trace.format() == Format::Clog2 || trace.communicators().len() > 1;
+    let usable = found.into_iter().filter_map(|((comm, category), (mut members, has_details))| {
+        members.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+        let role = trace.category(category).role();
+        let skips_some = |&(position, count): &(usize, u64)| {
+            count < members[0].1 && trace.ranks()[position].is_complete()
+        };
+        let trust = match role {
+            _ if members.len() < 2 => return None,
+            Role::FromRoot | Role::ToRoot if !has_details => return None,
+            _ if members.iter().any(skips_some) => Trust::Suspect,
+            Role::Barrier if knows_communicators => Trust::Barrier,
+            _ => Trust::Assumed,
+        };
+        Some(Series { comm, category, role, trust, members })
+    });
+    usable.collect()
+}
+
+/// Counts each channel between two ranks whose checksums differ, which takes a second look at them.
+fn short_channels(trace: &Trace, ranks: &[RankCensus]) -> HashMap<Channel, ShortChannel> {
+    let mut uneven = HashSet::default();
+    for (rank, census) in trace.ranks().iter().zip(ranks) {
+        for (&(peer, direction), sum) in &census.checksums {
+            let sent =
+                |position: usize| ranks[position].checksums.get(&(rank.number(), Direction::Send));
+            if direction == Direction::Receive
+                && trace.position(peer).is_some_and(|peer| sent(peer) != Some(sum))
+            {
+                uneven.insert((peer, rank.number()));
+            }
+        }
+    }
+    let mut counts = HashMap::<Channel, [u64; 2]>::default();
+    let involved: HashSet<u32> = uneven.iter().flat_map(|&(from, to)| [from, to]).collect();
+    for event in involved.into_iter().flat_map(|rank| trace.rank_events(rank)) {
+        if let EventKind::Message(half) = event.kind
+            && let Some(channel) = Channel::of(event.place, &half)
+                .filter(|channel| uneven.contains(&(channel.from, channel.to)))
+        {
+            counts.entry(channel).or_default()
+                [usize::from(half.direction == Direction::Receive)] += 1;
+        }
+    }
+    // A log that stops early lacks only its last sends, which shifts no pair.
+    let lacks_only_last =
+        |sender: usize| !trace.ranks()[sender].is_complete() && !ranks[sender].hides_sends;
+    let short = counts.into_iter().filter(|(_, [sends, receives])| sends < receives);
+    short
+        .map(|(channel, [sends, _])| {
+            let trust = if trace.position(channel.from).is_some_and(lacks_only_last) {
+                Trust::Message
+            } else {
+                Trust::Suspect
+            };
+            (channel, ShortChannel { sends, trust })
+        })
+        .collect()
+}

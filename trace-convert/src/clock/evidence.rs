@@ -1,0 +1,192 @@
+//! What the trace says of its clocks, reduced to the constraints that can bind.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::causal::Audit;
+use super::census::{Census, Trust};
+use super::curve::Grid;
+use super::hull::Hull;
+use super::walk::{Meeting, Pair, Stamp, Visitor, Walker};
+
+/// About how many constraints all collective calls may give. Beyond that they are sampled.
+const COLLECTIVE_BUDGET: u64 = 100_000;
+/// The calls that are kept of any series, however many ranks it has.
+const FEWEST_SAMPLES: u64 = 4;
+
+/// A source of constraints, which is believed or not as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Witness {
+    /// All messages on sound channels.
+    Messages,
+    /// The messages from one rank to another on channels that lack sends.
+    SuspectLink(u32, u32),
+    /// A series of collective calls, by its position in the census.
+    Series(usize),
+}
+
+/// One thing that happened before another. Each is a node and a steady time on that node's clock.
+#[derive(Clone, Copy, Debug)]
+pub struct Constraint {
+    pub earlier: (usize, f64),
+    pub later: (usize, f64),
+    pub trust: Trust,
+    pub witness: Witness,
+}
+
+/// Constraints between nodes. The first nodes are the ranks. Each collective call adds a *hub*: a
+/// moment after all its entries and before all its exits, which takes 2n constraints and not n².
+pub struct Evidence {
+    pub constraints: Vec<Constraint>,
+    /// The steady times that each rank's log spans.
+    pub spans: Vec<[f64; 2]>,
+    pub nodes: usize,
+    /// The constraints stand for all messages under any clocks that are straight in each of this
+    /// many pieces.
+    pub pieces: u32,
+    /// Whether no collective call was left out by sampling.
+    pub is_complete: bool,
+    /// The most by which a recorded time and its steady one differ, by rank.
+    pub steps: Vec<f64>,
+}
+
+impl Evidence {
+    /// Walks the trace, and also returns how it stands on its recorded clocks.
+    pub fn gather(walker: &Walker<'_>, pieces: u32) -> (Self, Audit) {
+        let census = walker.census;
+        let attendances: u64 =
+            census.series.iter().flat_map(|series| &series.members).map(|member| member.1).sum();
+        let mut gatherer = Gatherer {
+            census,
+            grids: census.ranks.iter().map(|rank| Grid::new(rank.span, pieces)).collect(),
+            links: HashMap::default(),
+            stride: (2 * attendances).div_ceil(COLLECTIVE_BUDGET).max(1),
+            samples: BTreeMap::new(),
+            audit: Audit::default(),
+        };
+        walker.observe(&mut gatherer);
+
+        let mut evidence = Self {
+            constraints: Vec::new(),
+            spans: census.ranks.iter().map(|rank| rank.span).collect(),
+            nodes: census.ranks.len(),
+            pieces,
+            is_complete: gatherer.stride == 1,
+            steps: census.ranks.iter().map(|rank| rank.largest_step).collect(),
+        };
+        let mut links: Vec<_> = gatherer.links.into_iter().collect();
+        links.sort_unstable_by_key(|&(link, _)| link);
+        links.into_iter().for_each(|(link, hull)| evidence.add_link(link, hull));
+        for ((series, _), sample) in gatherer.samples {
+            evidence.add_hub(&sample, census.series[series].trust, Witness::Series(series));
+        }
+        (evidence, gatherer.audit)
+    }
+
+    pub fn ranks(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// The hub that a constraint leads to or from, if it is a collective call's.
+    pub fn hub_of(&self, constraint: &Constraint) -> Option<usize> {
+        Some(constraint.earlier.0.max(constraint.later.0)).filter(|&node| node >= self.ranks())
+    }
+
+    fn add_link(&mut self, link: Link, hull: Hull) {
+        let (from, to) = ((link.ranks >> 32) as u32, link.ranks as u32);
+        let (trust, witness) = match link.pieces & 1 {
+            0 => (Trust::Message, Witness::Messages),
+            _ => (Trust::Suspect, Witness::SuspectLink(from, to)),
+        };
+        let constraint = |[sent, received]: [f64; 2]| Constraint {
+            earlier: (from as usize, sent),
+            later: (to as usize, received),
+            trust,
+            witness,
+        };
+        self.constraints.extend(hull.into_corners().into_iter().map(constraint));
+    }
+
+    fn add_hub(&mut self, sample: &Sample, trust: Trust, witness: Witness) {
+        let Some(first_exit) = sample.exits.first().filter(|_| !sample.entries.is_empty()) else {
+            return;
+        };
+        let hub = (self.nodes, first_exit.steady);
+        self.nodes += 1;
+        let point = |stamp: &Stamp| (stamp.rank as usize, stamp.steady);
+        let entries = sample.entries.iter().map(|entry| (point(entry), hub));
+        let exits = sample.exits.iter().map(|exit| (hub, point(exit)));
+        self.constraints.extend(entries.chain(exits).map(|(earlier, later)| Constraint {
+            earlier,
+            later,
+            trust,
+            witness,
+        }));
+    }
+}
+
+/// The messages that share a hull, packed for quick hashing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Link {
+    /// The sender, then the receiver.
+    ranks: u64,
+    /// The sender's piece, the receiver's piece, and in the lowest bit whether they are suspect.
+    pieces: u64,
+}
+
+struct Sample {
+    entries: Vec<Stamp>,
+    exits: Vec<Stamp>,
+    is_violated: bool,
+}
+
+struct Gatherer<'a> {
+    census: &'a Census,
+    grids: Vec<Grid>,
+    links: HashMap<Link, Hull>,
+    /// One call of this many is kept: the first that is violated, or else the first.
+    stride: u64,
+    samples: BTreeMap<(usize, u64), Sample>,
+    audit: Audit,
+}
+
+impl Visitor for Gatherer<'_> {
+    #[inline]
+    fn message(&mut self, pair: &Pair) {
+        self.audit.message(pair);
+        let Pair { send, receive, trust, in_cycle } = *pair;
+        if !in_cycle && send.rank != receive.rank {
+            let piece =
+                |stamp: Stamp| u64::from(self.grids[stamp.rank as usize].locate(stamp.steady).0);
+            let link = Link {
+                ranks: u64::from(send.rank) << 32 | u64::from(receive.rank),
+                pieces: piece(send) << 32
+                    | piece(receive) << 1
+                    | u64::from(trust == Trust::Suspect),
+            };
+            self.links.entry(link).or_default().add([send.steady, receive.steady]);
+        }
+    }
+
+    fn meeting(&mut self, meeting: &Meeting) {
+        self.audit.meeting(meeting);
+        let (series, call) = meeting.id;
+        let stride =
+            self.stride.min(self.census.series[series].members[0].1.div_ceil(FEWEST_SAMPLES));
+        let key = (series, call / stride);
+        let is_violated = meeting.is_violated();
+        if !meeting.in_cycle
+            && self.samples.get(&key).is_none_or(|kept| is_violated && !kept.is_violated)
+        {
+            self.samples.insert(
+                key,
+                Sample {
+                    entries: meeting.entries().collect(),
+                    exits: meeting.exits().collect(),
+                    is_violated,
+                },
+            );
+        }
+    }
+}

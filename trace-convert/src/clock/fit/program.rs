@@ -1,0 +1,278 @@
+//! A linear programme as a sum of hinge losses, and an interior-point method for it.
+//!
+//! Each row is a linear form `r` of the unknowns, whose loss has one slope below zero and another
+//! above. Writing `r = above - below`, the row's force lies between those slopes, and the central
+//! path has `above * (force - least) = below * (most - force) = push * k`.
+//!
+//! A general solver would go on to `k = 0` and end in a corner of the optimal set. This one stops at
+//! `k = 1`, where each row still pushes with `push / r`. That centres every clock between its
+//! bounds, which is the best estimate if latency is alike in both directions.
+
+use super::normal::NormalEquations;
+
+const MOST_ITERATIONS: usize = 120;
+/// How far a step goes towards the nearest boundary.
+const BOLDNESS: f64 = 0.99;
+/// More than most rows end with.
+const FIRST_FORCE: f64 = 1e4;
+
+#[derive(Clone, Copy)]
+pub struct Loss {
+    /// The limits of the force.
+    least: f64,
+    most: f64,
+    push: f64,
+}
+
+impl Loss {
+    /// Costs `penalty` for each unit below zero.
+    pub fn below_zero(penalty: f64, push: f64) -> Self {
+        Self { least: 0.0, most: penalty, push }
+    }
+
+    /// Costs `penalty` for each unit away from zero.
+    pub fn either_way(penalty: f64, push: f64) -> Self {
+        Self { least: -penalty, most: penalty, push }
+    }
+}
+
+/// An unknown and its coefficient.
+pub type Term = (u32, f64);
+
+#[derive(Default)]
+pub struct Program {
+    /// What a unit of each unknown earns.
+    rewards: Vec<f64>,
+    terms: Vec<Term>,
+    rows: Vec<Row>,
+}
+
+/// A row, and its part of the current point.
+#[derive(Clone, Copy)]
+struct Row {
+    terms_end: u32,
+    loss: Loss,
+    above: f64,
+    below: f64,
+    /// By how much `above - below` still exceeds `r`.
+    excess: f64,
+    /// `force - least` and `most - force`, each kept for its own precision.
+    floor_gap: f64,
+    ceiling_gap: f64,
+}
+
+/// A row's part of a step.
+#[derive(Clone, Copy, Default)]
+struct Change {
+    above: f64,
+    below: f64,
+    force: f64,
+}
+
+impl Program {
+    /// Returns the first of `count` new unknowns.
+    pub fn add_unknowns(&mut self, count: usize) -> u32 {
+        self.rewards.resize(self.rewards.len() + count, 0.0);
+        (self.rewards.len() - count) as u32
+    }
+
+    pub fn reward(&mut self, unknown: u32, reward: f64) {
+        self.rewards[unknown as usize] = reward;
+    }
+
+    /// No unknown may occur twice in `terms`.
+    pub fn add_row(&mut self, terms: impl IntoIterator<Item = Term>, constant: f64, loss: Loss) {
+        self.terms.extend(terms);
+        let (above, below) = (constant.max(0.0), (-constant).max(0.0));
+        self.rows.push(Row {
+            terms_end: self.terms.len() as u32,
+            loss,
+            above,
+            below,
+            excess: 0.0,
+            floor_gap: 0.0,
+            ceiling_gap: 0.0,
+        });
+    }
+
+    /// The unknowns. If the numbers defeat the method, they are the best that it had reached.
+    pub fn solve(mut self) -> Vec<f64> {
+        let mut values = vec![0.0; self.rewards.len()];
+        let Some(mut normal) =
+            NormalEquations::new(values.len(), self.rows().map(|(_, terms)| terms))
+        else {
+            return values;
+        };
+        self.start();
+        let mut changes = vec![Change::default(); self.rows.len()];
+        let pushes: f64 = self.rows.iter().map(|row| 2.0 * row.loss.push).sum();
+        let mut settled = 0;
+        for _ in 0..MOST_ITERATIONS {
+            if !normal.factor(self.rows().map(|(row, terms)| (row.stiffness(), terms))) {
+                break;
+            }
+            // Mehrotra's method: see how far a step straight to the optimum gets, then aim by that.
+            let now = self
+                .rows
+                .iter()
+                .map(|row| row.gap_after(&Change::default(), [0.0; 2]))
+                .sum::<f64>()
+                / pushes;
+            let mut target = 1.0;
+            changes.fill(Change::default());
+            if now > 4.0 {
+                let (_, lengths) = self.direction(&mut normal, 0.0, &mut changes);
+                let then = self
+                    .rows
+                    .iter()
+                    .zip(&changes)
+                    .map(|(row, change)| row.gap_after(change, lengths))
+                    .sum::<f64>()
+                    / pushes;
+                target = (now * (then / now).powi(2)).max(1.0);
+            }
+            let (step, [primal, dual]) = self.direction(&mut normal, target, &mut changes);
+            if !step.iter().all(|value| value.is_finite()) {
+                break;
+            }
+            values.iter_mut().zip(step).for_each(|(value, step)| *value += primal * step);
+            self.rows
+                .iter_mut()
+                .zip(&changes)
+                .for_each(|(row, change)| row.advance(change, [primal, dual]));
+            settled += usize::from(target == 1.0 && primal.min(dual) > 0.9);
+            if settled == 2 {
+                break;
+            }
+        }
+        values
+    }
+
+    fn rows(&self) -> impl Iterator<Item = (&Row, &[Term])> + Clone {
+        self.rows.iter().scan(0, |start, row| {
+            Some((
+                row,
+                &self.terms
+                    [std::mem::replace(start, row.terms_end as usize)..row.terms_end as usize],
+            ))
+        })
+    }
+
+    /// Puts every row far out on the central path, by pretending that each constraint has ample
+    /// slack. The method takes long steps from there, and the pretence shrinks with each.
+    fn start(&mut self) {
+        let is_constraint = |row: &Row| row.loss.least == 0.0;
+        let ample = 10.0
+            * self
+                .rows
+                .iter()
+                .filter(|row| is_constraint(row))
+                .map(|row| row.below)
+                .fold(100.0, f64::max);
+        let k = FIRST_FORCE * ample;
+        for row in &mut self.rows {
+            if is_constraint(row) {
+                (row.excess, row.above, row.below) = (ample + row.below, ample + row.above, 0.0);
+            }
+            let (product, size) = (k * row.loss.push, row.above + row.below);
+            let scale = 2.0 * product / (row.loss.most - row.loss.least);
+            let lesser = (scale + scale * scale / (size.hypot(scale) + size)) / 2.0;
+            (row.above, row.below) = (row.above + lesser, row.below + lesser);
+            (row.floor_gap, row.ceiling_gap) = (product / row.above, product / row.below);
+        }
+    }
+
+    /// The Newton step towards `k = target`, corrected for the step in `changes`, which it replaces.
+    /// Also returns how much of it the unknowns and the forces can take.
+    fn direction(
+        &self,
+        normal: &mut NormalEquations,
+        target: f64,
+        changes: &mut [Change],
+    ) -> (Vec<f64>, [f64; 2]) {
+        let mut step = self.rewards.clone();
+        for ((row, terms), change) in self.rows().zip(changes.iter_mut()) {
+            // What would happen to the row if the unknowns stayed.
+            let product = target * row.loss.push;
+            change.above = (product - change.above * change.force) / row.floor_gap - row.above;
+            change.below = (product + change.below * change.force) / row.ceiling_gap - row.below;
+            change.force = row.stiffness();
+            let force = row.loss.least
+                + row.floor_gap
+                + change.force * (change.above - change.below + row.excess);
+            terms.iter().for_each(|&(unknown, weight)| step[unknown as usize] += weight * force);
+        }
+        normal.solve(&mut step);
+
+        let mut overshoot = [BOLDNESS; 2];
+        for ((row, terms), change) in self.rows().zip(changes) {
+            let moved: f64 =
+                terms.iter().map(|&(unknown, weight)| weight * step[unknown as usize]).sum();
+            change.force *= change.above - change.below + row.excess - moved;
+            let (floor_share, ceiling_share) =
+                (change.force / row.floor_gap, change.force / row.ceiling_gap);
+            change.above -= row.above * floor_share;
+            change.below += row.below * ceiling_share;
+            for (most, used) in [
+                (0, -change.above / row.above),
+                (0, -change.below / row.below),
+                (1, -floor_share),
+                (1, ceiling_share),
+            ] {
+                if used > overshoot[most] {
+                    overshoot[most] = used;
+                }
+            }
+        }
+        (step, overshoot.map(|used| BOLDNESS / used))
+    }
+}
+
+impl Row {
+    /// How much force a unit of movement takes.
+    #[inline]
+    fn stiffness(&self) -> f64 {
+        self.floor_gap * self.ceiling_gap
+            / (self.above * self.ceiling_gap + self.below * self.floor_gap)
+    }
+
+    #[inline]
+    fn advance(&mut self, change: &Change, [primal, dual]: [f64; 2]) {
+        self.above += primal * change.above;
+        self.below += primal * change.below;
+        self.excess *= 1.0 - primal;
+        self.floor_gap += dual * change.force;
+        self.ceiling_gap -= dual * change.force;
+    }
+
+    /// The row's share of the duality gap after a step.
+    #[inline]
+    fn gap_after(&self, change: &Change, lengths: [f64; 2]) -> f64 {
+        let mut row = *self;
+        row.advance(change, lengths);
+        row.above * row.floor_gap + row.below * row.ceiling_gap
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_is_centred_between_its_bounds() {
+        let mut program = Program::default();
+        let x = program.add_unknowns(1);
+        program.add_row([(x, 1.0)], -1000.0, Loss::below_zero(1e6, 1.0));
+        program.add_row([(x, -1.0)], 1010.0, Loss::below_zero(1e6, 1.0));
+        assert!((program.solve()[0] - 1005.0).abs() < 0.1);
+    }
+
+    #[test]
+    fn the_weaker_of_two_contradicting_rows_gives_way() {
+        let mut program = Program::default();
+        let x = program.add_unknowns(1);
+        program.add_row([(x, 1.0)], -50.0, Loss::below_zero(1e6, 1.0));
+        program.add_row([(x, -1.0)], 20.0, Loss::below_zero(1e3, 1.0));
+        assert!((50.0..50.01).contains(&program.solve()[0]));
+    }
+}

@@ -1,0 +1,323 @@
+//! Going through all ranks' events in an order in which they could have happened.
+//!
+//! A rank runs until it needs a send or a collective call that another has not reached. No clock
+//! is consulted, so few messages are ever in flight, however wrong the clocks are.
+
+mod meeting;
+mod stall;
+
+use std::collections::VecDeque;
+
+use foldhash::{HashMap, HashSet};
+use trace_format::timeline::{Channel, Matcher};
+use trace_format::{Direction, Event, EventKind, Half, RankEvents, Role, Trace};
+
+use super::census::{Census, ShortChannel, Sides, Trust, orders_ranks};
+use super::correction::{Correction, Corrector, Lift};
+use super::evidence::Witness;
+use crate::console::Console;
+pub use meeting::Meeting;
+use meeting::{MeetingId, OpenCall};
+
+/// The sends and collective calls by which a rank may run ahead, unless it is being waited for.
+const LEAD: u32 = 256;
+
+/// One event's times.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp {
+    pub rank: u32,
+    pub steady: f64,
+    /// Under the corrections of the walk.
+    pub time: f64,
+}
+
+pub struct Pair {
+    pub send: Stamp,
+    pub receive: Stamp,
+    pub trust: Trust,
+    /// Whether the send depends on the receive, so that no clocks could put them in order.
+    pub in_cycle: bool,
+}
+
+pub trait Visitor {
+    fn message(&mut self, pair: &Pair);
+    fn meeting(&mut self, meeting: &Meeting);
+}
+
+pub struct Walker<'a> {
+    pub trace: &'a Trace,
+    pub census: &'a Census,
+    pub console: &'a Console,
+}
+
+impl Walker<'_> {
+    /// Shows `visitor` the trace on its recorded clocks.
+    pub fn observe(&self, visitor: &mut impl Visitor) {
+        Walk::new(self, None, None, visitor).run();
+    }
+
+    /// Applies `corrections`, lifts every receive and exit that is still early unless its witness
+    /// is `discredited`, shows `visitor` the result, and returns each rank's lifts.
+    pub fn enforce(
+        &self,
+        corrections: &[Correction],
+        discredited: &HashSet<Witness>,
+        visitor: &mut impl Visitor,
+    ) -> Vec<Vec<Lift>> {
+        Walk::new(self, Some(corrections), Some(discredited), visitor).run()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Status {
+    Ready,
+    /// Too far ahead.
+    Parked,
+    Receiving {
+        from: usize,
+        trust: Trust,
+    },
+    Leaving(MeetingId),
+    Done,
+}
+
+struct Runner<'a> {
+    events: RankEvents<'a>,
+    clock: Clock<'a>,
+    status: Status,
+    /// Its sends and collective calls that others have yet to complete, and how many there may be.
+    lead: u32,
+    lead_limit: u32,
+    /// The number of its latest receive.
+    receives: u32,
+    /// The threads that are in `MPI_Start`, with when they entered it.
+    starting: Vec<(u32, Stamp)>,
+    open_calls: Vec<OpenCall>,
+    /// The call that it has reached the end of, and when.
+    leaving: Option<(OpenCall, Stamp)>,
+    sides: Sides,
+    lifts: Vec<Lift>,
+}
+
+enum Clock<'a> {
+    Recorded(super::correction::Steady),
+    Corrected(Corrector<'a>),
+}
+
+/// A half that waits for its partner.
+#[derive(Clone, Copy)]
+struct Waiting {
+    stamp: Stamp,
+    /// Of a receive: its number on its rank, and how far its channel is believed.
+    number: u32,
+    trust: Trust,
+}
+
+struct Walk<'a, V> {
+    walker: &'a Walker<'a>,
+    discredited: Option<&'a HashSet<Witness>>,
+    visitor: &'a mut V,
+    runners: Vec<Runner<'a>>,
+    ready: VecDeque<usize>,
+    in_flight: Matcher<Waiting>,
+    /// With the sends that have yet to be received.
+    short_channels: HashMap<Channel, ShortChannel>,
+    meetings: meeting::Meetings,
+}
+
+impl<'a, V: Visitor> Walk<'a, V> {
+    fn new(
+        walker: &'a Walker<'a>,
+        corrections: Option<&'a [Correction]>,
+        discredited: Option<&'a HashSet<Witness>>,
+        visitor: &'a mut V,
+    ) -> Self {
+        let ranks = walker.trace.ranks();
+        let runner = |position: usize| Runner {
+            events: walker.trace.rank_events(ranks[position].number()),
+            clock: corrections.map_or(Clock::Recorded(Default::default()), |all| {
+                Clock::Corrected(Corrector::new(&all[position]))
+            }),
+            status: Status::Ready,
+            lead: 0,
+            lead_limit: LEAD,
+            receives: 0,
+            starting: Vec::new(),
+            open_calls: Vec::new(),
+            leaving: None,
+            sides: Sides::default(),
+            lifts: Vec::new(),
+        };
+        Self {
+            walker,
+            discredited,
+            visitor,
+            runners: (0..ranks.len()).map(runner).collect(),
+            ready: (0..ranks.len()).collect(),
+            in_flight: Matcher::new(),
+            short_channels: walker.census.short_channels.clone(),
+            meetings: meeting::Meetings::new(walker.census),
+        }
+    }
+
+    fn run(mut self) -> Vec<Vec<Lift>> {
+        const STRIDE: u64 = 1 << 16;
+        let events = self.walker.trace.ranks().iter().map(|rank| rank.event_count()).sum();
+        let bar = self.walker.console.progress("checking clocks", events);
+        let mut unreported = 0;
+        loop {
+            while let Some(rank) = self.ready.pop_front() {
+                unreported += self.run_rank(rank);
+                if unreported >= STRIDE {
+                    bar.inc(std::mem::take(&mut unreported));
+                }
+            }
+            if !self.resolve_stall() {
+                break;
+            }
+        }
+        self.flush_meetings();
+        self.runners.into_iter().map(|runner| runner.lifts).collect()
+    }
+
+    /// Runs a rank until it must stop, and returns how many events that took.
+    fn run_rank(&mut self, rank: usize) -> u64 {
+        if self.runners[rank].leaving.is_some() {
+            self.try_to_leave(rank);
+        }
+        let mut events = 0;
+        while self.runners[rank].status == Status::Ready {
+            let runner = &mut self.runners[rank];
+            let Some(event) = runner.events.next() else {
+                runner.status = Status::Done;
+                break;
+            };
+            events += 1;
+            let (steady, time) = match &mut runner.clock {
+                Clock::Recorded(clock) => (clock.time(&event), event.time.seconds()),
+                Clock::Corrected(clock) => clock.advance(&event),
+            };
+            self.step(rank, &event, Stamp { rank: rank as u32, steady, time });
+        }
+        events
+    }
+
+    #[inline(always)]
+    fn step(&mut self, rank: usize, event: &Event<'_>, stamp: Stamp) {
+        let (trace, runner, place) = (self.walker.trace, &mut self.runners[rank], event.place);
+        match &event.kind {
+            EventKind::Message(half) => self.half(rank, event, half, stamp),
+            EventKind::Enter(mark) => match trace.category(mark.category).role() {
+                Role::Start => runner.starting.push((place.thread, stamp)),
+                role if orders_ranks(role) => self.enter_call(rank, place, *mark, stamp),
+                _ => {}
+            },
+            EventKind::Leave(mark) => match trace.category(mark.category).role() {
+                Role::Start => runner.starting.retain(|&(thread, _)| thread != place.thread),
+                role if orders_ranks(role) => self.leave_call(rank, place, *mark, stamp),
+                _ => {}
+            },
+            EventKind::Collective(details) => self.describe_call(rank, place, *details),
+            EventKind::Other(_) => runner.sides.watch(event),
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    fn half(&mut self, rank: usize, event: &Event<'_>, half: &Half, mut stamp: Stamp) {
+        let Some(peer) = half.peer.and_then(|peer| self.walker.trace.position(peer)) else {
+            return;
+        };
+        let runner = &mut self.runners[rank];
+        let mut trust = Trust::Message;
+        if half.direction == Direction::Send {
+            // A persistent send is logged late: only the start of its call is sure to be early enough.
+            stamp = runner
+                .starting
+                .iter()
+                .rfind(|start| start.0 == event.place.thread)
+                .map_or(stamp, |start| start.1);
+            runner.take_lead();
+        } else {
+            if !self.short_channels.is_empty()
+                && let Some(short) = Channel::of(event.place, half)
+                    .and_then(|channel| self.short_channels.get_mut(&channel))
+            {
+                let Some(left) = short.sends.checked_sub(1) else { return };
+                (short.sends, trust) = (left, short.trust);
+            }
+            runner.receives = runner.receives.wrapping_add(1);
+            runner.status = Status::Receiving { from: peer, trust };
+        }
+
+        let waiting = Waiting { stamp, number: runner.receives, trust };
+        let Self { runners, ready, visitor, discredited, .. } = self;
+        self.in_flight.push(
+            event.place,
+            half,
+            waiting,
+            |send, Waiting { stamp: receive, number, trust }| {
+                let (sender, receiver) = (send.stamp.rank as usize, receive.rank as usize);
+                let runner = &mut runners[receiver];
+                let is_awaited =
+                    matches!(runner.status, Status::Receiving { .. }) && runner.receives == number;
+                let mut pair = Pair { send: send.stamp, receive, trust, in_cycle: !is_awaited };
+                if is_awaited {
+                    if receive.time < pair.send.time
+                        && discredited.is_some_and(|witnesses| !witnesses.contains(&pair.witness()))
+                    {
+                        pair.receive.time = runner.lift_to(pair.send.time);
+                    }
+                    runner.status = Status::Ready;
+                    ready.extend((receiver != rank).then_some(receiver));
+                }
+                ready.extend((runners[sender].yield_lead() && sender != rank).then_some(sender));
+                visitor.message(&pair);
+            },
+        );
+    }
+
+    fn wake(&mut self, rank: usize) {
+        self.runners[rank].status = Status::Ready;
+        self.ready.push_back(rank);
+    }
+}
+
+impl Runner<'_> {
+    #[inline]
+    fn take_lead(&mut self) {
+        self.lead += 1;
+        if self.lead >= self.lead_limit {
+            self.status = Status::Parked;
+        }
+    }
+
+    /// Returns whether that lets the rank run again.
+    #[inline]
+    fn yield_lead(&mut self) -> bool {
+        self.lead -= 1;
+        let resumes = self.status == Status::Parked && self.lead + LEAD / 2 <= self.lead_limit;
+        if resumes {
+            (self.status, self.lead_limit) = (Status::Ready, self.lead + LEAD);
+        }
+        resumes
+    }
+
+    /// Moves the latest event to `time`, which is later, and returns that.
+    fn lift_to(&mut self, time: f64) -> f64 {
+        if let Clock::Corrected(clock) = &mut self.clock {
+            self.lifts.extend(clock.lift_to(time));
+        }
+        time
+    }
+}
+
+impl Pair {
+    #[inline]
+    pub fn witness(&self) -> Witness {
+        match self.trust {
+            Trust::Suspect => Witness::SuspectLink(self.send.rank, self.receive.rank),
+            _ => Witness::Messages,
+        }
+    }
+}
