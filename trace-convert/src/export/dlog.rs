@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use trace_format::dlog::{Body, Record, Writer};
+use trace_format::timeline::Matcher;
 use trace_format::{
-    ByteOrder, Category, Direction, Event, EventKind, Half, Mark, Pairing, Place, Rank, Shape,
-    Warnings,
+    ByteOrder, Category, CommId, Direction, Event, EventKind, Half, Mark, Pairing, Place, Rank,
+    Shape, Warnings,
 };
 
 use super::fit_text;
@@ -34,9 +35,12 @@ pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
         writer.write(&Record { time, rank: 0, body })?;
     }
 
-    let mut pairing = PairingCheck::default();
+    let (mut states, mut messages) = (PairingCheck::default(), MessageCheck::default());
     let mut warnings = pipeline.events(|event| {
-        pairing.check(event, &mut losses.warnings);
+        match event.kind {
+            EventKind::Message(half) => messages.check(event.place, half, &mut losses.warnings),
+            _ => states.check(event, &mut losses.warnings),
+        }
         let Some(body) = body(event, &mut losses) else { return Ok(()) };
         losses.place(event.place);
         Ok(writer.write(&Record { time: event.time, rank: event.place.rank as i32, body })?)
@@ -81,15 +85,38 @@ fn body(event: &Event<'_>, losses: &mut Losses<'_>) -> Option<Body<'static>> {
 }
 
 fn half_arrow(place: Place, half: &Half, losses: &mut Losses<'_>) -> Body<'static> {
-    if let Pairing::Overtakes(_) = half.pairing {
-        let what =
-            "receives that complete out of order, which the output's reader will pair in order";
-        losses.warnings.note(what, || place.to_string());
-    }
     Body::HalfArrow {
         event: if half.direction == Direction::Send { Body::SEND } else { Body::RECEIVE },
         peer: half.peer.map_or(ANY_SOURCE, |peer| peer as i32),
         tag: half.tag,
         elements: losses.elements(place, half.size),
+    }
+}
+
+/// Notices messages that pair differently once their ranks, tag and order are all that is left.
+#[derive(Default)]
+struct MessageCheck {
+    halves: u64,
+    as_logged: Matcher<u64>,
+    as_written: Matcher<u64>,
+}
+
+impl MessageCheck {
+    fn check(&mut self, mut place: Place, mut half: Half, warnings: &mut Warnings) {
+        if half.peer.is_none() {
+            return;
+        }
+        self.halves += 1;
+        let (mut logged, mut written) = (None, None);
+        self.as_logged
+            .push(place, &half, self.halves, |send, receive| logged = Some((send, receive)));
+        (place.comm, half.peer_comm, half.pairing) =
+            (CommId::WORLD, CommId::WORLD, Pairing::InOrder);
+        self.as_written
+            .push(place, &half, self.halves, |send, receive| written = Some((send, receive)));
+        if written.is_some() && written != logged {
+            let what = "messages that the output's reader will pair differently";
+            warnings.note(what, || format!("{place}, tag {}", half.tag));
+        }
     }
 }

@@ -129,7 +129,7 @@ impl<'a> Reader<'a> {
         let (first, entries, entry_length) = match self.section {
             section::HEADER => (None, body, 8),
             section::DESCRIPTIONS => {
-                self.is_old = has_old_descriptions(body, length);
+                self.is_old = has_old_descriptions(self.fields(body), length);
                 (
                     None,
                     body,
@@ -183,7 +183,7 @@ impl<'a> Reader<'a> {
             is_rank(0) && is_rank(4) && matches!(f.i32(16), 0 | 1) && f.f64(24) <= f.f64(32)
         };
         let arrows = body.chunks_exact(Arrow::LENGTH);
-        let mostly_sound = || 2 * arrows.clone().filter(is_sound).count() > arrows.len();
+        let mostly_sound = || 2 * arrows.clone().filter(is_sound).count() >= arrows.len();
         let is_layout_a = self.is_old
             && length.is_multiple_of(Arrow::OLD_LENGTH)
             && !(length.is_multiple_of(Arrow::LENGTH) && mostly_sound());
@@ -191,14 +191,17 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Where both lengths fit, the last description tells, since `irlog2rlog` puts `RLOG_DISK` there.
-fn has_old_descriptions(body: &[u8], length: usize) -> bool {
-    let ends_with_disk = || {
-        let name_at = length.checked_sub(Description::OLD_LENGTH - Description::NAME_AT);
-        name_at.and_then(|at| body.get(at..)).is_some_and(|name| name.starts_with(b"RLOG_DISK\0"))
+/// Where both lengths fit, the one wins at which more colours, and `RLOG_DISK`, are in their places.
+fn has_old_descriptions(body: Fields<'_>, length: usize) -> bool {
+    let is_sound = |bytes: &&[u8]| {
+        let Description { color, name, .. } = Description::decode(Fields { bytes, ..body });
+        let is_rgb = color.len() >= 5 && color.iter().all(|byte| b" 0123456789".contains(byte));
+        is_rgb || name == Description::DISK.name
     };
+    let votes = |each| body.bytes.chunks_exact(each).filter(is_sound).count();
     length.is_multiple_of(Description::OLD_LENGTH)
-        && (!length.is_multiple_of(Description::LENGTH) || ends_with_disk())
+        && (!length.is_multiple_of(Description::LENGTH)
+            || votes(Description::OLD_LENGTH) > votes(Description::LENGTH))
 }
 
 impl<'a> Iterator for Reader<'a> {
