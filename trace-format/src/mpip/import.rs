@@ -25,7 +25,7 @@ pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
 
 pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) -> Result<()> {
     let files = by_rank(sources, Reader::new, |call| Some(call.rank() as i32))?;
-    let (handles, world_size) = survey(&files, importer)?;
+    let (handles, world_size) = survey(&files, importer);
     importer.roster.claim_world_size(world_size);
     let mut run = Run {
         communicators: Communicators::resolve(&handles, world_size, importer),
@@ -45,30 +45,27 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
 }
 
 /// The handles of each rank, and the least size that the world can have had.
-fn survey<'a>(
-    files: &[(Source<'a>, Reader<'a>)],
-    importer: &mut Importer<'a>,
-) -> Result<(BTreeMap<u32, Handles>, u32)> {
+fn survey(
+    files: &[(Source<'_>, Reader<'_>)],
+    importer: &mut Importer<'_>,
+) -> (BTreeMap<u32, Handles>, u32) {
     let mut ranks: BTreeMap<u32, Handles> = BTreeMap::new();
     let mut highest = 0;
     let mut arguments = Vec::new();
-    for (source, reader) in files {
-        for call in reader.clone().flatten() {
-            importer.roster.enrol(call.rank(), source)?;
-            highest = highest.max(call.rank());
-            let operation = read_arguments(&call, &mut arguments);
-            let handles = ranks.entry(call.rank()).or_default();
-            if handles.push(comm_handle(&arguments), operation) == Some(Origin::World) {
-                let named = operation.ranks().into_iter().flatten().map(|rank| rank as u32);
-                highest = named.filter(|&rank| rank < limits::RANKS).fold(highest, u32::max);
-            }
+    for call in files.iter().flat_map(|(_, reader)| reader.clone().flatten()) {
+        highest = highest.max(call.rank());
+        let operation = read_arguments(&call, &mut arguments);
+        let handles = ranks.entry(call.rank()).or_default();
+        if handles.push(comm_handle(&arguments), operation) == Some(Origin::World) {
+            let named = operation.ranks().into_iter().flatten().map(|rank| rank as u32);
+            highest = named.filter(|&rank| rank < limits::RANKS).fold(highest, u32::max);
         }
     }
     for (rank, _) in ranks.iter().filter(|(_, handles)| handles.has_guessed) {
         let what = "ranks whose communicators were told by the order of their handles";
         importer.warnings.note(what, || format!("rank {rank}"));
     }
-    Ok((ranks, highest + 1))
+    (ranks, highest + 1)
 }
 
 fn read_arguments<'a>(call: &Call<'a>, arguments: &mut Vec<Argument<'a>>) -> Operation {
