@@ -1,0 +1,157 @@
+//! Collectives, with their roots and the bytes that each rank puts in.
+
+use std::ffi::c_int;
+
+use trace_format::log::Communicator;
+
+use super::{Call, Data};
+use crate::abi::{Arg, IN_PLACE, ROOT};
+use crate::communicators::Comm;
+use crate::mpi;
+
+/// The arguments that describe a rank's part in a collective.
+#[derive(Clone, Copy)]
+pub enum Share {
+    /// A count and a datatype.
+    One(Arg, Arg),
+    /// This rank's entry of an array of counts, and a datatype.
+    Own(Arg, Arg),
+    /// A count for each peer, and a datatype.
+    Each(Arg, Arg),
+    /// A count and a datatype for each peer.
+    Mixed(Arg, Arg),
+    /// A count for each rank of the rank's own group, and a datatype, as a reduction scatters them.
+    Scattered(Arg, Arg),
+}
+
+impl Share {
+    /// These send arguments, or the receive arguments if `buffer` says that they stand in.
+    pub fn or_in_place(self, buffer: Arg, received: Self) -> Self {
+        if buffer.0 == IN_PLACE { received } else { self }
+    }
+}
+
+/// Which end of a rooted collective a rank is.
+#[derive(PartialEq)]
+enum Part {
+    Root,
+    Leaf,
+    /// In the root's group of an intercommunicator, where no other argument means anything.
+    Idle,
+}
+
+impl Call {
+    /// A barrier, which has no data to be empty of.
+    pub fn synchronize(self, comm: Arg, real: impl FnOnce() -> c_int) -> c_int {
+        let state = self.state();
+        let line = line(self.comm(comm));
+        let _inside = self.session.log.now().on(line).open(state);
+        real()
+    }
+
+    /// A collective without a root.
+    pub unsafe fn all(self, comm: Arg, share: Share, real: impl FnOnce() -> c_int) -> c_int {
+        self.collective(self.comm(comm), None, Some(share), real)
+    }
+
+    /// A broadcast or a reduction, which all that take part describe alike.
+    pub unsafe fn rooted(
+        self,
+        comm: Arg,
+        root: Arg,
+        share: Share,
+        real: impl FnOnce() -> c_int,
+    ) -> c_int {
+        self.scatter(comm, root, share, share, real)
+    }
+
+    pub unsafe fn gather(
+        self,
+        comm: Arg,
+        root: Arg,
+        sent: Share,
+        real: impl FnOnce() -> c_int,
+    ) -> c_int {
+        let comm = self.comm(comm);
+        let sends = !comm.is_inter || part(comm, root) == Part::Leaf;
+        self.collective(comm, Some(root), sends.then_some(sent), real)
+    }
+
+    /// The send arguments mean something only at the root, so the others go by what they get.
+    pub unsafe fn scatter(
+        self,
+        comm: Arg,
+        root: Arg,
+        sent: Share,
+        received: Share,
+        real: impl FnOnce() -> c_int,
+    ) -> c_int {
+        let comm = self.comm(comm);
+        let share = match part(comm, root) {
+            Part::Root => Some(sent),
+            Part::Leaf => Some(received),
+            Part::Idle => None,
+        };
+        self.collective(comm, Some(root), share, real)
+    }
+
+    unsafe fn collective(
+        self,
+        comm: Comm,
+        root: Option<Arg>,
+        share: Option<Share>,
+        real: impl FnOnce() -> c_int,
+    ) -> c_int {
+        // On an unknown communicator there is no telling which arguments are valid.
+        let share = share.filter(|_| comm != Comm::UNKNOWN);
+        let bytes = share.and_then(|share| self.share_bytes(comm, share)).unwrap_or(0);
+        let root = root.filter(|_| !comm.is_inter).and_then(|root| comm.peer(root.int()));
+        let state = self.state();
+        let mut now = self.session.log.now();
+        let _inside = now.on(line(comm)).open(state);
+        now.collective(state, root, bytes);
+        drop(now);
+        real()
+    }
+
+    unsafe fn share_bytes(self, comm: Comm, share: Share) -> Option<u64> {
+        let count = |counts: Arg, rank: u32| match self.large {
+            true => counts.at::<i64>(rank as usize),
+            false => counts.at::<c_int>(rank as usize).map(i64::from),
+        };
+        let total = |counts, ranks| {
+            (0..ranks).try_fold(0, |sum: i64, rank| sum.checked_add(count(counts, rank)?))
+        };
+        let own = |counts| count(counts, comm.logged.rank());
+        match share {
+            Share::One(count, datatype) => self.bytes(Data(count, datatype)),
+            Share::Own(counts, datatype) => mpi::bytes(own(counts)?, datatype.handle()),
+            Share::Each(counts, datatype) => {
+                mpi::bytes(total(counts, comm.peers)?, datatype.handle())
+            }
+            // A rank that gets no result need wait for nobody, so its call counts as empty.
+            Share::Scattered(counts, _) if own(counts)? == 0 => Some(0),
+            Share::Scattered(counts, datatype) => {
+                mpi::bytes(total(counts, comm.size)?, datatype.handle())
+            }
+            Share::Mixed(counts, datatypes) => (0..comm.peers).try_fold(0, |sum: u64, peer| {
+                sum.checked_add(mpi::bytes(count(counts, peer)?, datatypes.at(peer as usize)?)?)
+            }),
+        }
+    }
+}
+
+/// Where a collective is logged. One on an intercommunicator does not order the ranks of a group
+/// among themselves, as it would seem to on that group's line.
+fn line(comm: Comm) -> Communicator {
+    if comm.is_inter { Communicator::SELF } else { comm.logged }
+}
+
+fn part(comm: Comm, root: Arg) -> Part {
+    match comm.peer(root.int()) {
+        Some(root) if !comm.is_inter && root == comm.logged.rank() => Part::Root,
+        Some(_) => Part::Leaf,
+        None if comm.is_inter && root.int() == ROOT => Part::Root,
+        None => Part::Idle,
+    }
+}

@@ -1,0 +1,216 @@
+//! Sends, receives and matched probes.
+//!
+//! A send is logged before it starts and a receive after it ends, so that with right clocks no
+//! message arrives before it left.
+
+use std::ffi::c_int;
+
+use trace_format::log::Guard;
+
+use super::{Call, Data};
+use crate::abi::{Arg, Handle, SUCCESS, Status};
+use crate::communicators::Comm;
+use crate::requests::{Arrival, Incoming, Outgoing, Receive, Request};
+
+/// A send's count, datatype, destination and tag.
+#[derive(Clone, Copy)]
+pub struct To(pub Arg, pub Arg, pub Arg, pub Arg);
+
+/// A receive's source and tag.
+#[derive(Clone, Copy)]
+pub struct Source(pub Arg, pub Arg);
+
+impl Source {
+    #[inline]
+    fn on(self, comm: Comm) -> Option<Incoming> {
+        Incoming::new(comm, self.0.int(), self.1.int())
+    }
+}
+
+impl Call {
+    #[inline]
+    pub unsafe fn send(self, comm: Arg, to: To, real: impl FnOnce() -> c_int) -> c_int {
+        let _inside = self.enter_sending(self.comm(comm), to);
+        real()
+    }
+
+    #[inline]
+    pub unsafe fn receive(
+        self,
+        comm: Arg,
+        from: Source,
+        status: Arg,
+        real: impl FnOnce(Arg) -> c_int,
+    ) -> c_int {
+        let comm = self.comm(comm);
+        self.block(self.enter_on(comm), self.blocking(from.on(comm)), status, real)
+    }
+
+    #[inline]
+    pub unsafe fn exchange(
+        self,
+        comm: Arg,
+        to: To,
+        from: Source,
+        status: Arg,
+        real: impl FnOnce(Arg) -> c_int,
+    ) -> c_int {
+        let comm = self.comm(comm);
+        self.block(self.enter_sending(comm, to), self.blocking(from.on(comm)), status, real)
+    }
+
+    #[inline]
+    pub unsafe fn post(
+        self,
+        comm: Arg,
+        from: Source,
+        request: Arg,
+        real: impl FnOnce() -> c_int,
+    ) -> c_int {
+        let comm = self.comm(comm);
+        let _inside = self.enter_on(comm);
+        let code = real();
+        if let Some((handle, incoming)) = created(code, request).zip(from.on(comm)) {
+            let mut requests = self.session.requests.lock();
+            let receive = requests.post(incoming);
+            requests.by_handle.insert(handle, Request::Receive(receive));
+        }
+        code
+    }
+
+    pub unsafe fn prepare_send(
+        self,
+        comm: Arg,
+        to: To,
+        request: Arg,
+        real: impl FnOnce() -> c_int,
+    ) -> c_int {
+        let code = self.on(comm, real);
+        let outgoing = self.outgoing(self.comm(comm), to);
+        self.track(code, request, outgoing.map(Request::PersistentSend))
+    }
+
+    pub unsafe fn prepare_receive(
+        self,
+        comm: Arg,
+        from: Source,
+        request: Arg,
+        real: impl FnOnce() -> c_int,
+    ) -> c_int {
+        let code = self.on(comm, real);
+        let incoming = from.on(self.comm(comm));
+        self.track(code, request, incoming.map(|it| Request::PersistentReceive(it, None)))
+    }
+
+    pub unsafe fn start(self, count: Arg, handles: Arg, real: impl FnOnce() -> c_int) -> c_int {
+        let state = self.state();
+        let _inside = {
+            let mut requests = self.session.requests.lock();
+            let mut now = self.session.log.now();
+            let inside = now.open(state);
+            for handle in (0..count.int()).map_while(|index| handles.at(index as usize)) {
+                requests.start(handle, &mut now);
+            }
+            inside
+        };
+        real()
+    }
+
+    /// A matched probe takes its message's place in the channel, as posting a receive does.
+    pub unsafe fn probe(
+        self,
+        comm: Arg,
+        flag: Option<Arg>,
+        message: Arg,
+        status: Arg,
+        real: impl FnOnce(Arg) -> c_int,
+    ) -> c_int {
+        let comm = self.comm(comm);
+        let _inside = self.enter_on(comm);
+        let (code, status) = Status::of(status, real);
+        if flag.is_none_or(|flag| flag.is_set())
+            && let Some(handle) = created(code, message)
+            && let Some(incoming) = Incoming::new(comm, status.source(), status.tag())
+        {
+            let mut requests = self.session.requests.lock();
+            let receive = requests.post(incoming);
+            requests.probed.insert(handle, receive);
+        }
+        code
+    }
+
+    pub unsafe fn receive_probed(
+        self,
+        message: Arg,
+        status: Arg,
+        real: impl FnOnce(Arg) -> c_int,
+    ) -> c_int {
+        self.block(self.enter(), self.take_probed(message), status, real)
+    }
+
+    pub unsafe fn post_probed(
+        self,
+        message: Arg,
+        request: Arg,
+        real: impl FnOnce() -> c_int,
+    ) -> c_int {
+        let receive = self.take_probed(message);
+        self.track(self.plain(real), request, receive.map(Request::Receive))
+    }
+
+    unsafe fn take_probed(self, message: Arg) -> Option<Receive> {
+        self.session.requests.lock().probed.remove(&message.read()?)
+    }
+
+    /// There is none if the arguments name no peer, or MPI will refuse them.
+    #[inline]
+    unsafe fn outgoing(self, comm: Comm, To(count, datatype, to, tag): To) -> Option<Outgoing> {
+        let to = comm.peer(to.int()).filter(|_| tag.int() >= 0)?;
+        let bytes = self.bytes(Data(count, datatype))?;
+        Some(Outgoing { comm: comm.logged, to, tag: tag.int(), bytes })
+    }
+
+    #[inline]
+    unsafe fn enter_sending(self, comm: Comm, to: To) -> Guard<'static> {
+        let (state, outgoing) = (self.state(), self.outgoing(comm, to));
+        let mut now = self.session.log.now();
+        let inside = now.on(comm.logged).open(state);
+        if let Some(outgoing) = outgoing {
+            outgoing.log(&mut now);
+        }
+        inside
+    }
+
+    #[inline]
+    unsafe fn blocking(self, incoming: Option<Incoming>) -> Option<Receive> {
+        Some(Receive { incoming: incoming?, ticket: self.session.requests.lock().posted.ticket() })
+    }
+
+    /// Makes a call that ends a receive.
+    #[inline]
+    unsafe fn block(
+        self,
+        inside: Guard<'_>,
+        receive: Option<Receive>,
+        status: Arg,
+        real: impl FnOnce(Arg) -> c_int,
+    ) -> c_int {
+        let Some(receive) = receive else { return real(status) };
+        let (code, status) = Status::of(status, real);
+        let arrival = Arrival::of(code, &status);
+        self.leave_receiving(inside, |requests, now| requests.end(receive, arrival, now));
+        code
+    }
+
+    /// Remembers what a new request stands for, and passes `code` on.
+    unsafe fn track(self, code: c_int, handle: Arg, request: Option<Request>) -> c_int {
+        self.session.requests.lock().by_handle.extend(created(code, handle).zip(request));
+        code
+    }
+}
+
+/// The handle that a call has put in `output`, if it succeeded.
+#[inline]
+pub(super) unsafe fn created(code: c_int, output: Arg) -> Option<Handle> {
+    if code == SUCCESS { output.read() } else { None }
+}
