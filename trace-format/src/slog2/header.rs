@@ -60,7 +60,7 @@ impl Header {
         if !file.starts_with(MAGIC) {
             let message = format!(
                 "this is {:?}, and only SLOG 2.0.6 is read; convert the log that it was made \
-                 from, or update a 2.0.5 file with MPE's slog2update205to206",
+                 from, or update a 2.0.5 file with MPE's slog2updater",
                 text(version)
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
