@@ -30,10 +30,9 @@ fn expected_counts(table: &Path, prefix: &str) -> Vec<(String, Vec<u64>)> {
     fs::read_to_string(table).unwrap().lines().filter_map(parse).collect()
 }
 
-/// What `info` and the CSV output count, in the columns of `expected.tsv`.
+/// What `info` counts, in the columns of `expected.tsv`.
 fn counts(sandbox: &Sandbox, inputs: &[PathBuf]) -> Vec<u64> {
     let info = sandbox.json("info --clock recorded", inputs);
-    let rows = sandbox.rows("--clock recorded", inputs);
     let count = |key: &str| info[key].as_u64().unwrap();
     let ends_without_start = info["warnings"].as_array().unwrap().iter().find_map(|warning| {
         let rest = warning.as_str()?.strip_prefix("ends of states that never started, left out: ");
@@ -47,7 +46,7 @@ fn counts(sandbox: &Sandbox, inputs: &[PathBuf]) -> Vec<u64> {
         count("messages"),
         info["message_bytes"].as_u64().unwrap_or(0),
         count("unmatched_sends") + count("unmatched_receives"),
-        rows.iter().filter(|row| row.kind == "message" && row.end_s < row.start_s).count() as u64,
+        info["clock"]["backward_before"].as_u64().unwrap(),
     ]
 }
 
@@ -121,7 +120,11 @@ fn clog2_to_clog2_keeps_every_record() {
     let sandbox = Sandbox::new();
     let merged = merged_by_mpe().map(|(_, path)| vec![path]);
     for inputs in MPE_CASES.map(mpe_ranks).into_iter().chain(merged) {
-        sandbox.ok("merge", &inputs);
+        sandbox.ok("merge --clock recorded", &inputs);
+        let recorded = records(&sandbox.read("merged.clog2")).count();
+        sandbox.ok("merge -o repaired.clog2", &inputs);
+        assert_eq!(records(&sandbox.read("repaired.clog2")).count(), recorded, "{inputs:?}");
+
         let mut surplus = std::collections::BTreeMap::<String, i32>::new();
         for record in records(&sandbox.read("merged.clog2")) {
             *surplus.entry(essence(record)).or_default() += 1;

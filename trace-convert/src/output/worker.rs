@@ -14,6 +14,8 @@ pub struct Worker {
     chunks: Option<SyncSender<(u64, Vec<u8>)>>,
     spent: Receiver<Vec<u8>>,
     thread: Option<JoinHandle<io::Result<()>>>,
+    /// Why the thread ended early. It is kept, since a writer that flushes on drop discards it.
+    failure: Option<io::Error>,
 }
 
 impl Worker {
@@ -35,7 +37,7 @@ impl Worker {
             }
             encoder.finish()
         })?;
-        Ok(Self { chunks: Some(chunks), spent, thread: Some(thread) })
+        Ok(Self { chunks: Some(chunks), spent, thread: Some(thread), failure: None })
     }
 
     /// Queues the bytes of `buffer` to be written at `position`, and leaves it empty.
@@ -51,9 +53,14 @@ impl Worker {
     /// Waits for the thread, which ends early only with an error.
     pub fn finish(&mut self) -> io::Result<()> {
         self.chunks = None;
-        let thread =
-            self.thread.take().ok_or_else(|| io::Error::other("an earlier write failed"))?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        if let Some(thread) = self.thread.take() {
+            self.failure =
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).err();
+        }
+        match &self.failure {
+            Some(error) => Err(io::Error::new(error.kind(), error.to_string())),
+            None => Ok(()),
+        }
     }
 }
 

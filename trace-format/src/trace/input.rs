@@ -202,23 +202,25 @@ impl<'a> Content<'a> {
         let mut magic = Vec::new();
         file.take(4).read_to_end(&mut magic)?;
         let whole = io::Cursor::new(magic.clone()).chain(file);
-        let reader: Box<dyn Read> = match magic[..] {
+        match magic[..] {
             // The second pattern is a skippable frame, with which `pzstd` starts.
             #[cfg(feature = "zstd")]
             [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
-                Box::new(zstd::Decoder::new(whole)?)
+                Ok(Self { reader: Box::new(zstd::Decoder::new(whole)?), compressed: true })
             }
             #[cfg(feature = "gzip")]
-            [0x1f, 0x8b, 8, _] => Box::new(flate2::read::MultiGzDecoder::new(whole)),
+            [0x1f, 0x8b, 8, _] => {
+                let reader = Box::new(flate2::read::MultiGzDecoder::new(whole));
+                Ok(Self { reader, compressed: true })
+            }
             #[cfg(not(feature = "zstd"))]
-            [0x28, 0xb5, 0x2f, 0xfd] => return Err(cannot_decompress("zstd")),
+            [0x28, 0xb5, 0x2f, 0xfd] => Err(cannot_decompress("zstd")),
             #[cfg(not(feature = "gzip"))]
-            [0x1f, 0x8b, 8, _] => return Err(cannot_decompress("gzip")),
-            [0xfd, b'7', b'z', b'X'] => return Err(cannot_decompress("xz")),
-            [b'B', b'Z', b'h', b'1'..=b'9'] => return Err(cannot_decompress("bzip2")),
-            _ => return Ok(Self { reader: Box::new(whole), compressed: false }),
-        };
-        Ok(Self { reader, compressed: true })
+            [0x1f, 0x8b, 8, _] => Err(cannot_decompress("gzip")),
+            [0xfd, b'7', b'z', b'X'] => Err(cannot_decompress("xz")),
+            [b'B', b'Z', b'h', b'1'..=b'9'] => Err(cannot_decompress("bzip2")),
+            _ => Ok(Self { reader: Box::new(whole), compressed: false }),
+        }
     }
 }
 
