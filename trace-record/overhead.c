@@ -1,10 +1,10 @@
 /* Measures what the recorder adds to a call, by making the same calls as MPI_ and as PMPI_.
-   Run it on one rank, with the recorder preloaded. */
+   Run it on one rank, with the recorder preloaded. It leaves a log of 400 MB. */
 #include <mpi.h>
 #include <stdio.h>
 #include <time.h>
 
-enum { ROUNDS = 25, REPEATS = 20000 };
+enum { ROUNDS = 10, REPEATS = 65536 };
 static int out, in;
 static MPI_Request requests[2];
 static MPI_Status statuses[2];
@@ -36,7 +36,7 @@ static void read_clock(void) {
     clock_gettime(CLOCK_MONOTONIC, &time);
 }
 
-/* The nanoseconds that one run takes in the quickest round. A round is long enough to include the
+/* The nanoseconds that one run takes in the quickest round. A round is long enough to include its share of the
    growth of the log. */
 static double cost(void (*run)(void)) {
     double least = 1e18;
