@@ -166,7 +166,7 @@ impl Report {
 
 /// Whether the trace says on which communicator a call was made.
 fn has_communicators(trace: &Trace) -> bool {
-    matches!(trace.format(), Format::Clog2 | Format::Mpip)
+    matches!(trace.format(), Format::Clog2 | Format::Mpip) || trace.communicators().len() > 1
 }
 
 fn as_sentences<S: Serializer>(warnings: &Warnings, serializer: S) -> Result<S::Ok, S::Error> {

@@ -9,7 +9,8 @@ use super::plot::{Plot, Series, Tick, Unit, slot_ticks};
 use crate::clock::RankSummary;
 use crate::console::{counted, duration};
 use crate::report::Report;
-use crate::report::numbers::{Bin, ratio};
+use crate::report::findings::share;
+use crate::report::numbers::{Bin, Spread, ratio};
 use crate::report::overview::Layer;
 use crate::report::ranks::RankRow;
 
@@ -149,13 +150,14 @@ fn waits(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     let uncertain = report.ranks.iter().map(|row| row.uncertain_wait_s).sum();
     let note = format!(
         "Each rank's waiting. {} of it is within the clocks' uncertainty.",
-        super::share(ratio(uncertain, report.wait_s()))
+        share(ratio(uncertain, report.wait_s()))
     );
     let card = Card { title: "Who waited", note: &note, width: HALF, height: 150.0 };
     card.write_ranks(f, &ranks, &waited, Unit::Seconds)?;
 
     let caused = [series("waiting caused", "cause", |row| row.caused_wait_s)];
-    let note = "The same waiting, traced to the rank that started the delay.";
+    let most = Spread::new(report.ranks.iter().map(|row| (row.rank, row.caused_wait_s))).max_rank;
+    let note = &format!("The same waiting, traced to its cause. Rank {most} caused the most.");
     Card { title: "For whom", note, ..card }.write_ranks(f, &ranks, &caused, Unit::Seconds)
 }
 
