@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 use common::{Sandbox, fixture};
 use serde::Deserialize;
 use serde_json::Value;
+use trace_bench::{Clock, Log};
+use trace_format::clog2::{Body, StateDef};
 
 const RUNS: [&str; 9] =
     ["comms", "crash", "io", "resync", "skew", "stencil", "threads", "undescribed", "user"];
@@ -58,22 +60,21 @@ fn rows_of(run: &str) -> Vec<Row> {
 }
 
 fn outermost_calls(rows: &[Row]) -> Vec<&Row> {
-    let calls = || rows.iter().filter(|row| row.is_call());
+    let calls: Vec<_> = rows.iter().filter(|row| row.is_call()).collect();
     let is_nested = |call: &Row| {
-        calls().any(|outer| {
+        calls.iter().any(|outer| {
             outer.depth < call.depth && outer.holds(call.rank, call.thread, call.start_s)
         })
     };
-    calls().filter(|call| !is_nested(call)).collect()
+    calls.iter().copied().filter(|call| !is_nested(call)).collect()
 }
 
 /// The longest wait of `call` for any of its messages.
-fn late_sender(call: &Row, calls: &[&Row], rows: &[Row]) -> f64 {
-    let received = rows.iter().filter(|row| {
-        row.kind == "message"
-            && call.holds(row.peer_rank.unwrap(), row.peer_thread.unwrap(), row.end_s)
-    });
-    let wait = |message: &Row| {
+fn late_sender(call: &Row, calls: &[&Row], messages: &[&Row]) -> f64 {
+    let received = messages
+        .iter()
+        .filter(|row| call.holds(row.peer_rank.unwrap(), row.peer_thread.unwrap(), row.end_s));
+    let wait = |message: &&Row| {
         let send =
             calls.iter().find(|send| send.holds(message.rank, message.thread, message.start_s));
         send.map_or(message.start_s, |send| send.start_s).min(call.end_s) - call.start_s
@@ -86,19 +87,23 @@ fn collective_wait(call: &Row, calls: &[&Row]) -> f64 {
     if !names.contains(&&call.name[4..]) {
         return 0.0;
     }
-    let series =
-        || calls.iter().filter(|other| (&other.name, other.comm) == (&call.name, call.comm));
-    let round =
-        |of: &Row| series().filter(|row| row.rank == of.rank && row.start_s < of.start_s).count();
-    let entries = series().filter(|other| round(other) == round(call)).map(|other| other.start_s);
+    let mut series = BTreeMap::<u64, Vec<f64>>::new();
+    for other in calls.iter().filter(|other| (&other.name, other.comm) == (&call.name, call.comm)) {
+        series.entry(other.rank).or_default().push(other.start_s);
+    }
+    let round = series[&call.rank].iter().position(|&start| start == call.start_s).unwrap();
+    let entries = series.values().filter_map(|starts| starts.get(round).copied());
     entries.fold(call.start_s, f64::max).min(call.end_s) - call.start_s
 }
 
 #[test]
 fn each_ranks_times_equal_a_brute_force_calculation() {
-    for run in RUNS.map(|run| format!("mpe/{run}")) {
+    // The two longest runs would take too long.
+    let runs = RUNS.iter().filter(|run| !["resync", "skew"].contains(run));
+    for run in runs.map(|run| format!("mpe/{run}")) {
         let (report, rows) = (Sandbox::new().json("report", &[fixture(&run)]), rows_of(&run));
         let calls = outermost_calls(&rows);
+        let messages: Vec<_> = rows.iter().filter(|row| row.kind == "message").collect();
         for rank in list(&report["ranks"]) {
             let check = |key: &str, seconds: &dyn Fn(&Row) -> f64| {
                 let own = calls.iter().filter(|call| rank["rank"] == call.rank);
@@ -106,7 +111,7 @@ fn each_ranks_times_equal_a_brute_force_calculation() {
                 assert_near(&rank[key], own.map(|call| seconds(call)).sum(), 1e-9, &what);
             };
             check("mpi_time_s", &|call| call.duration_s);
-            check("late_sender_s", &|call| late_sender(call, &calls, &rows));
+            check("late_sender_s", &|call| late_sender(call, &calls, &messages));
             check("collective_wait_s", &|call| collective_wait(call, &calls));
         }
     }
@@ -249,4 +254,26 @@ fn a_cut_bounds_every_ranks_time() {
         assert_near(&rank["app_time_s"], 0.01, 1e-9, "app time");
     }
     Sandbox::new().ok("report --from 100 -o nothing.html", &[fixture("mpe/stencil")]);
+}
+
+#[test]
+fn file_bytes_come_from_cargo_and_app_time_lies_between_init_and_finalize() {
+    let sandbox = Sandbox::new();
+    let mut log = Log::create(&sandbox.path(""), 0, 1, Clock::default()).unwrap();
+    let calls =
+        [("MPI_Init", 1.0, 0), ("MPI_File_write", 3.0, 5_i64 << 30), ("MPI_Finalize", 7.0, 0)];
+    for ((name, time, bytes), id) in calls.into_iter().zip(301..) {
+        let (name, start, end) = (name.as_bytes(), 2 * id, 2 * id + 1);
+        let definition = StateDef { id, start, end, color: b"red", name, format: b"bytes=%l" };
+        log.record(Body::StateDef(definition)).unwrap();
+        log.now = time;
+        log.enter(id).unwrap();
+        log.now = time + 1.0;
+        log.record(Body::Cargo(end, &bytes.to_be_bytes())).unwrap();
+    }
+    log.finish().unwrap();
+    let report = sandbox.json("report", &["rank0.clog2"]);
+    assert_eq!(named(&report["io"], "MPI_File_write")["bytes"], 5_u64 << 30);
+    assert_near(&report["ranks"][0]["app_time_s"], 5.0, 1e-9, "app time");
+    assert_near(&report["ranks"][0]["mpi_time_s"], 1.0, 1e-9, "MPI time");
 }

@@ -80,6 +80,8 @@ fn culprits(report: &Report) -> Vec<String> {
             share(ranks[0].caused_wait_s / waiting)
         )];
     }
+    // A close second is named too, even if it falls just short.
+    let threshold = threshold.min(0.8 * ranks[0].caused_wait_s);
     ranks.iter().take(2).filter(|row| row.caused_wait_s >= threshold).map(sentence).collect()
 }
 

@@ -264,7 +264,7 @@ fn clocks(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     let clock = &report.clock;
     let uncertainties = clock.ranks.iter().map(|rank| rank.uncertainty_s);
     let trust = match uncertainties.reduce(|a, b| Some(a?.max(b?))).flatten() {
-        Some(seconds) => format!("Times are good to ±{}.", duration(seconds)),
+        Some(seconds) => format!("No time is off by more than about {}.", duration(seconds)),
         None => "The trace does not bound the error of every clock.".to_owned(),
     };
     if !clock.repaired {

@@ -10,7 +10,7 @@ use crate::console::duration;
 use crate::report::numbers::ratio;
 
 /// The room for labels around the plotted area.
-const LEFT: f64 = 58.0;
+const LEFT: f64 = 64.0;
 const RIGHT: f64 = 18.0;
 const TOP: f64 = 8.0;
 const BOTTOM: f64 = 24.0;
@@ -139,7 +139,7 @@ impl<'a, 'b> Plot<'a, 'b> {
         let height = self.height;
         let y = |value: f64| height * (1.0 - ratio(value - low, high - low));
         let ticks: Vec<_> =
-            unit.ticks(low..high, 4).into_iter().map(|(at, label)| (1.0 - at, label)).collect();
+            unit.ticks(low..high, 5).into_iter().map(|(at, label)| (1.0 - at, label)).collect();
         for (at, _) in &ticks {
             writeln!(self.f, r#"<path class="grid" d="M0 {:.1}h{}"/>"#, at * height, self.width)?;
         }
