@@ -84,8 +84,9 @@ impl RankCensus {
         let mut census = Self { span: [f64::MAX, f64::MIN], ..Self::default() };
         let (mut steady, mut sides) = (Steady::default(), Sides::default());
         let (mut recorded, mut last_call) = (f64::MIN, None);
-        for event in trace.rank_events(rank.number()) {
-            let time = steady.time(&event);
+        let mut events = trace.rank_events(rank.number());
+        while let Some(event) = events.advance().map(|event| &*event) {
+            let time = steady.time(event);
             if time > census.span[1] {
                 census.span[1] = time;
             }
@@ -98,7 +99,7 @@ impl RankCensus {
             census.steps_back |=
                 event.time.seconds() < std::mem::replace(&mut recorded, event.time.seconds());
             match &event.kind {
-                EventKind::Message(half) => census.count_half(&event, half),
+                EventKind::Message(half) => census.count_half(event, half),
                 EventKind::Enter(mark) => {
                     let category = trace.category(mark.category);
                     match category.role() {
@@ -120,7 +121,7 @@ impl RankCensus {
                     .take()
                     .into_iter()
                     .for_each(|key| census.calls.entry(key).or_default().1 = true),
-                EventKind::Other(_) => sides.watch(&event),
+                EventKind::Other(_) => sides.watch(event),
                 _ => {}
             }
         }

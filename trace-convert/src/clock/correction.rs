@@ -4,7 +4,7 @@
 //! 2. the *fitted* time adds the curve that the fit found;
 //! 3. the causal pass *lifts* that wherever a receive would still precede its send.
 
-use trace_format::{Event, EventKind, RankEvents, Time};
+use trace_format::{Event, EventKind, Time};
 
 use super::curve::Curve;
 
@@ -181,6 +181,16 @@ impl<'a> Corrector<'a> {
         (steady, self.time)
     }
 
+    /// Puts the next event on the repaired clock.
+    #[inline(always)]
+    pub fn correct(&mut self, event: &mut Event<'_>) {
+        event.time = Time::from_seconds(self.advance(event).1);
+        // Later shifts are no longer in the times, and must not be taken out a second time.
+        if let (EventKind::Shift(shift), Some(_)) = (&mut event.kind, self.curve) {
+            *shift = self.steady.first_shift;
+        }
+    }
+
     /// Moves the latest event to `time`, if that is later.
     pub fn lift_to(&mut self, time: f64) -> Option<Lift> {
         (time > self.time).then(|| {
@@ -198,34 +208,5 @@ impl<'a> Corrector<'a> {
         let ahead =
             self.ramps.first().map_or(0.0, |ramp| ramp.height - RISE * (ramp.fitted - self.fitted));
         self.lift = lift.max(ahead).max(0.0);
-    }
-}
-
-/// A rank's events on its repaired clock.
-pub struct Corrected<'a> {
-    events: RankEvents<'a>,
-    corrector: Option<Corrector<'a>>,
-}
-
-impl<'a> Corrected<'a> {
-    pub fn new(events: RankEvents<'a>, correction: Option<&'a Correction>) -> Self {
-        Self { events, corrector: correction.map(Corrector::new) }
-    }
-}
-
-impl<'a> Iterator for Corrected<'a> {
-    type Item = Event<'a>;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Event<'a>> {
-        let mut event = self.events.next()?;
-        if let Some(corrector) = &mut self.corrector {
-            event.time = Time::from_seconds(corrector.advance(&event).1);
-            // Later shifts are no longer in the times, and must not be taken out a second time.
-            if let (EventKind::Shift(shift), Some(_)) = (&mut event.kind, corrector.curve) {
-                *shift = corrector.steady.first_shift;
-            }
-        }
-        Some(event)
     }
 }

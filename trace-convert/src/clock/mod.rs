@@ -19,12 +19,12 @@ mod walk;
 
 use foldhash::HashSet;
 use serde::Serialize;
-use trace_format::{Event, Trace, Warnings};
+use trace_format::{Event, Time, Trace, Warnings};
 
 use crate::console::{Console, counted, duration};
 use causal::Audit;
 use census::Census;
-use correction::Correction;
+use correction::{Correction, Corrector};
 use evidence::{Evidence, Witness};
 pub use summary::{RankSummary, Summary};
 use walk::Walker;
@@ -71,8 +71,28 @@ impl Clocks {
         trace: &'a Trace,
         position: usize,
     ) -> impl Iterator<Item = Event<'a>> {
-        let correction = self.study.as_ref().and_then(|study| study.corrections.get(position));
-        correction::Corrected::new(trace.rank_events(trace.ranks()[position].number()), correction)
+        let mut corrector = self.corrector(position);
+        trace.rank_events(trace.ranks()[position].number()).map(move |mut event| {
+            corrector.iter_mut().for_each(|corrector| corrector.correct(&mut event));
+            event
+        })
+    }
+
+    /// What repairs the events of the rank at `position`, if they change.
+    pub fn corrector(&self, position: usize) -> Option<Corrector<'_>> {
+        self.study.as_ref()?.corrections.get(position).map(Corrector::new)
+    }
+
+    /// The time of the last event of the rank at `position`.
+    pub fn last_time(&self, trace: &Trace, position: usize) -> Time {
+        let mut corrector = self.corrector(position);
+        let (mut events, mut last) =
+            (trace.rank_events(trace.ranks()[position].number()), Time::default());
+        while let Some(event) = events.advance() {
+            corrector.iter_mut().for_each(|corrector| corrector.correct(event));
+            last = event.time;
+        }
+        last
     }
 
     pub fn warnings(&self) -> &Warnings {

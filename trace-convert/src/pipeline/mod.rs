@@ -143,20 +143,26 @@ impl Pipeline {
     /// Fills batches and has `ship` empty them, until that returns false.
     fn read<'a>(&'a self, mut ship: impl FnMut(&mut Vec<Event<'a>>) -> bool) -> Warnings {
         let bar = self.console.progress("converting", self.ranks().map(Rank::event_count).sum());
-        let mut events = TimeOrder::new(
-            self.positions().map(|position| self.clocks.events(&self.trace, position)),
-        );
+        let mut correctors: Vec<_> =
+            self.positions().filter_map(|position| self.clocks.corrector(position)).collect();
+        let streams = self.ranks().map(|rank| self.trace.rank_events(rank.number()));
+        let mut events = TimeOrder::new(streams, |stream, event| {
+            if let Some(corrector) = correctors.get_mut(stream) {
+                corrector.correct(event);
+            }
+        });
         let mut cut = (self.ranks.is_some() || self.from.is_some() || self.until.is_some())
             .then(|| Cut::new(self));
         let mut batch = Vec::with_capacity(BATCH);
         loop {
-            let next = events.by_ref().take(BATCH);
             let more = match &mut cut {
                 Some(cut) => {
-                    next.map(|event| cut.push(event, &mut batch)).count() == BATCH && !cut.is_done()
+                    events.by_ref().take(BATCH).map(|event| cut.push(event, &mut batch)).count()
+                        == BATCH
+                        && !cut.is_done()
                 }
                 None => {
-                    batch.extend(next);
+                    events.fill(&mut batch, BATCH);
                     batch.len() == BATCH
                 }
             };
@@ -178,9 +184,7 @@ impl Pipeline {
 
     /// The time of each rank's last record, by position.
     fn last_times(&self) -> Vec<Time> {
-        let last = |position| {
-            self.clocks.events(&self.trace, position).fold(self.origin, |_, event| event.time)
-        };
+        let last = |position| self.clocks.last_time(&self.trace, position);
         (0..self.trace.ranks().len()).into_par_iter().map(last).collect()
     }
 }

@@ -15,6 +15,9 @@ use crate::{
     Place, Size, Time,
 };
 
+/// The records by which reading a merged file looks ahead.
+const PREFETCH_RECORDS: usize = 16;
+
 /// A surveyed file.
 #[derive(Debug)]
 pub(super) struct File {
@@ -116,59 +119,65 @@ pub(crate) struct Events<'a> {
     last_slot: (i32, Slot),
 }
 
-impl<'a> Iterator for Events<'a> {
-    type Item = Event<'a>;
-
+impl<'a> Events<'a> {
+    /// Overwrites `event` with the next one. Filling it in place is several times faster than
+    /// returning it, which has the processor read back in wide pieces what it wrote in narrow ones.
     #[inline(always)]
-    fn next(&mut self) -> Option<Event<'a>> {
+    pub fn read(&mut self, event: &mut Event<'a>) -> Option<()> {
         let record = self.next_record()?;
         let (id, comm_rank) = record.line();
         if id != self.last_slot.0 {
             self.last_slot = (id, self.slot(id));
         }
-        let place = Place {
+        event.place = Place {
             rank: self.rank,
             thread: record.thread(),
             comm: self.last_slot.1.local,
             comm_rank,
         };
-        let kind = match record.code {
+        let kind = &mut event.kind;
+        match record.code {
             code::EVENT | code::CARGO => match self.meanings.get(record.event()) {
                 Some(Meaning::Enter(category)) => {
-                    EventKind::Enter(Mark::new(category, record.cargo()))
+                    *kind = EventKind::Enter(Mark::new(category, record.cargo()))
                 }
                 Some(Meaning::Leave(category)) => {
-                    EventKind::Leave(Mark::new(category, record.cargo()))
+                    *kind = EventKind::Leave(Mark::new(category, record.cargo()))
                 }
                 Some(Meaning::Instant(category)) => {
-                    EventKind::Instant(Mark::new(category, record.cargo()))
+                    *kind = EventKind::Instant(Mark::new(category, record.cargo()))
                 }
-                None => EventKind::Other(Other::default()),
+                None => *kind = EventKind::Other(Other::default()),
             },
-            code::MESSAGE => self
-                .half(record.message())
-                .map_or(EventKind::Other(Other::default()), EventKind::Message),
-            _ => self.rare(record),
-        };
-        Some(Event { time: record.time() + self.shift, place, kind })
+            code::MESSAGE => match direction(record.message().event) {
+                Some(direction) => {
+                    *kind = EventKind::Message(self.half(direction, record.message()))
+                }
+                None => *kind = EventKind::Other(Other::default()),
+            },
+            _ => {
+                *kind =
+                    self.rare(record.fields().bytes).unwrap_or(EventKind::Other(Other::default()))
+            }
+        }
+        event.time = record.time() + self.shift;
+        Some(())
     }
-}
 
-impl<'a> Events<'a> {
     /// Skips end markers, and the damage that the survey has reported.
     #[inline(always)]
     fn next_record(&mut self) -> Option<RawRecord<'a>> {
         match &mut self.cursor {
-            Cursor::Whole(records) => loop {
-                match records.next_raw()? {
-                    Ok(record) if record.code > code::END_BLOCK => return Some(record),
-                    _ => {}
+            Cursor::Whole(records) => records.next_ordinary(),
+            Cursor::Indexed(bytes, entries) => {
+                if let Some(&ahead) = entries.as_slice().get(PREFETCH_RECORDS) {
+                    prefetch_index::prefetch_index(*bytes, Index::offset(ahead));
                 }
-            },
-            Cursor::Indexed(bytes, entries) => RawRecord::parse(
-                &bytes[Index::offset(*entries.next()?)..],
-                self.file.preamble.byte_order,
-            ),
+                RawRecord::parse(
+                    &bytes[Index::offset(*entries.next()?)..],
+                    self.file.preamble.byte_order,
+                )
+            }
         }
     }
 
@@ -177,8 +186,7 @@ impl<'a> Events<'a> {
     }
 
     #[inline(always)]
-    fn half(&self, message: Message) -> Option<Half> {
-        let direction = direction(message.event)?;
+    fn half(&self, direction: Direction, message: Message) -> Half {
         let (id, slot) = self.last_slot;
         let peer_comm = match message.peer_comm {
             other if other != id && other >= 0 && self.file.preamble.merged => {
@@ -202,7 +210,7 @@ impl<'a> Events<'a> {
         } else {
             Size::from_bytes(amount)
         };
-        Some(Half {
+        Half {
             direction,
             peer,
             peer_comm,
@@ -210,31 +218,28 @@ impl<'a> Events<'a> {
             tag: message.tag,
             size,
             pairing,
-        })
+        }
     }
 
     #[cold]
-    fn rare(&mut self, record: RawRecord<'a>) -> EventKind<'a> {
-        let created = match record.decode().body {
-            Body::Shift(seconds) if !Time::from_seconds(seconds).is_plausible() => {
-                return EventKind::Other(Other::default());
-            }
-            Body::Shift(negated) if self.file.preamble.merged => return EventKind::Shift(-negated),
+    fn rare(&mut self, bytes: &'a [u8]) -> Option<EventKind<'a>> {
+        let record = RawRecord::parse(bytes, self.file.preamble.byte_order)?;
+        let other = |created| EventKind::Other(Other { clog2: Some((record, created)) });
+        Some(match record.decode().body {
+            Body::Shift(seconds) if !Time::from_seconds(seconds).is_plausible() => return None,
+            Body::Shift(negated) if self.file.preamble.merged => EventKind::Shift(-negated),
             Body::Shift(seconds) => {
                 self.shift = seconds;
-                return EventKind::Shift(seconds);
+                EventKind::Shift(seconds)
             }
-            Body::Collective(call) => {
-                return EventKind::Collective(Collective {
-                    root: call.root,
-                    bytes: call.bytes.into(),
-                    clog2_event: Some(call.event),
-                });
-            }
-            Body::Comm(comm) => self.file.slots.get(&comm.id).map(|slot| slot.comm),
-            _ => None,
-        };
-        EventKind::Other(Other { clog2: Some((record, created)) })
+            Body::Collective(call) => EventKind::Collective(Collective {
+                root: call.root,
+                bytes: call.bytes.into(),
+                clog2_event: Some(call.event),
+            }),
+            Body::Comm(comm) => other(self.file.slots.get(&comm.id).map(|slot| slot.comm)),
+            _ => other(None),
+        })
     }
 }
 

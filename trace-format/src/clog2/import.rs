@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::communicators::{self, Slots};
 use super::events::{File, Index, Streams};
-use super::record::code;
+
 use super::survey::{Survey, valid_rank};
 use super::{CommKind, Preamble, Reader, definitions, preamble};
 use crate::bytes::text;
@@ -140,10 +140,7 @@ fn index_by_rank(
         lines.insert((id, comm_rank), (known.unwrap_or(comm_rank), 0));
     }
     let mut records = Reader::with_preamble(survey.source.bytes, survey.preamble.clone()).records();
-    while let Some(record) = records.next_raw() {
-        let Some(record) = record.ok().filter(|record| record.code > code::END_BLOCK) else {
-            continue;
-        };
+    while let Some(record) = records.next_ordinary() {
         if let Some((rank, count)) = lines.get_mut(&record.line()) {
             *count += 1;
             index.push(

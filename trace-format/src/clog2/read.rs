@@ -8,6 +8,9 @@ use super::{
 use crate::bytes::Fields;
 use crate::{ByteOrder, Error, ErrorKind, Result, Time, limits};
 
+/// The bytes by which reading looks ahead.
+const PREFETCH_DISTANCE: usize = 1024;
+
 /// A CLOG2 file whose preamble has been read.
 #[derive(Clone, Debug)]
 pub struct Reader<'a> {
@@ -115,23 +118,52 @@ enum Progress {
 impl<'a> Iterator for Records<'a> {
     type Item = Result<Record<'a>>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.next_raw()?.map(RawRecord::decode))
+        let record = loop {
+            match self.next_in_block() {
+                Some(record) => break record,
+                None => match self.cross_edge()? {
+                    Edge::Block => {}
+                    Edge::Marker(record) => break record,
+                    Edge::Damage(error) => return Some(Err(error)),
+                },
+            }
+        };
+        Some(Ok(record.decode()))
     }
 }
 
 impl std::iter::FusedIterator for Records<'_> {}
 
+/// What comes after the last ordinary record of a block.
+pub(super) enum Edge<'a> {
+    Marker(RawRecord<'a>),
+    Damage(Error),
+    /// The start of the next block.
+    Block,
+}
+
 impl<'a> Records<'a> {
+    /// The next ordinary record, unless [`Self::cross_edge`] must come first.
     #[inline(always)]
-    pub(super) fn next_raw(&mut self) -> Option<Result<RawRecord<'a>>> {
-        match RawRecord::parse(self.block, self.order) {
-            Some(record) if record.code > code::END_BLOCK => {
-                self.block = &self.block[record.bytes.len()..];
-                Some(Ok(record))
+    pub(super) fn next_in_block(&mut self) -> Option<RawRecord<'a>> {
+        let record = RawRecord::parse(self.block, self.order)
+            .filter(|record| record.code > code::END_BLOCK)?;
+        self.block = &self.block[record.bytes.len()..];
+        // A merge reads more files at once than the processor follows by itself.
+        prefetch_index::prefetch_index(self.block, PREFETCH_DISTANCE);
+        Some(record)
+    }
+
+    /// The next ordinary record, past any end markers and damage.
+    #[inline(always)]
+    pub(super) fn next_ordinary(&mut self) -> Option<RawRecord<'a>> {
+        loop {
+            match self.next_in_block() {
+                Some(record) => return Some(record),
+                None => drop(self.cross_edge()?),
             }
-            _ => self.at_block_edge(),
         }
     }
 
@@ -141,9 +173,9 @@ impl<'a> Records<'a> {
         self.next_block.min(self.file.len()) - self.block.len()
     }
 
-    /// Deals with all but an ordinary record: a new block, an end marker, or damage.
+    /// Deals with all but an ordinary record. Returns nothing at the end of the file.
     #[cold]
-    fn at_block_edge(&mut self) -> Option<Result<RawRecord<'a>>> {
+    pub(super) fn cross_edge(&mut self) -> Option<Edge<'a>> {
         match self.progress {
             Progress::Done => return None,
             Progress::InBlock => {}
@@ -151,14 +183,14 @@ impl<'a> Records<'a> {
                 self.progress = Progress::Done;
                 let length = self.cut_after_log?;
                 let message = "the log is whole, but its communicator table is not";
-                return Some(Err(Error::new(ErrorKind::Cut, message).at(length)));
+                return Some(Edge::Damage(Error::new(ErrorKind::Cut, message).at(length)));
             }
             Progress::BetweenBlocks => {
                 let rest = self.file.get(self.next_block..).unwrap_or_default();
                 self.block = &rest[..rest.len().min(self.block_size)];
                 self.next_block = self.next_block.saturating_add(self.block_size);
                 self.progress = Progress::InBlock;
-                return self.next_raw();
+                return Some(Edge::Block);
             }
         }
         let offset = self.offset();
@@ -169,10 +201,10 @@ impl<'a> Records<'a> {
         // stored last, so a record that was being written has type 0 too.
         let unwritten = rest.iter().skip(20).take(4).all(|&byte| byte == 0);
         let error = match RawRecord::parse(rest, self.order) {
-            Some(record) if record.code == code::END_BLOCK => return Some(Ok(record)),
+            Some(record) if record.code == code::END_BLOCK => return Some(Edge::Marker(record)),
             Some(record) if self.ends_the_log(record, later_blocks) => {
                 self.progress = Progress::AfterLog;
-                return Some(Ok(record));
+                return Some(Edge::Marker(record));
             }
             _ if unwritten && !later_blocks.is_empty() => {
                 match later_blocks.iter().position(|&byte| byte != 0) {
@@ -194,7 +226,7 @@ impl<'a> Records<'a> {
                 Error::new(ErrorKind::Corrupt, RawRecord::diagnose(rest, self.order))
             }
         };
-        Some(Err(error.at(offset)))
+        Some(Edge::Damage(error.at(offset)))
     }
 
     /// Whether an end-of-log record is one, and not damage or a record that was being written.
@@ -319,14 +351,15 @@ impl<'a> RawRecord<'a> {
             code::EVENT => Body::Event(self.event()),
             code::CARGO => Body::Cargo(self.event(), self.cargo()),
             code::MESSAGE => Body::Message(self.message()),
-            _ => self.rare_body(),
+            _ => Self::rare_body(self.code, self.bytes, self.order),
         };
         Record { time: self.time(), comm: f.i32(8), rank: f.i32(12), thread: f.i32(16), body }
     }
 
-    fn rare_body(self) -> Body<'a> {
-        let f = self.fields();
-        match self.code {
+    /// It takes the parts of a record, so that the usual ones can stay in registers.
+    fn rare_body(code: u8, bytes: &'a [u8], order: ByteOrder) -> Body<'a> {
+        let f = Fields { bytes, order };
+        match code {
             code::END_LOG => Body::EndLog,
             code::END_BLOCK => Body::EndBlock,
             code::STATE_DEF => Body::StateDef(StateDef {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use foldhash::HashSet;
 
+use super::read::Edge;
 use super::record::code;
 use super::{Body, Comm, CommKind, Constant, Preamble, Reader, Record, TableEntry};
 use crate::trace::Source;
@@ -61,17 +62,17 @@ impl<'a> Survey<'a> {
         let mut recent_events = [None; 256];
         let mut shift = 0.0;
         let mut records = reader.records();
-        while let Some(record) = records.next_raw() {
-            let record = match record {
-                Ok(record) if record.code <= code::END_BLOCK => {
-                    self.complete = record.code == code::END_LOG;
-                    continue;
+        loop {
+            let Some(record) = records.next_in_block() else {
+                match records.cross_edge() {
+                    None => break,
+                    Some(Edge::Block) => {}
+                    Some(Edge::Marker(marker)) => self.complete = marker.code == code::END_LOG,
+                    Some(Edge::Damage(error)) => {
+                        self.warnings.note_damage(&error.in_file(self.source.path))
+                    }
                 }
-                Ok(record) => record,
-                Err(error) => {
-                    self.warnings.note_damage(&error.in_file(self.source.path));
-                    continue;
-                }
+                continue;
             };
             self.records += 1;
             self.threads = self.threads.max(record.thread() + 1);

@@ -13,8 +13,7 @@ pub use item::{Call, Endpoint, Instant, Item, Message, State};
 pub use matcher::{Channel, Matcher};
 
 use crate::{
-    Direction, Error, Event, EventKind, Half, RankEvents, Result, Role, Time, TimeOrder, Trace,
-    Warnings,
+    Direction, Error, Event, EventKind, Half, Result, Role, Time, TimeOrder, Trace, Warnings,
 };
 use stack::Stack;
 
@@ -180,7 +179,7 @@ fn lone<'a>(end: Endpoint, warnings: &mut Warnings) -> Item<'a> {
 /// The items of a whole trace: see [`Trace::timeline`]. An error is the last thing it yields.
 #[derive(Debug)]
 pub struct Items<'a> {
-    events: TimeOrder<'a, RankEvents<'a>>,
+    events: TimeOrder<'a>,
     timeline: Option<Timeline<'a>>,
     ready: VecDeque<Item<'a>>,
     warnings: Warnings,

@@ -24,7 +24,10 @@ pub(crate) use roster::Roster;
 pub(crate) use scratch::{Buffer, Scratch};
 
 use crate::timeline::Items;
-use crate::{Category, CategoryId, CommId, Communicator, Event, Result, Warnings, clog2};
+use crate::{
+    Category, CategoryId, CommId, Communicator, Event, EventKind, Other, Place, Result, Time,
+    Warnings, clog2,
+};
 
 /// The files of one run, in any one format, as definitions and each rank's events.
 ///
@@ -138,12 +141,17 @@ impl Trace {
             }
             Streams::Spooled(spool) => Some(Cursor::Spooled(spool.events(rank))),
         };
-        RankEvents(cursor.unwrap_or(Cursor::Spooled(spool::Events::default())))
+        let current = Event {
+            time: Time::default(),
+            place: Place::default(),
+            kind: EventKind::Other(Other::default()),
+        };
+        RankEvents { cursor: cursor.unwrap_or(Cursor::Spooled(spool::Events::default())), current }
     }
 
     /// The events of all ranks, by time.
-    pub fn events(&self) -> TimeOrder<'_, RankEvents<'_>> {
-        TimeOrder::new(self.ranks.iter().map(|rank| self.rank_events(rank.number())))
+    pub fn events(&self) -> TimeOrder<'_> {
+        TimeOrder::new(self.ranks.iter().map(|rank| self.rank_events(rank.number())), |_, _| {})
     }
 
     /// The states, instants and messages, each as soon as it is complete.
@@ -154,7 +162,10 @@ impl Trace {
 
 /// The events of one rank: see [`Trace::rank_events`].
 #[derive(Clone, Debug)]
-pub struct RankEvents<'a>(Cursor<'a>);
+pub struct RankEvents<'a> {
+    cursor: Cursor<'a>,
+    current: Event<'a>,
+}
 
 #[derive(Clone, Debug)]
 enum Cursor<'a> {
@@ -162,14 +173,23 @@ enum Cursor<'a> {
     Spooled(spool::Events<'a>),
 }
 
+impl<'a> RankEvents<'a> {
+    /// Lends the next event, which is faster than [`Iterator::next`].
+    #[inline(always)]
+    pub fn advance(&mut self) -> Option<&mut Event<'a>> {
+        match &mut self.cursor {
+            Cursor::Clog2(events) => events.read(&mut self.current)?,
+            Cursor::Spooled(events) => self.current = events.next()?,
+        }
+        Some(&mut self.current)
+    }
+}
+
 impl<'a> Iterator for RankEvents<'a> {
     type Item = Event<'a>;
 
-    #[inline(always)]
+    #[inline]
     fn next(&mut self) -> Option<Event<'a>> {
-        match &mut self.0 {
-            Cursor::Clog2(events) => events.next(),
-            Cursor::Spooled(events) => events.next(),
-        }
+        self.advance().copied()
     }
 }

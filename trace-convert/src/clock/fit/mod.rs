@@ -16,6 +16,8 @@ use problem::{Goal, LARGEST_MARGIN, Problem, Solution};
 const PIECES: [u32; 2] = [32, 256];
 /// About how many constraints a fit in pieces may have.
 const PIECEWISE_BUDGET: usize = 500_000;
+/// About how many constraints of collective calls a first try takes, if there are messages too.
+const QUICK_BUDGET: usize = 16_000;
 /// A violation this small may be the solver's.
 const TOLERANCE: f64 = 0.1e-6;
 /// More drift than a quartz clock has. It is accepted only if the evidence cannot do without.
@@ -36,7 +38,7 @@ pub struct Fit {
 pub fn choose(walker: &Walker<'_>, evidence: &mut Evidence) -> Fit {
     let bar = walker.console.progress("fitting clocks", 1);
     bar.tick();
-    if let Some(solution) = exact(evidence, Trust::Suspect) {
+    if let Some(solution) = quick(evidence).or_else(|| exact(evidence, Trust::Suspect)) {
         return judge(evidence, solution, Trust::Suspect);
     }
     drop(bar);
@@ -76,6 +78,25 @@ pub fn choose(walker: &Walker<'_>, evidence: &mut Evidence) -> Fit {
     }
     let solution = exact(evidence, Trust::Suspect).unwrap_or_else(|| tolerant(evidence));
     judge(evidence, solution, if model_holds { Trust::Barrier } else { Trust::Suspect })
+}
+
+/// Fits to the messages and a few of the collective calls. If the other calls then have most of the
+/// margin too, they would have changed little.
+fn quick(evidence: &Evidence) -> Option<Solution> {
+    let of_hubs = evidence
+        .constraints
+        .iter()
+        .filter(|constraint| evidence.hub_of(constraint).is_some())
+        .count();
+    let stride = Some(of_hubs.div_ceil(QUICK_BUDGET))
+        .filter(|&stride| stride > 1 && of_hubs < evidence.constraints.len())?;
+    let is_sampled =
+        |constraint: &&Constraint| evidence.hub_of(constraint).is_none_or(|hub| hub % stride == 0);
+    let solution = widest(evidence, evidence.constraints.iter().filter(is_sampled).collect())?;
+    let holds = |case| {
+        slack_of(evidence, case, |point| solution.time(point)) >= 0.75 * solution.margin.max(0.0)
+    };
+    cases(evidence).all(holds).then_some(solution)
 }
 
 /// The clocks that satisfy all constraints of at least this trust by the widest margin, if any do.
@@ -138,10 +159,7 @@ fn judge(evidence: &Evidence, mut solution: Solution, fallible: Trust) -> Fit {
     };
     // For each witness, the violations that the fit removes less those that it leaves.
     let mut gains = HashMap::<Witness, i64>::default();
-    for case in evidence
-        .constraints
-        .chunk_by(|a, b| evidence.hub_of(a).is_some_and(|hub| evidence.hub_of(b) == Some(hub)))
-    {
+    for case in cases(evidence) {
         let Constraint { witness, trust, .. } = case[0];
         let (before, after) = (
             slack_of(evidence, case, |point| point.1),
@@ -162,6 +180,13 @@ fn judge(evidence: &Evidence, mut solution: Solution, fallible: Trust) -> Fit {
     fit.beyond_repair = fit.discredited.iter().copied().filter(stays_violated).collect();
     solution.curves.truncate(evidence.ranks());
     Fit { curves: solution.curves, ..fit }
+}
+
+/// Each message alone, and the constraints of each collective call together.
+fn cases(evidence: &Evidence) -> impl Iterator<Item = &[Constraint]> {
+    evidence
+        .constraints
+        .chunk_by(|a, b| evidence.hub_of(a).is_some_and(|hub| evidence.hub_of(b) == Some(hub)))
 }
 
 /// By how much a message, or all the constraints of a collective call, hold among the ranks.

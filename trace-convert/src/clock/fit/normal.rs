@@ -2,8 +2,10 @@
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::LltRegularization;
+use faer::sparse::linalg::SupernodalThreshold;
 use faer::sparse::linalg::cholesky::{
-    LltRef, SymbolicCholesky, SymmetricOrdering, factorize_symbolic_cholesky,
+    CholeskySymbolicParams, LltRef, SymbolicCholesky, SymmetricOrdering,
+    factorize_symbolic_cholesky,
 };
 use faer::sparse::{SparseColMatRef, SymbolicSparseColMat};
 use faer::{Conj, MatMut, Par, Side};
@@ -60,11 +62,16 @@ impl NormalEquations {
 
         let entries = vec![0.0; Some(indices.len()).filter(|&count| count > 0)?];
         let pattern = SymbolicSparseColMat::new_checked(unknowns, unknowns, starts, None, indices);
+        // Dense kernels pay only when much of the factor is filled in.
+        let params = CholeskySymbolicParams {
+            supernodal_flop_ratio_threshold: SupernodalThreshold(4.0),
+            ..Default::default()
+        };
         let symbolic = factorize_symbolic_cholesky(
             pattern.as_ref(),
             Side::Upper,
             SymmetricOrdering::Amd,
-            Default::default(),
+            params,
         )
         .ok()?;
         let factor = vec![0.0; Some(symbolic.len_val()).filter(|&count| count <= LARGEST_FACTOR)?];

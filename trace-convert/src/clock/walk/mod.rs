@@ -82,7 +82,6 @@ enum Status {
 }
 
 struct Runner<'a> {
-    events: RankEvents<'a>,
     clock: Clock<'a>,
     status: Status,
     /// Its sends and collective calls that others have yet to complete, and how many there may be.
@@ -134,7 +133,6 @@ impl<'a, V: Visitor> Walk<'a, V> {
     ) -> Self {
         let ranks = walker.trace.ranks();
         let runner = |position: usize| Runner {
-            events: walker.trace.rank_events(ranks[position].number()),
             clock: corrections.map_or(Clock::Recorded(Default::default()), |all| {
                 Clock::Corrected(Corrector::new(&all[position]))
             }),
@@ -164,10 +162,13 @@ impl<'a, V: Visitor> Walk<'a, V> {
         const STRIDE: u64 = 1 << 16;
         let events = self.walker.trace.ranks().iter().map(|rank| rank.event_count()).sum();
         let bar = self.walker.console.progress("checking clocks", events);
+        let trace = self.walker.trace;
+        let mut streams: Vec<_> =
+            trace.ranks().iter().map(|rank| trace.rank_events(rank.number())).collect();
         let mut unreported = 0;
         loop {
             while let Some(rank) = self.ready.pop_front() {
-                unreported += self.run_rank(rank);
+                unreported += self.run_rank(rank, &mut streams[rank]);
                 if unreported >= STRIDE {
                     bar.inc(std::mem::take(&mut unreported));
                 }
@@ -181,23 +182,23 @@ impl<'a, V: Visitor> Walk<'a, V> {
     }
 
     /// Runs a rank until it must stop, and returns how many events that took.
-    fn run_rank(&mut self, rank: usize) -> u64 {
+    fn run_rank(&mut self, rank: usize, stream: &mut RankEvents<'_>) -> u64 {
         if self.runners[rank].leaving.is_some() {
             self.try_to_leave(rank);
         }
         let mut events = 0;
         while self.runners[rank].status == Status::Ready {
             let runner = &mut self.runners[rank];
-            let Some(event) = runner.events.next() else {
+            let Some(event) = stream.advance() else {
                 runner.status = Status::Done;
                 break;
             };
             events += 1;
             let (steady, time) = match &mut runner.clock {
-                Clock::Recorded(clock) => (clock.time(&event), event.time.seconds()),
-                Clock::Corrected(clock) => clock.advance(&event),
+                Clock::Recorded(clock) => (clock.time(event), event.time.seconds()),
+                Clock::Corrected(clock) => clock.advance(event),
             };
-            self.step(rank, &event, Stamp { rank: rank as u32, steady, time });
+            self.step(rank, event, Stamp { rank: rank as u32, steady, time });
         }
         events
     }
