@@ -100,7 +100,8 @@ pub enum Pairing {
     /// The receive leaves this many of the oldest sends to receives that were posted before it
     /// and complete after it.
     Overtakes(u32),
-    /// The file stored both ends together, and they share this number.
+    /// The file says which ends belong together. They share this number, and no others of their
+    /// channel or thread do.
     Known(u32),
 }
 

@@ -143,7 +143,7 @@ impl Info {
         lines.extend(self.rank_table());
         if self.rank_details.iter().any(|rank| !rank.complete) {
             lines.push(String::new());
-            lines.push("* This log stops early. MPE keeps records in memory, so it may have lost later calls.".to_owned());
+            lines.push("* This log stops early. If MPE wrote it, it may have lost later calls, which it held in memory.".to_owned());
         }
         if !self.warnings.is_empty() {
             lines.push(String::new());
