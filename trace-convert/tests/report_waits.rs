@@ -47,6 +47,11 @@ fn a_slow_rank_is_named_and_its_cost_is_found() {
 }
 
 #[test]
+fn a_slow_rank_is_found_behind_skewed_clocks() {
+    check_slow_rank(Skew::USUAL);
+}
+
+#[test]
 fn nobody_is_blamed_for_noise() {
     let workload = Workload { skew: Skew::default(), ..Workload::new(Pattern::Halo, RANKS, STEPS) };
     let finding = &report_on(workload, "report")["findings"][0];

@@ -21,6 +21,9 @@ const MICROS: f64 = 1e6;
 /// than their inverse is centred between its bounds; a freer one stays where it was recorded.
 const OFFSET_PENALTY: f64 = 1.0 / 200.0;
 const DRIFT_PENALTY: f64 = 1.0 / 50.0;
+/// The penalty for each microsecond that a rank stays in a barrier after its hub. Nothing else ties
+/// down a rank that always comes last: centred between its bounds, it would seem half as late.
+const EXIT_PENALTY: f64 = 1.0 / 15.0;
 /// The push of a row that is not meant to centre anything.
 const FAINT: f64 = 0.01;
 /// The reward for a microsecond of margin, for each constraint. The margin found is within the
@@ -92,6 +95,18 @@ impl<'a> Problem<'a> {
         Self { evidence, constraints, nodes }
     }
 
+    /// The exits from calls in which all wait for all, and which they so leave at about one time.
+    fn joint_exits(&self) -> impl Iterator<Item = &'a Constraint> {
+        let hub_of = |constraint| self.evidence.hub_of(constraint);
+        let calls =
+            self.constraints.chunk_by(move |a, b| hub_of(a).is_some() && hub_of(a) == hub_of(b));
+        calls.flat_map(|call| {
+            let (entries, exits) =
+                call.split_at(call.partition_point(|row| row.earlier.0 < self.evidence.ranks()));
+            if entries.len() > 1 && exits.len() > 1 { exits } else { &[] }.iter().copied()
+        })
+    }
+
     /// Gives each rank a curve of this many pieces. With none, it has only an offset.
     pub fn solve(&self, pieces: u32, goal: Goal) -> Solution {
         let grid = |node: usize| {
@@ -145,6 +160,11 @@ impl<'a> Problem<'a> {
                 slack * MICROS,
                 Loss::below_zero(penalty, if is_two_way { 1.0 } else { FAINT }),
             );
+        }
+        for exit in self.joint_exits().filter(|_| pieces <= 1) {
+            for (unknown, weight) in terms(exit.later, -1.0).chain(terms(exit.earlier, 1.0)) {
+                program.reward(unknown, EXIT_PENALTY * weight);
+            }
         }
         for (index, node) in self.nodes.iter().enumerate().take(self.evidence.ranks()) {
             if let Some((first, guess)) = firsts[index].zip(node.guess) {

@@ -77,7 +77,7 @@ impl Program {
     }
 
     pub fn reward(&mut self, unknown: u32, reward: f64) {
-        self.rewards[unknown as usize] = reward;
+        self.rewards[unknown as usize] += reward;
     }
 
     /// No unknown may occur twice in `terms`.
