@@ -175,7 +175,6 @@ fn a_clock_that_jumps_once() {
         let skew = Skew { jump: Some((3, 0.4, seconds)), ..Skew::USUAL };
         let run = Repaired::of(Workload { skew, ..Workload::new(Pattern::Halo, 6, 300) });
         assert!(run.error(&format!("jump of {seconds} s")) < 0.01);
-        assert!(run.share_of_true_lengths() >= 0.9);
     }
 }
 

@@ -136,6 +136,8 @@ pub struct Corrector<'a> {
     curve: Option<&'a Curve>,
     ramps: &'a [Ramp],
     lifts: &'a [Lift],
+    /// Whether the curve is all there is to it.
+    is_plain: bool,
     steady: Steady,
     events: u64,
     /// Of the latest event.
@@ -146,8 +148,9 @@ pub struct Corrector<'a> {
 
 impl<'a> Corrector<'a> {
     pub fn new(correction: &'a Correction) -> Self {
-        let Correction { curve, ramps, lifts, .. } = correction;
+        let Correction { curve, largest_step, ramps, lifts } = correction;
         Self {
+            is_plain: *largest_step == 0.0 && ramps.is_empty() && lifts.is_empty(),
             curve: curve.as_ref(),
             ramps,
             lifts,
@@ -181,13 +184,25 @@ impl<'a> Corrector<'a> {
         (steady, self.time)
     }
 
-    /// Puts the next event on the repaired clock.
-    #[inline(always)]
-    pub fn correct(&mut self, event: &mut Event<'_>) {
-        event.time = Time::from_seconds(self.advance(event).1);
-        // Later shifts are no longer in the times, and must not be taken out a second time.
-        if let (EventKind::Shift(shift), Some(_)) = (&mut event.kind, self.curve) {
-            *shift = self.steady.first_shift;
+    /// Puts the next events on the repaired clock.
+    #[inline]
+    pub fn correct(&mut self, events: &mut [Event<'_>]) {
+        if let Some(curve) = self.curve.filter(|_| self.is_plain) {
+            // The same sums as below, less those that come to nothing.
+            let mut latest = Time::from_seconds(self.time);
+            for event in events {
+                latest = latest.max(event.time + curve.at(event.time.seconds()));
+                event.time = latest;
+            }
+            self.time = latest.seconds();
+            return;
+        }
+        for event in events {
+            event.time = Time::from_seconds(self.advance(event).1);
+            // Later shifts are no longer in the times, and must not be taken out a second time.
+            if let (EventKind::Shift(shift), Some(_)) = (&mut event.kind, self.curve) {
+                *shift = self.steady.first_shift;
+            }
         }
     }
 

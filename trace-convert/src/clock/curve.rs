@@ -41,11 +41,11 @@ pub struct Curve {
 }
 
 impl Curve {
-    /// Falls are limited to half the clock's rate, so that time still runs forwards.
+    /// Falls are limited to just under the clock's rate, so that time still runs forwards.
     pub fn new(grid: Grid, mut values: Vec<f64>) -> Self {
         values.resize(values.len().max(2), values[0]);
         for knot in 1..values.len() {
-            values[knot] = values[knot].max(values[knot - 1] - grid.spacing() / 2.0);
+            values[knot] = values[knot].max(values[knot - 1] - 0.9999 * grid.spacing());
         }
         Self { grid, values }
     }

@@ -73,7 +73,9 @@ impl Clocks {
     ) -> impl Iterator<Item = Event<'a>> {
         let mut corrector = self.corrector(position);
         trace.rank_events(trace.ranks()[position].number()).map(move |mut event| {
-            corrector.iter_mut().for_each(|corrector| corrector.correct(&mut event));
+            corrector
+                .iter_mut()
+                .for_each(|corrector| corrector.correct(std::slice::from_mut(&mut event)));
             event
         })
     }
@@ -89,7 +91,9 @@ impl Clocks {
         let (mut events, mut last) =
             (trace.rank_events(trace.ranks()[position].number()), Time::default());
         while let Some(event) = events.advance() {
-            corrector.iter_mut().for_each(|corrector| corrector.correct(event));
+            corrector
+                .iter_mut()
+                .for_each(|corrector| corrector.correct(std::slice::from_mut(event)));
             last = event.time;
         }
         last

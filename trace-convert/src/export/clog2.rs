@@ -143,7 +143,7 @@ impl Merger<'_, '_> {
         Ok(self.writer.write(&record)?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn mark(&mut self, event: &Event<'_>, mark: &Mark<'_>, side: usize) -> Result<()> {
         self.require_communicator(event)?;
         if !self.defined[mark.category.index()] {
@@ -261,7 +261,7 @@ impl Merger<'_, '_> {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     fn require_communicator(&mut self, event: &Event<'_>) -> Result<()> {
         let comm = Some(event.place.comm);
         match self.trace.position(event.place.rank) {
@@ -273,6 +273,7 @@ impl Merger<'_, '_> {
         }
     }
 
+    #[cold]
     fn declare(&mut self, event: &Event<'_>) -> Result<()> {
         let place = event.place;
         let (id, rank) = (place.comm.index() as i32, place.comm_rank as i32);

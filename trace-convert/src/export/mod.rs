@@ -53,7 +53,8 @@ impl Format {
 
     pub fn access(self) -> Access {
         match self {
-            Self::Clog2 | Self::Slog2 => Access::Seeking, Self::Json | Self::Pftrace | Self::Rlog | Self::Dlog | Self::Csv => Access::Forward,
+            Self::Clog2 | Self::Slog2 => Access::Seeking,
+            Self::Json | Self::Pftrace | Self::Rlog | Self::Dlog | Self::Csv => Access::Forward,
         }
     }
 

@@ -146,9 +146,9 @@ impl Pipeline {
         let mut correctors: Vec<_> =
             self.positions().filter_map(|position| self.clocks.corrector(position)).collect();
         let streams = self.ranks().map(|rank| self.trace.rank_events(rank.number()));
-        let mut events = TimeOrder::new(streams, |stream, event| {
+        let mut events = TimeOrder::new(streams, |stream, run| {
             if let Some(corrector) = correctors.get_mut(stream) {
-                corrector.correct(event);
+                corrector.correct(run);
             }
         });
         let mut cut = (self.ranks.is_some() || self.from.is_some() || self.until.is_some())

@@ -9,7 +9,7 @@ use crate::bytes::Fields;
 use crate::{ByteOrder, Error, ErrorKind, Result, Time, limits};
 
 /// The bytes by which reading looks ahead.
-const PREFETCH_DISTANCE: usize = 1024;
+const PREFETCH_DISTANCE: usize = 768;
 
 /// A CLOG2 file whose preamble has been read.
 #[derive(Clone, Debug)]

@@ -198,8 +198,11 @@ struct Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    #[cfg_attr(not(any(feature = "zstd", feature = "gzip")), expect(unreachable_code, unused_variables))]
-fn of(file: &'a File) -> Result<Self> {
+    #[cfg_attr(
+        not(any(feature = "zstd", feature = "gzip")),
+        expect(unreachable_code, unused_variables)
+    )]
+    fn of(file: &'a File) -> Result<Self> {
         let mut magic = Vec::new();
         file.take(4).read_to_end(&mut magic)?;
         let whole = io::Cursor::new(magic.clone()).chain(file);

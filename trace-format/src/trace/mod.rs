@@ -183,6 +183,17 @@ impl<'a> RankEvents<'a> {
         }
         Some(&mut self.current)
     }
+
+    /// Overwrites `events` with the next ones, and returns how many there were.
+    fn read_into(&mut self, events: &mut [Event<'a>]) -> usize {
+        let slots = events.iter_mut();
+        match &mut self.cursor {
+            Cursor::Clog2(reader) => slots.map_while(|slot| reader.read(slot)).count(),
+            Cursor::Spooled(spooled) => {
+                slots.zip(spooled).map(|(slot, event)| *slot = event).count()
+            }
+        }
+    }
 }
 
 impl<'a> Iterator for RankEvents<'a> {

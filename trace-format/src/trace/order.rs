@@ -2,34 +2,43 @@
 
 use crate::{Event, RankEvents};
 
+/// The events that are read from a rank at once. Staying with one rank for a while keeps its bytes
+/// in the cache and its branches predictable.
+const RUN: usize = 16;
+
+/// The key of a stream that has ended.
+const EXHAUSTED: u128 = u128::MAX;
+
 /// The events of several ranks, earliest first.
 ///
 /// Each rank keeps its own order, even where its time runs backwards. Of events at the same time,
 /// that of the earlier stream comes first.
 #[derive(Clone, Debug)]
-pub struct TimeOrder<'a, F = fn(usize, &mut Event<'a>)> {
-    /// The current event of each is the next that it has to pass on.
+pub struct TimeOrder<'a, F = fn(usize, &mut [Event<'a>])> {
     streams: Vec<RankEvents<'a>>,
     adjust: F,
+    /// A run of events for each stream, and how many of each are real.
+    runs: Vec<Event<'a>>,
+    lengths: Vec<u8>,
     /// A tournament: node `n` holds the lesser key of nodes `2n` and `2n + 1`, and the second half
-    /// holds the key of each stream, which is its time followed by its position. The winner's
-    /// nodes are left as they are while it keeps winning.
+    /// holds the key of each stream: the time of its next event, then that event's place in `runs`.
     tree: Vec<u128>,
-    /// The least key among the other streams.
-    runner_up: u128,
 }
 
-const EXHAUSTED: u128 = u128::MAX;
-
-impl<'a, F: FnMut(usize, &mut Event<'a>)> TimeOrder<'a, F> {
-    /// Merges `streams`. `adjust` is first given each event with the position of its stream, and
-    /// may change it, as to correct its time.
+impl<'a, F: FnMut(usize, &mut [Event<'a>])> TimeOrder<'a, F> {
+    /// Merges `streams`. `adjust` is first given each stream's events, a few at a time, with the
+    /// position of that stream. It may change them, as to correct their times.
     pub fn new(streams: impl IntoIterator<Item = RankEvents<'a>>, adjust: F) -> Self {
         let streams: Vec<_> = streams.into_iter().collect();
-        let tree = vec![EXHAUSTED; 2 * streams.len().next_power_of_two()];
-        let mut order = Self { streams, adjust, tree, runner_up: 0 };
+        let mut order = Self {
+            adjust,
+            runs: streams.iter().flat_map(|stream| [stream.current; RUN]).collect(),
+            lengths: vec![0; streams.len()],
+            tree: vec![EXHAUSTED; 2 * streams.len().next_power_of_two()],
+            streams,
+        };
         for position in 0..order.streams.len() {
-            let key = order.advance(position);
+            let key = order.read_run(position);
             order.replay(position, key);
         }
         order
@@ -39,57 +48,60 @@ impl<'a, F: FnMut(usize, &mut Event<'a>)> TimeOrder<'a, F> {
     /// taking them one by one.
     pub fn fill(&mut self, batch: &mut Vec<Event<'a>>, count: usize) {
         for _ in 0..count {
-            let position = self.tree[1] as usize;
-            let Some(stream) = self.streams.get(position) else { break };
-            batch.extend_from_slice(std::slice::from_ref(&stream.current));
-            self.step(position);
+            let place = self.tree[1] as usize;
+            let Some(event) = self.runs.get(place) else { break };
+            batch.extend_from_slice(std::slice::from_ref(event));
+            self.step(place);
         }
     }
 
+    /// Moves on from the event at `place`.
     #[inline(always)]
-    fn step(&mut self, winner: usize) {
-        let key = self.advance(winner);
-        if key >= self.runner_up {
-            self.replay(winner, key);
-        }
+    fn step(&mut self, place: usize) {
+        let position = place / RUN;
+        prefetch_index::prefetch_index(&self.runs, place + 2);
+        let has_more = place % RUN + 1 < self.lengths[position].into();
+        let key = if has_more { self.key(place + 1) } else { self.read_run(position) };
+        self.replay(position, key);
     }
 
-    /// Reads a stream's next event, and returns its key.
-    #[inline(always)]
-    fn advance(&mut self, position: usize) -> u128 {
-        let Some(event) = self.streams[position].advance() else { return EXHAUSTED };
-        (self.adjust)(position, event);
-        u128::from(event.time.sort_key()) << 64 | position as u128
+    /// Returns the key of the run's first event.
+    #[inline(never)]
+    fn read_run(&mut self, position: usize) -> u128 {
+        let run = &mut self.runs[position * RUN..][..RUN];
+        let length = self.streams[position].read_into(run);
+        (self.adjust)(position, &mut run[..length]);
+        self.lengths[position] = length as u8;
+        if length == 0 { EXHAUSTED } else { self.key(position * RUN) }
     }
 
-    /// Replays the matches that a stream takes part in, and finds the new runner-up.
+    #[inline(always)]
+    fn key(&self, place: usize) -> u128 {
+        u128::from(self.runs[place].time.sort_key()) << 64 | place as u128
+    }
+
+    /// Replays the matches that a stream takes part in.
     #[inline(always)]
     fn replay(&mut self, position: usize, mut key: u128) {
-        let leaves = self.tree.len() / 2;
-        let mut node = leaves + position;
+        let tree = &mut self.tree[..];
+        let mut node = tree.len() / 2 + position;
         while node > 1 {
-            self.tree[node] = key;
-            key = key.min(self.tree[node ^ 1]);
+            let rival = tree[node ^ 1];
+            tree[node] = key;
+            key = std::hint::select_unpredictable(rival < key, rival, key);
             node /= 2;
         }
-        self.tree[1] = key;
-
-        self.runner_up = EXHAUSTED;
-        node = leaves + (key as usize & (leaves - 1));
-        while node > 1 {
-            self.runner_up = self.runner_up.min(self.tree[node ^ 1]);
-            node /= 2;
-        }
+        tree[1] = key;
     }
 }
 
-impl<'a, F: FnMut(usize, &mut Event<'a>)> Iterator for TimeOrder<'a, F> {
+impl<'a, F: FnMut(usize, &mut [Event<'a>])> Iterator for TimeOrder<'a, F> {
     type Item = Event<'a>;
 
     fn next(&mut self) -> Option<Event<'a>> {
-        let position = self.tree[1] as usize;
-        let event = self.streams.get(position)?.current;
-        self.step(position);
+        let place = self.tree[1] as usize;
+        let event = *self.runs.get(place)?;
+        self.step(place);
         Some(event)
     }
 }

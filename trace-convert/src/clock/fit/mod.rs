@@ -80,8 +80,8 @@ pub fn choose(walker: &Walker<'_>, evidence: &mut Evidence) -> Fit {
     judge(evidence, solution, if model_holds { Trust::Barrier } else { Trust::Suspect })
 }
 
-/// Fits to the messages and a few of the collective calls. If the other calls then have most of the
-/// margin too, they would have changed little.
+/// Fits to the messages and a few of the collective calls. If the other calls then hold with some
+/// of the margin too, they would have changed little.
 fn quick(evidence: &Evidence) -> Option<Solution> {
     let of_hubs = evidence
         .constraints
@@ -94,7 +94,7 @@ fn quick(evidence: &Evidence) -> Option<Solution> {
         |constraint: &&Constraint| evidence.hub_of(constraint).is_none_or(|hub| hub % stride == 0);
     let solution = widest(evidence, evidence.constraints.iter().filter(is_sampled).collect())?;
     let holds = |case| {
-        slack_of(evidence, case, |point| solution.time(point)) >= 0.75 * solution.margin.max(0.0)
+        slack_of(evidence, case, |point| solution.time(point)) >= 0.1 * solution.margin.max(0.0)
     };
     cases(evidence).all(holds).then_some(solution)
 }

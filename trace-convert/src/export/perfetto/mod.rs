@@ -103,9 +103,16 @@ fn draw(pipeline: &Pipeline, mut encoder: impl Encoder) -> Result<Warnings> {
     let mut paces = vec![Pace::new(pipeline.origin()); trace.ranks().len()];
     let mut warnings = pipeline.events(|event| {
         let Some(position) = trace.position(event.place.rank) else { return Ok(()) };
-        let mut shown = *event;
-        shown.time = paces[position].time_of(event, &mut painter.warnings);
-        timeline.push(&shown, |item| painter.paint(item))
+        let time = paces[position].time_of(event, &mut painter.warnings);
+        let mut moved;
+        let shown = if time == event.time {
+            event
+        } else {
+            moved = *event;
+            moved.time = time;
+            &moved
+        };
+        timeline.push(shown, |item| painter.paint(item))
     })?;
     warnings.merge(timeline.finish(|item| painter.paint(item))?);
     warnings.merge(painter.warnings);

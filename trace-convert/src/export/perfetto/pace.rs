@@ -23,19 +23,27 @@ pub struct Pace {
     recorded: Time,
     /// The latest time that an event was given.
     shown: Time,
-    shown_nanos: Nanos,
+
     /// The events at that nanosecond that may be slices of no length.
     crowd: u32,
 }
 
 impl Pace {
     pub fn new(origin: Time) -> Self {
-        Self { origin, recorded: origin, shown: origin, shown_nanos: 0, crowd: 0 }
+        Self { origin, recorded: origin, shown: origin, crowd: 0 }
     }
 
     /// When to show the rank's next event.
-    #[inline]
+    #[inline(always)]
     pub fn time_of(&mut self, event: &Event<'_>, warnings: &mut Warnings) -> Time {
+        if event.time - self.shown < 2e-9 {
+            return self.time_in_crowd(event, warnings);
+        }
+        (self.recorded, self.shown, self.crowd) = (event.time, event.time, 1);
+        event.time
+    }
+
+    fn time_in_crowd(&mut self, event: &Event<'_>, warnings: &mut Warnings) -> Time {
         let example = || format!("{} at {:.6} s", event.place, event.time);
         if event.time < self.recorded {
             warnings.note("records earlier than the one before, shown at that one's time", example);
@@ -56,10 +64,9 @@ impl Pace {
 
     #[inline]
     fn advance_to(&mut self, time: Time) {
-        self.shown = self.shown.max(time);
-        let nanos = nanos(self.origin, self.shown);
-        if nanos > self.shown_nanos {
-            (self.shown_nanos, self.crowd) = (nanos, 0);
+        if nanos(self.origin, time) > nanos(self.origin, self.shown) {
+            self.crowd = 0;
         }
+        self.shown = self.shown.max(time);
     }
 }

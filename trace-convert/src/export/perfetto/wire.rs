@@ -52,18 +52,42 @@ impl Fields<'_> {
     }
 }
 
+/// Up to eight bytes are spread out in a register and stored at once.
 #[inline(always)]
-fn push_varint(out: &mut Vec<u8>, mut value: u64) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
+fn push_varint(out: &mut Vec<u8>, value: u64) {
+    if value < 0x80 {
+        return out.push(value as u8);
     }
-    out.push(value as u8);
+    let mut spread = value & 0x0fff_ffff | (value >> 28 & 0x0fff_ffff) << 32;
+    spread = spread & 0x0000_3fff_0000_3fff | (spread & 0x0fff_c000_0fff_c000) << 2;
+    spread = spread & 0x007f_007f_007f_007f | (spread & 0x3f80_3f80_3f80_3f80) << 1;
+    let length = (value.ilog2() / 7 + 1) as usize;
+    let continued = 0x8080_8080_8080_8080 >> (8 * 9_usize.saturating_sub(length));
+    let end = out.len() + length.min(8);
+    out.extend_from_slice(&(spread | continued).to_le_bytes());
+    out.truncate(end);
+    match length {
+        9 => out.push((value >> 56) as u8),
+        10 => out.extend_from_slice(&[(value >> 56) as u8, 1]),
+        _ => {}
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn varints_of_every_length_decode() {
+        for value in
+            (0..64).flat_map(|bit| [1 << bit, u64::MAX >> bit, 0xa5c3_96e1_7b2d_48f0 >> bit])
+        {
+            let mut bytes = Vec::new();
+            push_varint(&mut bytes, value);
+            assert_eq!(bytes.iter().rfold(0, |sum, byte| sum << 7 | u64::from(byte & 0x7f)), value);
+            assert_eq!(bytes.iter().position(|&byte| byte < 0x80), Some(bytes.len() - 1));
+        }
+    }
 
     #[test]
     fn lengths_grow_past_one_byte() {
