@@ -78,6 +78,37 @@ fn a_message_with_an_end_outside_loses_its_arrow_and_shifts_no_other() {
 }
 
 #[test]
+fn a_receive_that_overtakes_across_the_start_of_the_cut_keeps_its_send() {
+    let scripts = ["1 >1, 4 >1, 5 >1", "6 <0^1, 7 <0, 8 <0"];
+    check(&scripts, "--from 3", &["0: message 4..6", "0: message 5..8"]);
+}
+
+#[test]
+fn a_cut_anywhere_keeps_the_pairs_of_receives_in_any_order() {
+    let sandbox = Sandbox::new();
+    let sends = "2 >1, 4 >1, 6 >1";
+    // The receives come after the sends, among them, and, as a bad clock has it, before them.
+    for [a, b, c] in [[7.0, 8.0, 9.0], [3.0, 5.0, 7.0], [1.0, 1.25, 5.0]] {
+        for [first, second] in [[0, 0], [0, 1], [1, 0], [1, 1], [2, 0], [2, 1]] {
+            let receives = format!("{a} <0^{first}, {b} <0^{second}, {c} <0");
+            let ranks = sandbox.script(&[sends, &receives]);
+            let rows = |options: &str| -> Vec<_> {
+                let rows = sandbox.rows(options, &ranks).into_iter();
+                rows.map(|row| (row.kind, row.start_s, row.end_s)).collect()
+            };
+            let whole = rows("--clock recorded");
+            assert_eq!(whole.len(), 3);
+            for from in [1.5, 3.5, 5.5, 7.5] {
+                let mut expected = whole.clone();
+                expected.retain(|&(_, sent, received)| sent.min(received) >= from);
+                let cut = rows(&format!("--clock recorded --from {from}"));
+                assert_eq!(cut, expected, "{receives}; from {from}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_cut_counts_from_the_whole_traces_first_record_and_keeps_its_repaired_clocks() {
     let (sandbox, ranks) = (Sandbox::new(), mpe_ranks("skew"));
     sandbox.ok("merge", &ranks);

@@ -105,6 +105,14 @@ pub enum Pairing {
     Known(u32),
 }
 
+impl Pairing {
+    /// How many sends a receive passes over: none, unless this is [`Self::Overtakes`].
+    #[inline]
+    pub fn overtakes(self) -> u32 {
+        if let Self::Overtakes(count) = self { count } else { 0 }
+    }
+}
+
 /// Which half of a message an event is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Direction {

@@ -10,8 +10,8 @@ use trace_format::clog2::{
     StateDef, TableEntry, Writer,
 };
 use trace_format::{
-    Category, CommId, Direction, Event, EventKind, Format, Half, Mark, Pairing, Rank, Shape, Time,
-    Trace, Warnings,
+    Category, CommId, Direction, Event, EventKind, Format, Half, Mark, Rank, Shape, Time, Trace,
+    Warnings,
 };
 
 use super::fit_text;
@@ -176,7 +176,7 @@ impl Merger<'_, '_> {
             });
             0
         });
-        let overtakes = if let Pairing::Overtakes(count) = half.pairing { count as i32 } else { 0 };
+        let overtakes = half.pairing.overtakes() as i32;
         if overtakes > 0 && !std::mem::replace(&mut self.counts_overtaking, true) {
             self.put(event, Body::Constant(Constant::PADDING_VERSION))?;
         }

@@ -4,10 +4,10 @@
 //! has its start or end moved there.
 
 use foldhash::HashMap;
-use trace_format::timeline::Matcher;
 use trace_format::{CategoryId, Event, EventKind, Mark, Other, Pairing, Time, Warnings};
 
 use super::Pipeline;
+use super::early::EarlyHalves;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -31,8 +31,7 @@ pub struct Cut<'a> {
     open: HashMap<StateKey, Vec<Open<'a>>>,
     started: u64,
     shown_open: usize,
-    /// Whether each waiting half is inside the window.
-    in_flight: Matcher<bool>,
+    early: EarlyHalves,
     /// The ranks that are known to outlast the window.
     outlasting: Vec<bool>,
     warnings: Warnings,
@@ -46,7 +45,7 @@ impl<'a> Cut<'a> {
             open: HashMap::default(),
             started: 0,
             shown_open: 0,
-            in_flight: Matcher::new(),
+            early: EarlyHalves::default(),
             outlasting: vec![false; pipeline.trace.ranks().len()],
             warnings: Warnings::default(),
         }
@@ -138,16 +137,11 @@ impl<'a> Cut<'a> {
         Some(shown)
     }
 
-    /// A half whose partner came before the window goes too, or it would take a later one's place.
     fn keeps_half(&mut self, event: &mut Event<'a>) -> bool {
         let inside = self.stage == Stage::Inside;
         let EventKind::Message(half) = &mut event.kind else { return inside };
         half.peer = half.peer.filter(|&peer| self.pipeline.keeps(peer));
-        let mut whole = inside;
-        if half.peer.is_some() && self.pipeline.from.is_some() {
-            self.in_flight
-                .push(event.place, half, inside, |send, receive| whole &= send && receive);
-        }
+        let whole = self.early.keeps(event.place, half, inside);
         if inside && !whole {
             self.warnings.note("messages that start before --from, left out", || {
                 format!("{}, tag {}", event.place, half.tag)

@@ -1,6 +1,7 @@
 //! The stages between the input files and any output: clock repair, time order and the cut.
 
 mod cut;
+mod early;
 mod rank_set;
 
 use std::path::{Path, PathBuf};

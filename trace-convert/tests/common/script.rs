@@ -2,14 +2,15 @@
 //!
 //! A rank's script is steps between commas. Each is a time in seconds and an action: `+a` starts
 //! state `a` (any letter), `-a` ends it, `!` is the instant `tick`, `>1` sends to rank 1, and `<0`
-//! receives from rank 0. The first record of every rank is at time 0.
+//! receives from rank 0; `<0^2` does so and overtakes two sends. The first record of every rank is
+//! at time 0.
 
 use std::fs::File;
 use std::path::PathBuf;
 
 use trace_format::Time;
 use trace_format::clog2::{
-    Body, Comm, CommKind, EventDef, GlobalId, Message, Preamble, Record, StateDef, Writer,
+    Body, Comm, CommKind, Constant, EventDef, GlobalId, Message, Preamble, Record, StateDef, Writer,
 };
 
 use super::Sandbox;
@@ -28,7 +29,9 @@ impl Sandbox {
         let definitions = states.chain([Body::EventDef(tick)]).map(|body| (0.0, body));
         let log = |script: &str| {
             let steps = script.split(',').map(str::trim).filter(|step| !step.is_empty());
-            definitions.clone().chain(steps.map(step)).collect()
+            let padding =
+                script.contains('^').then_some((0.0, Body::Constant(Constant::PADDING_VERSION)));
+            definitions.clone().chain(padding).chain(steps.map(step)).collect()
         };
         self.logs(&scripts.iter().map(|script| log(script.as_ref())).collect::<Vec<_>>())
     }
@@ -57,8 +60,9 @@ fn step(text: &str) -> (f64, Body<'static>) {
     let (verb, object) = action.split_at(1);
     let start = || 600 + 2 * i32::from(object.as_bytes()[0] - b'a');
     let half = |event| {
-        let (peer_comm, peer) = (Comm::NULL, object.parse().unwrap());
-        Body::Message(Message { event, peer_comm, peer, tag: 7, bytes: 8, overtakes: 0 })
+        let (peer, overtakes) = object.split_once('^').unwrap_or((object, "0"));
+        let [peer, overtakes] = [peer, overtakes].map(|number| number.parse().unwrap());
+        Body::Message(Message { event, peer_comm: Comm::NULL, peer, tag: 7, bytes: 8, overtakes })
     };
     let body = match verb {
         "+" => Body::Event(start()),

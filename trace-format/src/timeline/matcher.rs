@@ -89,7 +89,7 @@ impl<T> Matcher<T> {
             self.values.insert(value);
             return;
         };
-        let passes = if let Pairing::Overtakes(count) = half.pairing { count as usize } else { 0 };
+        let passes = half.pairing.overtakes() as usize;
         let mut entry = match self.channels.entry(channel) {
             Entry::Vacant(entry) if passes == 0 => {
                 entry.insert(Waiting::One(half.direction, self.values.insert(value)));
