@@ -1,9 +1,9 @@
 //! The IRLOG reader ends on any bytes.
 #![no_main]
 
-use trace_format::rlog::IrlogReader;
+use trace_format::irlog::Reader;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok(reader) = IrlogReader::new(bytes) else { return };
-    reader.for_each(drop);
+    let Ok(reader) = Reader::new(bytes) else { return };
+    reader.records().for_each(drop);
 });

@@ -5,5 +5,5 @@ use trace_format::mpip::Reader;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(reader) = Reader::new(bytes) else { return };
-    reader.flatten().flat_map(|call| call.arguments()).for_each(drop);
+    reader.records().flatten().flat_map(|call| call.arguments()).for_each(drop);
 });

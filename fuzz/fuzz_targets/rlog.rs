@@ -5,5 +5,5 @@ use trace_format::rlog::Reader;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(reader) = Reader::new(bytes) else { return };
-    reader.for_each(drop);
+    reader.records().for_each(drop);
 });

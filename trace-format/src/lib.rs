@@ -25,9 +25,12 @@
 //!
 //! | layer | gives | start at |
 //! |---|---|---|
-//! | records | one file's records, borrowed from its bytes | [`clog2`], [`slog2`], [`rlog`], [`dlog`], [`clog`], [`mpip`] |
+//! | records | one file's records, borrowed from its bytes | [`clog2`], [`slog2`], [`irlog`], [`rlog`], [`dlog`], [`clog`], [`mpip`] |
 //! | events | what happened on each world rank, in any format | [`Trace`], [`Event`] |
 //! | timeline | starts paired with ends, and sends with receives | [`timeline`] |
+//!
+//! Each format's module has a `Reader`, made from a file's bytes, whose `records()` yields records
+//! and the damage between them. [`Input`] gives those bytes, mapped or decompressed.
 //!
 //! Programs that want to write a trace of their own use the `log` module.
 //!
@@ -46,6 +49,7 @@ pub mod cargo;
 pub mod clog;
 pub mod clog2;
 pub mod dlog;
+pub mod irlog;
 pub mod limits;
 #[cfg(feature = "mmap")]
 pub mod log;
@@ -60,6 +64,7 @@ mod color;
 mod communicator;
 mod error;
 mod event;
+mod family;
 #[cfg(feature = "mmap")]
 mod map;
 mod time;

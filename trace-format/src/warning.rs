@@ -14,6 +14,16 @@ pub struct Warning {
 }
 
 impl Warning {
+    /// What happened, as a plural phrase. It is meant for people, and may be reworded.
+    pub fn what(&self) -> &str {
+        self.what
+    }
+
+    /// Where it first happened.
+    pub fn example(&self) -> &str {
+        &self.example
+    }
+
     /// How often it happened.
     pub fn count(&self) -> u64 {
         self.count

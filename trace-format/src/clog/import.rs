@@ -1,11 +1,11 @@
 //! Opening legacy CLOG files as one trace.
 
-use super::{Body, Reader, Record};
+use super::{Body, Record, Records};
 use crate::cargo::Value;
 use crate::clog2::Message;
-use crate::rlog::catalog::{self, Catalog, Look, Subject};
-use crate::rlog::files::{by_rank, each_record};
-use crate::rlog::halves::{self, place};
+use crate::family::catalog::{self, Catalog, Look, Subject};
+use crate::family::files::{by_rank, each_record};
+use crate::family::halves::{self, place};
 use crate::trace::{Importer, Layout, Source};
 use crate::{Collective, EventKind, Other, Place, Result, Size};
 
@@ -13,13 +13,13 @@ use crate::{Collective, EventKind, Other, Place, Result, Size};
 const CONSTANT: i32 = -201;
 
 pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
-    Reader::new(head).ok().map(|_| Layout::Merged)
+    Records::new(head).ok().map(|_| Layout::Merged)
 }
 
 pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) -> Result<()> {
-    let files = by_rank(sources, Reader::new, |record| Some(record.rank))?;
+    let files = by_rank(sources, Records::new, |record| Some(record.rank))?;
     let mut catalog = Catalog::default();
-    for record in files.iter().flat_map(|(_, reader)| reader.clone().flatten()) {
+    for record in files.iter().flat_map(|(_, records)| records.clone().flatten()) {
         let (events, look) = match record.body {
             Body::StateDef { state, start, end, color, name } => {
                 ([start, end], Look { id: Some(state), name, color })

@@ -4,7 +4,7 @@
 //! use trace_format::clog::{Body, Reader};
 //!
 //! let bytes = std::fs::read("cpi.clog")?;
-//! for record in Reader::new(&bytes)? {
+//! for record in Reader::new(&bytes)?.records() {
 //!     if let Body::StateDef { name, .. } = record?.body {
 //!         println!("{}", String::from_utf8_lossy(name));
 //!     }
@@ -16,7 +16,7 @@ mod import;
 mod read;
 mod record;
 
-pub use read::Reader;
+pub use read::{Reader, Records};
 pub use record::{Body, Record};
 
 pub(crate) use import::{import, sniff};

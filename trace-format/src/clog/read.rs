@@ -2,7 +2,7 @@
 
 use super::{Body, Record};
 use crate::bytes::Fields;
-use crate::rlog::files::starts_like_a_log;
+use crate::family::files::starts_like_a_log;
 use crate::{ByteOrder, Error, ErrorKind, Result};
 
 const SMALL_BLOCK: usize = 1024;
@@ -10,42 +10,57 @@ const LARGE_BLOCK: usize = 65_536;
 const HEADER_LENGTH: usize = 24;
 const LONGEST_RECORD: usize = 80;
 
-/// The records of a legacy CLOG file, end markers included.
-///
-/// An error is damage, and not the end: the rest of that block is skipped and reading goes on with
-/// the next. A file without its end-of-log record ends with an [`ErrorKind::Cut`].
+/// A legacy CLOG file.
 #[derive(Clone, Debug)]
-pub struct Reader<'a> {
-    file: &'a [u8],
-    block_size: usize,
-    /// Where the next record is and where its block ends, until the log is over.
-    position: Option<(usize, usize)>,
-}
+pub struct Reader<'a>(Records<'a>);
 
 impl<'a> Reader<'a> {
-    /// Starts on the file in `bytes`.
+    /// Recognises the file in `bytes`.
     ///
     /// # Errors
     ///
     /// If the bytes do not start with a record of a possible time and rank, or if what follows
     /// that is no record.
     pub fn new(bytes: &'a [u8]) -> Result<Self> {
-        let block_size = block_size(bytes);
-        let reader = Self { file: bytes, block_size, position: Some((0, block_size)) };
-        if starts_like_a_log(reader.clone(), |first| (first.time, first.rank)) {
-            Ok(reader)
-        } else {
-            Err(Error::new(ErrorKind::NotATrace, "not a legacy CLOG file"))
-        }
+        Records::new(bytes).map(Self)
     }
 
     /// The bytes in a block. The file does not say: they are told from where its first block ends.
     pub fn block_size(&self) -> usize {
-        self.block_size
+        self.0.block_size
+    }
+
+    /// The records in file order.
+    pub fn records(&self) -> Records<'a> {
+        self.0.clone()
     }
 }
 
-impl<'a> Iterator for Reader<'a> {
+/// The records of a legacy CLOG file, end markers included.
+///
+/// An error is damage, and not the end: the rest of that block is skipped and reading goes on with
+/// the next. A file without its end-of-log record ends with an [`ErrorKind::Cut`].
+#[derive(Clone, Debug)]
+pub struct Records<'a> {
+    file: &'a [u8],
+    block_size: usize,
+    /// Where the next record is and where its block ends, until the log is over.
+    position: Option<(usize, usize)>,
+}
+
+impl<'a> Records<'a> {
+    pub(super) fn new(bytes: &'a [u8]) -> Result<Self> {
+        let block_size = block_size(bytes);
+        let records = Self { file: bytes, block_size, position: Some((0, block_size)) };
+        if starts_like_a_log(records.clone(), |first| (first.time, first.rank)) {
+            Ok(records)
+        } else {
+            Err(Error::new(ErrorKind::NotATrace, "not a legacy CLOG file"))
+        }
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
     type Item = Result<Record<'a>>;
 
     #[inline]

@@ -1,23 +1,23 @@
 //! Opening DLOG files as one trace.
 
-use super::{Body, Reader, Record};
-use crate::rlog::catalog::{self, Catalog, Look, Subject};
-use crate::rlog::files::{by_rank, each_record};
-use crate::rlog::halves::{self, place};
+use super::{Body, Record, Records};
+use crate::family::catalog::{self, Catalog, Look, Subject};
+use crate::family::files::{by_rank, each_record};
+use crate::family::halves::{self, place};
 use crate::trace::{Importer, Layout, Source};
 use crate::{EventKind, Result, Size};
 
 /// A file is taken as one rank's if its start shows no other.
 pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
-    let mut ranks = Reader::new(head).ok()?.flatten().map(|record| record.rank);
+    let mut ranks = Records::new(head).ok()?.flatten().map(|record| record.rank);
     let first = ranks.next()?;
     Some(if ranks.all(|rank| rank == first) { Layout::PerRank } else { Layout::Merged })
 }
 
 pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) -> Result<()> {
-    let files = by_rank(sources, Reader::new, |record| Some(record.rank))?;
+    let files = by_rank(sources, Records::new, |record| Some(record.rank))?;
     let mut catalog = Catalog::default();
-    for record in files.iter().flat_map(|(_, reader)| reader.clone().flatten()) {
+    for record in files.iter().flat_map(|(_, records)| records.clone().flatten()) {
         let (subject, state, name, color) = match record.body {
             Body::PairDef { state, start, end, color, name } => {
                 (Subject::Events([start, end]), state, name, color)

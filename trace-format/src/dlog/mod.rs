@@ -12,7 +12,7 @@
 //! let mut writer = Writer::new(Vec::new(), ByteOrder::NATIVE);
 //! writer.write(&record)?;
 //! let bytes = writer.finish()?;
-//! assert_eq!(Reader::new(&bytes)?.next().transpose()?, Some(record));
+//! assert_eq!(Reader::new(&bytes)?.records().next().transpose()?, Some(record));
 //! # Ok::<(), trace_format::Error>(())
 //! ```
 
@@ -21,7 +21,7 @@ mod read;
 mod record;
 mod write;
 
-pub use read::Reader;
+pub use read::{Reader, Records};
 pub use record::{Body, Record};
 pub use write::Writer;
 

@@ -3,40 +3,55 @@
 use super::record::frame;
 use super::{Body, Record};
 use crate::bytes::Fields;
-use crate::rlog::files::starts_like_a_log;
-use crate::rlog::frames::Frames;
+use crate::family::files::starts_like_a_log;
+use crate::family::frames::Frames;
 use crate::{ByteOrder, Error, ErrorKind, Result};
 
-/// The records of a DLOG file.
-///
-/// An error is damage, and not the end: reading goes on with the next sound record. A file without
-/// its end-of-log record ends with an [`ErrorKind::Cut`].
+/// A DLOG file.
 #[derive(Clone, Debug)]
-pub struct Reader<'a> {
-    frames: Frames<'a>,
-}
+pub struct Reader<'a>(Records<'a>);
 
 impl<'a> Reader<'a> {
-    /// Starts on the file in `bytes`.
+    /// Recognises the file in `bytes`.
     ///
     /// # Errors
     ///
     /// If the bytes do not start with a record of a possible time and rank, or if what follows
     /// that is no record.
     pub fn new(bytes: &'a [u8]) -> Result<Self> {
-        Frames::new(bytes, |code, length| decoder(code, length).is_some())
-            .map(|frames| Self { frames })
-            .filter(|reader| starts_like_a_log(reader.clone(), |first| (first.time, first.rank)))
-            .ok_or_else(|| Error::new(ErrorKind::NotATrace, "not a DLOG file"))
+        Records::new(bytes).map(Self)
     }
 
     /// The order of the bytes in the file's numbers.
     pub fn byte_order(&self) -> ByteOrder {
-        self.frames.order()
+        self.0.frames.order()
+    }
+
+    /// The records in file order.
+    pub fn records(&self) -> Records<'a> {
+        self.0.clone()
     }
 }
 
-impl<'a> Iterator for Reader<'a> {
+/// The records of a DLOG file.
+///
+/// An error is damage, and not the end: reading goes on with the next sound record. A file without
+/// its end-of-log record ends with an [`ErrorKind::Cut`].
+#[derive(Clone, Debug)]
+pub struct Records<'a> {
+    frames: Frames<'a>,
+}
+
+impl<'a> Records<'a> {
+    pub(super) fn new(bytes: &'a [u8]) -> Result<Self> {
+        Frames::new(bytes, |code, length| decoder(code, length).is_some())
+            .map(|frames| Self { frames })
+            .filter(|records| starts_like_a_log(records.clone(), |first| (first.time, first.rank)))
+            .ok_or_else(|| Error::new(ErrorKind::NotATrace, "not a DLOG file"))
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
     type Item = Result<Record<'a>>;
 
     #[inline]

@@ -1,7 +1,7 @@
 //! DLOG's records, with the numbers that the file holds.
 
 use crate::Time;
-use crate::rlog::frames;
+use crate::family::frames;
 
 /// The type and whole length of each record of the later generation.
 pub(super) mod frame {

@@ -10,21 +10,21 @@ use super::communicators::{Communicators, Context};
 use super::handles::{Binding, Handles, Origin};
 use super::messages::{Messages, Site};
 use super::operation::{Operation, comm_handle};
-use super::{Argument, Call, Reader};
+use super::{Argument, Call, Records};
 use crate::cargo::CargoFormat;
 use crate::clog2::known;
-use crate::rlog::files::{by_rank, each_record};
+use crate::family::files::{by_rank, each_record};
 use crate::trace::{Importer, Layout, Source};
 use crate::{
     Category, CategoryId, Collective, Color, EventKind, Mark, Result, Shape, Time, limits,
 };
 
 pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
-    Reader::new(head).ok().map(|_| Layout::PerRank)
+    Records::new(head).ok().map(|_| Layout::PerRank)
 }
 
 pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) -> Result<()> {
-    let files = by_rank(sources, Reader::new, |call| Some(call.rank() as i32))?;
+    let files = by_rank(sources, Records::new, |call| Some(call.rank() as i32))?;
     let (handles, world_size) = survey(&files, importer);
     importer.roster.claim_world_size(world_size);
     let mut run = Run {
@@ -46,13 +46,13 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
 
 /// The handles of each rank, and the least size that the world can have had.
 fn survey(
-    files: &[(Source<'_>, Reader<'_>)],
+    files: &[(Source<'_>, Records<'_>)],
     importer: &mut Importer<'_>,
 ) -> (BTreeMap<u32, Handles>, u32) {
     let mut ranks: BTreeMap<u32, Handles> = BTreeMap::new();
     let mut highest = 0;
     let mut arguments = Vec::new();
-    for call in files.iter().flat_map(|(_, reader)| reader.clone().flatten()) {
+    for call in files.iter().flat_map(|(_, records)| records.clone().flatten()) {
         highest = highest.max(call.rank());
         let operation = read_arguments(&call, &mut arguments);
         let handles = ranks.entry(call.rank()).or_default();

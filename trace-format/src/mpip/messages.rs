@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::communicators::{Communicators, Context};
 use super::operation::{Operation, Requests, Transfer};
-use crate::rlog::halves::{self, ANY_SOURCE, ANY_TAG, PROC_NULL};
+use crate::family::halves::{self, ANY_SOURCE, ANY_TAG, PROC_NULL};
 use crate::trace::Importer;
 use crate::{CommId, Direction, EventKind, Half, Pairing, Place, Result, Time};
 

@@ -5,7 +5,8 @@
 //!
 //! # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/mpip/dwarfcode/1.trace");
 //! let bytes = std::fs::read(path)?;
-//! let call = Reader::new(&bytes)?.flatten().find(|call| call.function() == "MPI_Send").unwrap();
+//! let mut calls = Reader::new(&bytes)?.records().flatten();
+//! let call = calls.find(|call| call.function() == "MPI_Send").unwrap();
 //! let dest = call.arguments().find(|argument| argument.name == "dest").unwrap();
 //! assert_eq!((call.rank(), dest.value), (1, 2));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -18,6 +19,6 @@ mod messages;
 mod operation;
 mod read;
 
-pub use read::{Argument, Call, Reader};
+pub use read::{Argument, Call, Reader, Records};
 
 pub(crate) use import::{import, sniff};

@@ -70,12 +70,32 @@ fn argument(text: &str, is_pointer: bool) -> Option<Argument<'_>> {
     Some(Argument { type_name, name, value: value.trim_ascii().parse().ok()?, is_pointer })
 }
 
+/// One rank's file.
+#[derive(Clone, Debug)]
+pub struct Reader<'a>(Records<'a>);
+
+impl<'a> Reader<'a> {
+    /// Recognises the file in `bytes`.
+    ///
+    /// # Errors
+    ///
+    /// If the bytes do not start with `Trace: Rank=`.
+    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+        Records::new(bytes).map(Self)
+    }
+
+    /// The calls in file order.
+    pub fn records(&self) -> Records<'a> {
+        self.0.clone()
+    }
+}
+
 /// The calls of a file. Lines may end in CRLF, and a byte order mark and empty lines are ignored.
 ///
 /// An error is damage, and not the end: reading goes on with the next call. A file that stops
 /// inside a call ends with an [`ErrorKind::Cut`], after that call if it has a start time.
 #[derive(Clone, Debug)]
-pub struct Reader<'a> {
+pub struct Records<'a> {
     file: &'a [u8],
     /// What is left of the file, from its next line that is not empty.
     rest: &'a [u8],
@@ -83,13 +103,8 @@ pub struct Reader<'a> {
     is_cut: bool,
 }
 
-impl<'a> Reader<'a> {
-    /// Starts on the file in `bytes`.
-    ///
-    /// # Errors
-    ///
-    /// If the bytes do not start with `Trace: Rank=`.
-    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+impl<'a> Records<'a> {
+    pub(super) fn new(bytes: &'a [u8]) -> Result<Self> {
         let rest = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii_start();
         if !rest.starts_with(FIRST_LINE.as_bytes()) {
             return Err(Error::new(ErrorKind::NotATrace, "not an mpiP trace"));
@@ -157,7 +172,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-impl<'a> Iterator for Reader<'a> {
+impl<'a> Iterator for Records<'a> {
     type Item = Result<Call<'a>>;
 
     fn next(&mut self) -> Option<Self::Item> {

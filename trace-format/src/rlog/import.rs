@@ -1,52 +1,24 @@
-//! Opening IRLOG or RLOG files as one trace.
+//! Opening RLOG files as one trace.
 
-use super::catalog::{Catalog, Look, Subject};
-use super::files::{by_rank, each_record};
-use super::halves::{self, place};
-use super::{Arrow, Description, HalfArrow, Interval, IrlogReader, IrlogRecord, Reader, Record};
+use super::{Arrow, Description, Interval, Record, Records};
+use crate::family::catalog::{Catalog, Look, Subject};
+use crate::family::files::{by_rank, each_record};
+use crate::family::halves::{self, place};
 use crate::trace::{Importer, Layout, Source};
-use crate::{Direction, Error, ErrorKind, EventKind, Half, Result, Size};
+use crate::{Direction, EventKind, Half, Result, Size};
 
-pub(crate) fn sniff_irlog(head: &[u8]) -> Option<Layout> {
-    IrlogReader::new(head).ok().map(|_| Layout::PerRank)
+pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
+    Records::new(head).ok().map(|_| Layout::Merged)
 }
 
-pub(crate) fn sniff_rlog(head: &[u8]) -> Option<Layout> {
-    Reader::new(head).ok().map(|_| Layout::Merged)
-}
-
-pub(crate) fn import_irlog<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) -> Result<()> {
-    let files = by_rank(sources, IrlogReader::new, |record| record.rank())?;
-    check_one_layout(&files)?;
-    let mut catalog = Catalog::default();
-    for record in files.iter().flat_map(|(_, reader)| reader.clone().flatten()) {
-        if let IrlogRecord::Description(description) = record {
-            describe(description, &mut catalog, importer);
-        }
-    }
-    each_record(files, importer, |record, importer| {
-        halves::expect_rank(record.rank().unwrap_or(0), importer);
-        match record {
-            IrlogRecord::Interval(interval) => import_interval(interval, &mut catalog, importer),
-            IrlogRecord::HalfArrow(HalfArrow { direction, rank, peer, tag, elements, time }) => {
-                halves::expect_rank(peer, importer);
-                let size = Size::from_elements(elements.into());
-                let kind = halves::half(place(rank), direction, peer, tag, size, importer);
-                importer.by_time(time, place(rank), kind)
-            }
-            _ => Ok(()),
-        }
-    })
-}
-
-pub(crate) fn import_rlog<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) -> Result<()> {
-    let files = by_rank(sources, Reader::new, |record| match record {
+pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) -> Result<()> {
+    let files = by_rank(sources, Records::new, |record| match record {
         Record::Header { lowest_rank, .. } => Some(lowest_rank),
         _ => None,
     })?;
     let mut catalog = Catalog::default();
-    for (_, reader) in &files {
-        let descriptions = reader.clone().filter_map(|record| match record {
+    for (_, records) in &files {
+        let descriptions = records.clone().filter_map(|record| match record {
             Ok(Record::Description(description)) => Some(description),
             _ => None,
         });
@@ -69,19 +41,7 @@ pub(crate) fn import_rlog<'a>(sources: &[Source<'a>], importer: &mut Importer<'a
     })
 }
 
-/// The layout is the only sign of their run that the files carry.
-fn check_one_layout(files: &[(Source<'_>, IrlogReader<'_>)]) -> Result<()> {
-    let differ =
-        |pair: &&[(_, IrlogReader<'_>)]| pair[0].1.has_old_layout() != pair[1].1.has_old_layout();
-    files.windows(2).find(differ).map_or(Ok(()), |pair| {
-        let (first, second) = (pair[0].0.path.display(), pair[1].0.path.display());
-        let message =
-            format!("{first} and {second} are from different runs; give the files of one run");
-        Err(Error::new(ErrorKind::Mismatch, message))
-    })
-}
-
-fn describe<'a>(
+pub(crate) fn describe<'a>(
     description: Description<'a>,
     catalog: &mut Catalog<'a>,
     importer: &mut Importer<'_>,
@@ -93,7 +53,7 @@ fn describe<'a>(
 }
 
 /// The level is not used: real files get it wrong, and the times tell the nesting.
-fn import_interval(
+pub(crate) fn import_interval(
     Interval { rank, state, start, end, .. }: Interval,
     catalog: &mut Catalog<'_>,
     importer: &mut Importer<'_>,

@@ -2,10 +2,10 @@
 
 use std::slice::ChunksExact;
 
-use super::frames::{ORDERS, PREFIX};
 use super::record::section;
 use super::{Arrow, Description, Interval};
 use crate::bytes::Fields;
+use crate::family::frames::{ORDERS, PREFIX};
 use crate::{ByteOrder, Error, ErrorKind, Result};
 
 /// The bytes of the header section, with its prefix.
@@ -53,12 +53,37 @@ impl<'a> Levels<'a> {
     }
 }
 
+/// An RLOG file.
+#[derive(Clone, Debug)]
+pub struct Reader<'a>(Records<'a>);
+
+impl<'a> Reader<'a> {
+    /// Recognises the file in `bytes`.
+    ///
+    /// # Errors
+    ///
+    /// If the bytes do not start with a header section and then a section of descriptions.
+    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+        Records::new(bytes).map(Self)
+    }
+
+    /// The order of the bytes in the file's numbers.
+    pub fn byte_order(&self) -> ByteOrder {
+        self.0.file.order
+    }
+
+    /// The records in file order.
+    pub fn records(&self) -> Records<'a> {
+        self.0.clone()
+    }
+}
+
 /// The entries of an RLOG file.
 ///
 /// An error is damage, and follows whatever could be read of its section. A file that stops inside
 /// a section, or before that of its highest rank, ends with an [`ErrorKind::Cut`].
 #[derive(Clone, Debug)]
-pub struct Reader<'a> {
+pub struct Records<'a> {
     file: Fields<'a>,
     /// Where the next section starts, unless there is none to go on to.
     next_section: Option<usize>,
@@ -73,13 +98,8 @@ pub struct Reader<'a> {
     has_highest_rank: bool,
 }
 
-impl<'a> Reader<'a> {
-    /// Starts on the file in `bytes`.
-    ///
-    /// # Errors
-    ///
-    /// If the bytes do not start with a header section and then a section of descriptions.
-    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+impl<'a> Records<'a> {
+    pub(super) fn new(bytes: &'a [u8]) -> Result<Self> {
         let starts_well = |f: &Fields<'_>| {
             bytes.len() >= HEADER_LENGTH + 4
                 && [0, 4, HEADER_LENGTH].map(|at| f.i32(at))
@@ -98,11 +118,6 @@ impl<'a> Reader<'a> {
             ranks: [file.i32(8), file.i32(12)],
             has_highest_rank: false,
         })
-    }
-
-    /// The order of the bytes in the file's numbers.
-    pub fn byte_order(&self) -> ByteOrder {
-        self.file.order
     }
 
     fn fields(&self, bytes: &'a [u8]) -> Fields<'a> {
@@ -204,7 +219,7 @@ fn has_old_descriptions(body: Fields<'_>, length: usize) -> bool {
             || votes(Description::OLD_LENGTH) > votes(Description::LENGTH))
 }
 
-impl<'a> Iterator for Reader<'a> {
+impl<'a> Iterator for Records<'a> {
     type Item = Result<Record<'a>>;
 
     #[inline]

@@ -20,22 +20,22 @@ impl<'a> Description<'a> {
     /// The state in which the tracer writes out its buffer.
     pub const DISK: Self = Self { state: 1500, color: b"255   0   0", name: b"RLOG_DISK" };
 
-    pub(super) const LENGTH: usize = 72;
+    pub(crate) const LENGTH: usize = 72;
     /// The length in layouts A and B.
-    pub(super) const OLD_LENGTH: usize = 64;
-    pub(super) const NAME_AT: usize = 32;
+    pub(crate) const OLD_LENGTH: usize = 64;
+    pub(crate) const NAME_AT: usize = 32;
 
     /// Whether this is [`Self::ARROW`], under its id or the one that it had before November 2003.
     pub fn is_arrow(&self) -> bool {
         self.name == Self::ARROW.name && [Self::ARROW.state, 499].contains(&self.state)
     }
 
-    pub(super) fn decode(f: Fields<'a>) -> Self {
+    pub(crate) fn decode(f: Fields<'a>) -> Self {
         let name = f.text(Self::NAME_AT, f.bytes.len() - Self::NAME_AT);
         Self { state: f.i32(0), color: f.text(8, 24), name }
     }
 
-    pub(super) fn encode(&self, f: &mut FieldsMut<'_>) {
+    pub(crate) fn encode(&self, f: &mut FieldsMut<'_>) {
         f.i32(0, self.state);
         f.raw(8, 23, self.color);
         f.raw(Self::NAME_AT, 39, self.name);
@@ -58,14 +58,14 @@ pub struct Interval {
 }
 
 impl Interval {
-    pub(super) const LENGTH: usize = 32;
+    pub(crate) const LENGTH: usize = 32;
 
-    pub(super) fn decode(f: Fields<'_>) -> Self {
+    pub(crate) fn decode(f: Fields<'_>) -> Self {
         let (start, end) = (f.time(16), f.time(24));
         Self { rank: f.i32(0), state: f.i32(4), level: f.i32(12), start, end }
     }
 
-    pub(super) fn encode(&self, f: &mut FieldsMut<'_>) {
+    pub(crate) fn encode(&self, f: &mut FieldsMut<'_>) {
         f.i32s(0, [self.rank, self.state, 0, self.level]);
         f.f64(16, self.start.seconds());
         f.f64(24, self.end.seconds());
@@ -90,15 +90,15 @@ pub struct HalfArrow {
 }
 
 impl HalfArrow {
-    pub(super) const LENGTH: usize = 32;
+    pub(crate) const LENGTH: usize = 32;
 
-    pub(super) fn decode(f: Fields<'_>) -> Self {
+    pub(crate) fn decode(f: Fields<'_>) -> Self {
         let direction = if f.i32(0) == 0 { Direction::Receive } else { Direction::Send };
         let [rank, peer, tag, elements] = [4, 8, 12, 16].map(|at| f.i32(at));
         Self { direction, rank, peer, tag, elements, time: f.time(24) }
     }
 
-    pub(super) fn encode(&self, f: &mut FieldsMut<'_>) {
+    pub(crate) fn encode(&self, f: &mut FieldsMut<'_>) {
         let is_send = self.direction == Direction::Send;
         f.i32s(0, [is_send.into(), self.rank, self.peer, self.tag, self.elements]);
         f.f64(24, self.time.seconds());
@@ -123,11 +123,11 @@ pub struct Arrow {
 }
 
 impl Arrow {
-    pub(super) const LENGTH: usize = 40;
+    pub(crate) const LENGTH: usize = 40;
     /// The length in layout A.
-    pub(super) const OLD_LENGTH: usize = 32;
+    pub(crate) const OLD_LENGTH: usize = 32;
 
-    pub(super) fn decode(f: Fields<'_>) -> Self {
+    pub(crate) fn decode(f: Fields<'_>) -> Self {
         let [from, to, tag, elements] = [0, 4, 8, 12].map(|at| f.i32(at));
         let times = match (f.bytes.len(), f.i32(16)) {
             (Self::OLD_LENGTH, _) => [16, 24],
@@ -138,7 +138,7 @@ impl Arrow {
         Self { from, to, tag, elements, sent, received }
     }
 
-    pub(super) fn encode(&self, f: &mut FieldsMut<'_>) {
+    pub(crate) fn encode(&self, f: &mut FieldsMut<'_>) {
         let is_backward = self.received < self.sent;
         let [sent_at, received_at] = if is_backward { [32, 24] } else { [24, 32] };
         f.i32s(0, [self.from, self.to, self.tag, self.elements, is_backward.into()]);
@@ -148,7 +148,7 @@ impl Arrow {
 }
 
 /// The types of an RLOG file's sections.
-pub(super) mod section {
+pub(crate) mod section {
     pub const HEADER: i32 = 0;
     pub const DESCRIPTIONS: i32 = 1;
     pub const ARROWS: i32 = 2;

@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::ops::RangeInclusive;
 
-use super::frames::Sink;
 use super::record::section;
 use super::{Arrow, Description, Interval};
+use crate::family::frames::Sink;
 use crate::{ByteOrder, Error, ErrorKind, Result};
 
 /// Writes an RLOG file, which is complete after [`Self::finish`]. It does no buffering.

@@ -11,6 +11,7 @@ const MAGIC: &[u8] = b"\0\x0aSLOG 2.0.6";
 
 /// The shape of a file's tree, and where its sections are. One that is absent has offset 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Header {
     /// The children of a full node.
     pub children: u16,

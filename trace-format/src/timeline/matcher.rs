@@ -49,20 +49,20 @@ impl Hash for Channel {
 }
 
 /// Holds a `T` for each half of a message until its partner comes, whichever is first.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Matcher<T> {
     channels: HashMap<Channel, Waiting>,
     values: Slab<T>,
 }
 
 /// What waits on one channel, as keys of `values`. Nearly always it is a single half.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Waiting {
     One(Direction, usize),
     Many(Box<Queues>),
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Queues {
     sends: VecDeque<usize>,
     /// With how many sends each passes over.

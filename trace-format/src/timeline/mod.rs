@@ -18,7 +18,7 @@ use crate::{
 use stack::Stack;
 
 /// Pairs events that are pushed to it. Its memory follows the open states and messages in flight.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Timeline<'a> {
     trace: &'a Trace,
     /// By position in the trace's ranks.
@@ -27,7 +27,7 @@ pub struct Timeline<'a> {
     warnings: Warnings,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct RankState<'a> {
     latest: Time,
     first_thread: Stack<'a>,
@@ -177,7 +177,7 @@ fn lone<'a>(end: Endpoint, warnings: &mut Warnings) -> Item<'a> {
 }
 
 /// The items of a whole trace: see [`Trace::timeline`]. An error is the last thing it yields.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Items<'a> {
     events: TimeOrder<'a>,
     timeline: Option<Timeline<'a>>,

@@ -10,7 +10,7 @@ use crate::{
 /// The open states that are searched one by one. Starts that never end can pile up far deeper.
 const SHALLOW: usize = 64;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Stack<'a> {
     /// In the order in which they started.
     open: Vec<Open<'a>>,

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Contents, Importer, OpenOptions, Source, Streams};
-use crate::{Result, clog, clog2, dlog, mpip, rlog, slog2};
+use crate::{Result, clog, clog2, dlog, irlog, mpip, rlog, slog2};
 
 /// A format that can be read. It displays as a short name in lower case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,8 +39,8 @@ const SNIFFERS: [(Format, Sniff); 7] = [
     (Format::Clog2, clog2::sniff),
     (Format::Slog2, slog2::sniff),
     (Format::Mpip, mpip::sniff),
-    (Format::Irlog, rlog::sniff_irlog),
-    (Format::Rlog, rlog::sniff_rlog),
+    (Format::Irlog, irlog::sniff),
+    (Format::Rlog, rlog::sniff),
     (Format::Dlog, dlog::sniff),
     (Format::Clog, clog::sniff),
 ];
@@ -69,8 +69,8 @@ impl Format {
                     .map(|(contents, streams)| (contents, Streams::Clog2(streams)));
             }
             Self::Slog2 => slog2::import,
-            Self::Irlog => rlog::import_irlog,
-            Self::Rlog => rlog::import_rlog,
+            Self::Irlog => irlog::import,
+            Self::Rlog => rlog::import,
             Self::Dlog => dlog::import,
             Self::Clog => clog::import,
             Self::Mpip => mpip::import,

@@ -37,11 +37,11 @@ fn entries(format: Format, bytes: &[u8]) -> Option<Vec<Entry>> {
         Some(reader.ok()?.map(entry).collect())
     }
     match format {
-        Format::Irlog => all(trace_format::rlog::IrlogReader::new(bytes)),
-        Format::Rlog => all(trace_format::rlog::Reader::new(bytes)),
-        Format::Dlog => all(trace_format::dlog::Reader::new(bytes)),
-        Format::Clog => all(trace_format::clog::Reader::new(bytes)),
-        _ => all(trace_format::mpip::Reader::new(bytes)),
+        Format::Irlog => all(trace_format::irlog::Reader::new(bytes).map(|r| r.records())),
+        Format::Rlog => all(trace_format::rlog::Reader::new(bytes).map(|r| r.records())),
+        Format::Dlog => all(trace_format::dlog::Reader::new(bytes).map(|r| r.records())),
+        Format::Clog => all(trace_format::clog::Reader::new(bytes).map(|r| r.records())),
+        _ => all(trace_format::mpip::Reader::new(bytes).map(|r| r.records())),
     }
 }
 

@@ -77,7 +77,10 @@ fn the_writer_gives_the_documented_bytes() {
     let mut earlier = pairs(ByteOrder::Little, [2, 3, 4, 5]);
     header(&mut earlier, 1, 24, 8.0, 0);
     let mut writer = Writer::new(Vec::new(), ByteOrder::Big);
-    Reader::new(&earlier.0).unwrap().for_each(|record| writer.write(&record.unwrap()).unwrap());
+    Reader::new(&earlier.0)
+        .unwrap()
+        .records()
+        .for_each(|record| writer.write(&record.unwrap()).unwrap());
     let written = writer.finish().unwrap();
     assert_eq!(written.len(), expected.0.len());
     let is_junk = |byte| byte == b'#' || byte == 77;
@@ -105,7 +108,7 @@ proptest! {
         let mut writer = Writer::new(Vec::new(), order);
         records.iter().for_each(|record| writer.write(record).unwrap());
         let bytes = writer.finish().unwrap();
-        let mut found: Vec<_> = Reader::new(&bytes).unwrap().map(Result::unwrap).collect();
+        let mut found: Vec<_> = Reader::new(&bytes).unwrap().records().map(Result::unwrap).collect();
         prop_assert_eq!(found.pop().map(|record| record.body), Some(Body::EndLog));
         prop_assert_eq!(found, records);
     }

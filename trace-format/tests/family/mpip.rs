@@ -137,7 +137,7 @@ fn the_real_trace_gives_the_counts_and_bytes_of_mpips_report() {
 fn windows_line_ends_and_a_byte_order_mark_change_nothing() {
     let plain = String::from_utf8(read_fixture("mpip/dwarfcode/1.trace")).unwrap();
     let windows = format!("\u{feff}{}", plain.replace('\n', "\r\n"));
-    let calls = |text| trace_format::mpip::Reader::new(text).unwrap().map(Result::unwrap);
+    let calls = |text| trace_format::mpip::Reader::new(text).unwrap().records().map(Result::unwrap);
     assert_eq!(calls(plain.as_bytes()).count(), 62);
     assert!(calls(plain.as_bytes()).eq(calls(windows.as_bytes())));
 }

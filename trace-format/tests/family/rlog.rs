@@ -1,16 +1,13 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
-use trace_format::rlog::{
-    Arrow, Description, HalfArrow, Interval, IrlogReader, IrlogRecord, IrlogWriter, Reader, Record,
-    Writer,
-};
+use trace_format::rlog::{Arrow, Description, HalfArrow, Interval, Reader, Record, Writer};
 use trace_format::timeline::Item;
-use trace_format::{ByteOrder, Direction, ErrorKind, Time, Trace};
+use trace_format::{ByteOrder, Direction, ErrorKind, Time, Trace, irlog};
 
 use crate::*;
 
-fn irlog(order: ByteOrder, records: &[IrlogRecord<'_>]) -> Vec<u8> {
-    let mut writer = IrlogWriter::new(Vec::new(), order);
+fn irlog(order: ByteOrder, records: &[irlog::Record<'_>]) -> Vec<u8> {
+    let mut writer = irlog::Writer::new(Vec::new(), order);
     records.iter().for_each(|record| writer.write(record).unwrap());
     writer.finish().unwrap()
 }
@@ -49,11 +46,12 @@ fn every_layout_gives_the_counts_of_the_reference_tools() {
 #[test]
 fn a_rewritten_irlog_differs_only_by_zeroing_junk() {
     let original = read_fixture("rlog/nested4/log1.irlog");
-    let records: Vec<_> = IrlogReader::new(&original).unwrap().map(Result::unwrap).collect();
+    let records: Vec<_> =
+        irlog::Reader::new(&original).unwrap().records().map(Result::unwrap).collect();
     let copy = irlog(ByteOrder::Little, &records);
     assert_eq!(copy.len(), original.len());
     assert!(copy.iter().zip(&original).all(|(&new, &old)| new == old || new == 0));
-    assert!(IrlogReader::new(&copy).unwrap().map(Result::unwrap).eq(records));
+    assert!(irlog::Reader::new(&copy).unwrap().records().map(Result::unwrap).eq(records));
 }
 
 #[test]
@@ -85,7 +83,7 @@ fn layout_a_is_read_in_both_byte_orders() {
 fn wildcards_are_counted_and_calls_to_nobody_are_not() {
     let half = |direction, rank, peer, tag, seconds| {
         let time = Time::from_seconds(seconds);
-        IrlogRecord::HalfArrow(HalfArrow { direction, rank, peer, tag, elements: 3, time })
+        irlog::Record::HalfArrow(HalfArrow { direction, rank, peer, tag, elements: 3, time })
     };
     let sends = [(1, 5, 1.0), (1, 6, 2.0), (1, 7, 3.0), (-1, 7, 4.0)]
         .map(|(peer, tag, time)| half(Direction::Send, 0, peer, tag, time));
@@ -150,15 +148,15 @@ fn any_arrow() -> impl Strategy<Value = Arrow> {
     )
 }
 
-fn any_irlog_record() -> impl Strategy<Value = IrlogRecord<'static>> {
+fn any_irlog_record() -> impl Strategy<Value = irlog::Record<'static>> {
     let half = (any::<bool>(), any::<[i32; 4]>(), any_time());
     prop_oneof![
-        any_description().prop_map(IrlogRecord::Description),
-        any_interval().prop_map(IrlogRecord::Interval),
-        any::<[i32; 2]>().prop_map(|[handle, rank]| IrlogRecord::Comm { handle, rank }),
+        any_description().prop_map(irlog::Record::Description),
+        any_interval().prop_map(irlog::Record::Interval),
+        any::<[i32; 2]>().prop_map(|[handle, rank]| irlog::Record::Comm { handle, rank }),
         half.prop_map(|(is_send, [rank, peer, tag, elements], time)| {
             let direction = if is_send { Direction::Send } else { Direction::Receive };
-            IrlogRecord::HalfArrow(HalfArrow { direction, rank, peer, tag, elements, time })
+            irlog::Record::HalfArrow(HalfArrow { direction, rank, peer, tag, elements, time })
         }),
     ]
 }
@@ -169,11 +167,11 @@ proptest! {
     #[test]
     fn an_irlog_reads_back(order in any_order(), mut records in vec(any_irlog_record(), 0..30)) {
         let bytes = irlog(order, &records);
-        let reader = IrlogReader::new(&bytes).unwrap();
+        let reader = irlog::Reader::new(&bytes).unwrap();
         prop_assert_eq!(reader.byte_order(), order);
-        records.insert(0, IrlogRecord::Description(Description::DISK));
-        records.push(IrlogRecord::EndLog);
-        prop_assert_eq!(reader.map(Result::unwrap).collect::<Vec<_>>(), records);
+        records.insert(0, irlog::Record::Description(Description::DISK));
+        records.push(irlog::Record::EndLog);
+        prop_assert_eq!(reader.records().map(Result::unwrap).collect::<Vec<_>>(), records);
     }
 
     #[test]
@@ -194,7 +192,7 @@ proptest! {
         }
         let bytes = writer.finish().unwrap();
 
-        let mut records = Reader::new(&bytes).unwrap().map(Result::unwrap);
+        let mut records = Reader::new(&bytes).unwrap().records().map(Result::unwrap);
         let opening = [Record::Header { lowest_rank: 0, highest_rank }].into_iter()
             .chain(descriptions.into_iter().map(Record::Description))
             .chain(arrows.into_iter().map(Record::Arrow));

@@ -7,7 +7,7 @@ use trace_format::dlog::{Body, Reader, Record};
 use super::{Printer, text};
 
 pub fn dump(bytes: &[u8], printer: &mut Printer<'_>) -> Result<()> {
-    for record in Reader::new(bytes)? {
+    for record in Reader::new(bytes)?.records() {
         let Some(Record { time, rank, body }) = printer.undamaged(record) else { continue };
         let time = time.seconds();
         printer.record(&match body {

@@ -3,6 +3,7 @@
 mod clog;
 mod clog2;
 mod dlog;
+mod irlog;
 mod mpip;
 mod rlog;
 mod slog2;
@@ -25,8 +26,8 @@ pub fn run(args: &DumpArgs, console: &Console) -> Result<()> {
     let dump = match input.format() {
         Format::Clog2 => clog2::dump,
         Format::Slog2 => slog2::dump,
-        Format::Irlog => rlog::dump_irlog,
-        Format::Rlog => rlog::dump_rlog,
+        Format::Irlog => irlog::dump,
+        Format::Rlog => rlog::dump,
         Format::Dlog => dlog::dump,
         Format::Clog => clog::dump,
         Format::Mpip => mpip::dump,

@@ -7,7 +7,7 @@ use trace_format::mpip::Reader;
 use super::Printer;
 
 pub fn dump(bytes: &[u8], printer: &mut Printer<'_>) -> Result<()> {
-    for call in Reader::new(bytes)? {
+    for call in Reader::new(bytes)?.records() {
         let Some(call) = printer.undamaged(call) else { continue };
         let arguments: Value =
             call.arguments().map(|argument| (argument.name, argument.value)).collect();

@@ -1,34 +1,13 @@
-//! IRLOG and RLOG records.
+//! RLOG records.
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use trace_format::Direction;
-use trace_format::rlog::{Description, Interval, IrlogReader, IrlogRecord, Reader, Record};
+use trace_format::rlog::{Description, Interval, Reader, Record};
 
 use super::{Printer, text};
 
-pub fn dump_irlog(bytes: &[u8], printer: &mut Printer<'_>) -> Result<()> {
-    for record in IrlogReader::new(bytes)? {
-        let record = match printer.undamaged(record) {
-            None | Some(IrlogRecord::EndLog) => continue,
-            Some(IrlogRecord::Interval(interval)) => interval_json(interval),
-            Some(IrlogRecord::Description(description)) => description_json(description),
-            Some(IrlogRecord::HalfArrow(half)) => json!({
-                "type": if half.direction == Direction::Send { "send" } else { "receive" },
-                "time": half.time.seconds(), "rank": half.rank,
-                "peer": half.peer, "tag": half.tag, "elements": half.elements,
-            }),
-            Some(IrlogRecord::Comm { handle, rank }) => {
-                json!({"type": "comm", "rank": rank, "handle": handle})
-            }
-        };
-        printer.record(&record)?;
-    }
-    Ok(())
-}
-
-pub fn dump_rlog(bytes: &[u8], printer: &mut Printer<'_>) -> Result<()> {
-    for record in Reader::new(bytes)? {
+pub fn dump(bytes: &[u8], printer: &mut Printer<'_>) -> Result<()> {
+    for record in Reader::new(bytes)?.records() {
         let Some(record) = printer.undamaged(record) else { continue };
         printer.record(&match record {
             Record::Header { lowest_rank, highest_rank } => {
@@ -50,11 +29,11 @@ pub fn dump_rlog(bytes: &[u8], printer: &mut Printer<'_>) -> Result<()> {
     Ok(())
 }
 
-fn description_json(Description { state, color, name }: Description<'_>) -> Value {
+pub fn description_json(Description { state, color, name }: Description<'_>) -> Value {
     json!({"type": "description", "state": state, "color": text(color), "name": text(name)})
 }
 
-fn interval_json(Interval { rank, state, level, start, end }: Interval) -> Value {
+pub fn interval_json(Interval { rank, state, level, start, end }: Interval) -> Value {
     json!({
         "type": "event", "rank": rank, "state": state, "level": level,
         "start": start.seconds(), "end": end.seconds(),
