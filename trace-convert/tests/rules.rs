@@ -210,6 +210,23 @@ fn a_file_that_is_no_trace_is_an_error_that_names_it() {
 }
 
 #[test]
+fn a_file_that_is_no_trace_gets_advice() {
+    let sandbox = Sandbox::new();
+    let tar = [&[b'x'; 257][..], b"ustar\0"].concat();
+    for (bytes, advice) in [
+        (&b"{\"traceEvents\": []}"[..], "give the logs that the run wrote"),
+        (b"", "check that the run wrote its log"),
+        (b"PK\x03\x04", "unpack it"),
+        (&zstd::encode_all(&tar[..], 0).unwrap(), "unpack it"),
+    ] {
+        sandbox.put("input", bytes);
+        for command in ["convert", "dump"] {
+            sandbox.refuses(1, command, &["input"], &["input: ", advice]);
+        }
+    }
+}
+
+#[test]
 fn wrong_sets_of_files_are_refused_with_both_names() {
     let sandbox = Sandbox::new();
     sandbox.copy("user");

@@ -39,7 +39,10 @@ impl Destination {
             bail!("{self} is a folder; name a file with -o");
         }
         if !folder_of(path).is_dir() {
-            bail!("cannot write {self}: there is no folder {}", folder_of(path).display());
+            bail!(
+                "cannot write {self}: there is no folder {}; create it first",
+                folder_of(path).display()
+            );
         }
         if !path.is_file() {
             return Ok(());

@@ -61,7 +61,7 @@ impl Pipeline {
             .is_some_and(|set| !trace.ranks().iter().any(|rank| set.contains(rank.number())))
         {
             bail!(
-                "--ranks selects none of the ranks in the trace, whose run had {}",
+                "--ranks selects none of the ranks in the trace, whose run had {}; `info` lists them",
                 trace.world_size()
             );
         }
@@ -195,7 +195,7 @@ impl ReadingArgs {
     pub fn temp_dir(&self, output_folder: Option<&Path>) -> Result<PathBuf> {
         match &self.temp_dir {
             Some(folder) if !folder.is_dir() => {
-                bail!("--temp-dir {} is not a folder", folder.display())
+                bail!("--temp-dir {} is not a folder; create it or name another", folder.display())
             }
             Some(folder) => Ok(folder.clone()),
             None => Ok(output_folder.map_or_else(std::env::temp_dir, Path::to_owned)),

@@ -70,15 +70,20 @@ impl Input {
 }
 
 pub(super) fn identify(bytes: &[u8]) -> Result<(Format, Layout)> {
-    Format::sniff(bytes).ok_or_else(|| {
-        let message = match bytes {
-            [] => "the file is empty",
-            _ => {
-                "not a trace; the formats read are CLOG2, SLOG2, RLOG, DLOG, CLOG and mpiP's .trace"
-            }
-        };
-        Error::new(ErrorKind::NotATrace, message)
-    })
+    Format::sniff(bytes).ok_or_else(|| Error::new(ErrorKind::NotATrace, advice(bytes)))
+}
+
+/// What to do about a file that is no trace.
+fn advice(bytes: &[u8]) -> &'static str {
+    let is_tar = bytes.get(257..).is_some_and(|rest| rest.starts_with(b"ustar"));
+    if bytes.is_empty() {
+        "the file is empty; check that the run wrote its log, and that it was copied whole"
+    } else if is_tar || bytes.starts_with(b"PK\x03\x04") {
+        "not a trace but an archive; unpack it, and give the files in it"
+    } else {
+        "not a trace; leave it out, and give the logs that the run wrote or their folder \
+         (CLOG2, SLOG2, RLOG, DLOG, CLOG or mpiP's .trace)"
+    }
 }
 
 /// One file of a [`Store`].
