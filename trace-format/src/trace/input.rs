@@ -203,10 +203,6 @@ struct Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    #[cfg_attr(
-        not(any(feature = "zstd", feature = "gzip")),
-        expect(unreachable_code, unused_variables)
-    )]
     fn of(file: &'a File) -> Result<Self> {
         let mut magic = Vec::new();
         file.take(4).read_to_end(&mut magic)?;
