@@ -14,10 +14,14 @@ use problem::{Goal, LARGEST_MARGIN, Problem, Solution};
 
 /// The numbers of pieces to try when straight clocks do not fit.
 const PIECES: [u32; 2] = [32, 256];
+/// The fewest events that a piece of an average rank holds.
+const EVENTS_IN_A_PIECE: usize = 8;
 /// About how many constraints a fit in pieces may have.
 const PIECEWISE_BUDGET: usize = 500_000;
 /// About how many constraints of collective calls a first try takes, if there are messages too.
 const QUICK_BUDGET: usize = 16_000;
+/// The fewest calls that it takes.
+const QUICK_CALLS: usize = 8;
 /// A violation this small may be the solver's.
 const TOLERANCE: f64 = 0.1e-6;
 /// More drift than a quartz clock has. It is accepted only if the evidence cannot do without.
@@ -56,9 +60,10 @@ pub fn choose(walker: &Walker<'_>, evidence: &mut Evidence) -> Fit {
             .iter()
             .filter(|constraint| evidence.hub_of(constraint).is_none())
             .count();
-        let mut counts = PIECES
-            .map(|pieces| pieces.min((PIECEWISE_BUDGET / messages.max(evidence.ranks())) as u32))
-            .to_vec();
+        let events: u64 = walker.trace.ranks().iter().map(|rank| rank.event_count()).sum();
+        let affordable = PIECEWISE_BUDGET / messages.max(evidence.ranks());
+        let most = affordable.min(events as usize / evidence.ranks() / EVENTS_IN_A_PIECE);
+        let mut counts = PIECES.map(|pieces| pieces.min(most as u32)).to_vec();
         counts.dedup();
         for (attempt, pieces) in counts.into_iter().filter(|&pieces| pieces > 1).enumerate() {
             let finer = Evidence::gather(walker, pieces).0;
@@ -88,7 +93,8 @@ fn quick(evidence: &Evidence) -> Option<Solution> {
         .iter()
         .filter(|constraint| evidence.hub_of(constraint).is_some())
         .count();
-    let stride = Some(of_hubs.div_ceil(QUICK_BUDGET))
+    let widest_stride = (evidence.nodes - evidence.ranks()) / QUICK_CALLS;
+    let stride = Some(of_hubs.div_ceil(QUICK_BUDGET).min(widest_stride))
         .filter(|&stride| stride > 1 && of_hubs < evidence.constraints.len())?;
     let is_sampled =
         |constraint: &&Constraint| evidence.hub_of(constraint).is_none_or(|hub| hub % stride == 0);

@@ -13,6 +13,8 @@ use super::normal::NormalEquations;
 const MOST_ITERATIONS: usize = 120;
 /// How far a step goes towards the nearest boundary.
 const BOLDNESS: f64 = 0.99;
+/// The `k` from which a point is of use.
+const NEAR_THE_END: f64 = 1e3;
 /// More than most rows end with.
 const FIRST_FORCE: f64 = 1e4;
 
@@ -95,7 +97,7 @@ impl Program {
         });
     }
 
-    /// The unknowns. If the numbers defeat the method, they are the best that it had reached.
+    /// The unknowns. If the numbers defeat the method far from the end, they are all zero.
     pub fn solve(mut self) -> Vec<f64> {
         let mut values = vec![0.0; self.rewards.len()];
         let Some(mut normal) =
@@ -106,13 +108,13 @@ impl Program {
         self.start();
         let mut changes = vec![Change::default(); self.rows.len()];
         let pushes: f64 = self.rows.iter().map(|row| 2.0 * row.loss.push).sum();
-        let mut settled = 0;
+        let (mut settled, mut now) = (0, f64::INFINITY);
         for _ in 0..MOST_ITERATIONS {
             if !normal.factor(self.rows().map(|(row, terms)| (row.stiffness(), terms))) {
                 break;
             }
             // Mehrotra's method: see how far a step straight to the optimum gets, then aim by that.
-            let now = self
+            now = self
                 .rows
                 .iter()
                 .map(|row| row.gap_after(&Change::default(), [0.0; 2]))
@@ -144,6 +146,9 @@ impl Program {
             if settled == 2 {
                 break;
             }
+        }
+        if now > NEAR_THE_END {
+            values.fill(0.0);
         }
         values
     }
