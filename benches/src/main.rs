@@ -88,7 +88,7 @@ fn main() -> Result<()> {
 fn build_program() -> Result<PathBuf> {
     ensure!(!cfg!(debug_assertions), "run this with --release");
     let status = Command::new(env!("CARGO"))
-        .args(["build", "--release", "--quiet"])
+        .args(["build", "--release", "--quiet", "-p", "trace-convert"])
         .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
         .status()?;
     ensure!(status.success(), "the build failed");
@@ -152,14 +152,13 @@ impl Bench {
         let inputs = self.files.iter().map(Input::open).collect::<Result<Vec<_>, _>>()?;
         let mut best: f64 = 0.0;
         for _ in 0..self.runs {
-            let (start, mut records) = (Instant::now(), 0.0);
+            let (start, mut records, mut digest) = (Instant::now(), 0_u32, 0);
             for input in &inputs {
                 for record in clog2::Reader::new(input.bytes())?.records() {
-                    std::hint::black_box(&record?);
-                    records += 1.0;
-                }
-            }
-            best = best.max(records / start.elapsed().as_secs_f64());
+                    digest ^= digest_of(&record?);
+records += 1; } }
+std::hint::black_box(digest);
+            best = best.max(f64::from(records) / start.elapsed().as_secs_f64());
         }
         println!("  {:26} {:6.0} M records a second", "clog2::Reader", best / 1e6);
         Ok(())
@@ -187,6 +186,17 @@ impl Bench {
         }
         Ok(())
     }
+}
+
+/// Uses every field of a record's header, and those of an event or a message.
+#[inline]
+fn digest_of(record: &clog2::Record<'_>) -> i32 {
+    let body = match record.body {
+        clog2::Body::Event(event) => event,
+        clog2::Body::Message(half) => half.event ^ half.peer ^ half.tag ^ half.bytes,
+        _ => 0,
+    };
+    record.time.seconds().to_bits() as i32 ^ record.comm ^ record.rank ^ record.thread ^ body
 }
 
 fn megabytes(path: &Path) -> f64 {
