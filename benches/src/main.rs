@@ -156,8 +156,10 @@ impl Bench {
             for input in &inputs {
                 for record in clog2::Reader::new(input.bytes())?.records() {
                     digest ^= digest_of(&record?);
-records += 1; } }
-std::hint::black_box(digest);
+                    records += 1;
+                }
+            }
+            std::hint::black_box(digest);
             best = best.max(f64::from(records) / start.elapsed().as_secs_f64());
         }
         println!("  {:26} {:6.0} M records a second", "clog2::Reader", best / 1e6);

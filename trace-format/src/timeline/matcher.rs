@@ -1,10 +1,9 @@
 //! Pairing sends with receives.
 
-use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
-use std::hash::{Hash, Hasher};
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, Hash, Hasher};
 
-use foldhash::HashMap;
 use slab::Slab;
 
 use crate::{CommId, Direction, Half, Pairing, Place};
@@ -44,14 +43,55 @@ impl Hash for Channel {
         state.write_u64(
             u64::from(self.from) << 40 ^ u64::from(self.to) << 20 ^ u64::from(self.comm.0),
         );
-        state.write_u64(u64::from(self.known) << 32 | u64::from(self.tag as u32));
+        state.write_u64(u64::from(self.known) << 32 | u64::from(self.tag as u32 >> 4));
+        state.write_u8(self.tag as u8 & 0xf);
+    }
+}
+
+/// Hashes channels so that those with neighbouring tags are neighbours in a table. A backlog of
+/// numbered messages then misses the cache once for sixteen of them.
+#[derive(Clone, Debug, Default)]
+struct ChannelHasher {
+    seed: foldhash::fast::RandomState,
+    mixed: u64,
+    tag_bits: u8,
+}
+
+impl BuildHasher for ChannelHasher {
+    type Hasher = Self;
+
+    #[inline]
+    fn build_hasher(&self) -> Self {
+        self.clone()
+    }
+}
+
+impl Hasher for ChannelHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.mixed = self.seed.hash_one((self.mixed, bytes));
+    }
+
+    #[inline]
+    fn write_u64(&mut self, word: u64) {
+        self.mixed = self.seed.hash_one((self.mixed, word));
+    }
+
+    #[inline]
+    fn write_u8(&mut self, tag_bits: u8) {
+        self.tag_bits = tag_bits;
+    }
+
+    /// The table takes a position from the low bits, and tells neighbours apart by the top seven.
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.mixed.wrapping_add(u64::from(self.tag_bits) * (1 << 57 | 1))
     }
 }
 
 /// Holds a `T` for each half of a message until its partner comes, whichever is first.
 #[derive(Clone, Debug)]
 pub struct Matcher<T> {
-    channels: HashMap<Channel, Waiting>,
+    channels: HashMap<Channel, Waiting, ChannelHasher>,
     values: Slab<T>,
 }
 
