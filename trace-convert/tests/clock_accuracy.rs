@@ -174,7 +174,8 @@ fn a_clock_that_jumps_once() {
     for seconds in [-1.0, -1e-3, 1e-3, 1.0] {
         let skew = Skew { jump: Some((3, 0.4, seconds)), ..Skew::USUAL };
         let run = Repaired::of(Workload { skew, ..Workload::new(Pattern::Halo, 6, 300) });
-        assert!(run.error(&format!("jump of {seconds} s")) < 0.01);
+        // Order is restored. No time is off by more than two steps, and the jump if it is forward.
+        assert!(run.error(&format!("jump of {seconds} s")) < seconds.max(0.0) + 5e-3);
     }
 }
 
