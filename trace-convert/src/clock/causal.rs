@@ -37,8 +37,9 @@ pub fn enforce(
 pub struct Audit {
     /// Messages received before they were sent.
     pub backward: u64,
-    /// The witnesses with a violation that is not part of a cycle.
-    pub violated: HashSet<Witness>,
+    /// The witnesses with a violation that is not part of a cycle: sound messages, and the others.
+    violates_messages: bool,
+    violated: HashSet<Witness>,
     /// The witnesses, other than sound messages, that are part of a cycle.
     pub in_cycles: HashSet<Witness>,
     pub ambiguous_collectives: u64,
@@ -61,6 +62,11 @@ impl Tally {
 }
 
 impl Audit {
+    /// The witnesses with a violation that is not part of a cycle.
+    pub fn violated(&self) -> impl Iterator<Item = Witness> {
+        self.violated.iter().copied().chain(self.violates_messages.then_some(Witness::Messages))
+    }
+
     pub fn has_cycles(&self) -> bool {
         self.cyclic_messages.count > 0 || !self.in_cycles.is_empty()
     }
@@ -115,8 +121,8 @@ impl Visitor for Audit {
         match (pair.in_cycle, pair.trust) {
             (true, Trust::Suspect) => drop(self.in_cycles.insert(pair.witness())),
             (true, _) => self.cyclic_messages.add(Some(pair.receive)),
-            (false, _) if is_backward => drop(self.violated.insert(pair.witness())),
-            (false, _) => {}
+            (false, Trust::Suspect) if is_backward => drop(self.violated.insert(pair.witness())),
+            (false, _) => self.violates_messages |= is_backward,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
+use std::ops::ControlFlow;
 
 use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
@@ -9,7 +10,7 @@ use rayon::prelude::*;
 use trace_format::clog2::{Body, CommKind};
 use trace_format::timeline::Channel;
 use trace_format::{
-    CategoryId, CommId, Direction, Event, EventKind, Format, Half, Rank, Role, Trace,
+    CategoryId, CommId, Direction, Event, EventKind, Format, Half, Other, Rank, Role, Trace,
 };
 
 use super::correction::Steady;
@@ -84,51 +85,54 @@ impl RankCensus {
         let mut census = Self { span: [f64::MAX, f64::MIN], ..Self::default() };
         let (mut steady, mut sides) = (Steady::default(), Sides::default());
         let (mut recorded, mut last_call) = (f64::MIN, None);
-        let mut events = trace.rank_events(rank.number());
-        while let Some(event) = events.advance().map(|event| &*event) {
-            let time = steady.time(event);
-            if time > census.span[1] {
-                census.span[1] = time;
-            }
-            if time < census.span[0] {
-                census.span[0] = time;
-            }
-            if steady.added().abs() > census.largest_step {
-                census.largest_step = steady.added().abs();
-            }
-            census.steps_back |=
-                event.time.seconds() < std::mem::replace(&mut recorded, event.time.seconds());
-            match &event.kind {
-                EventKind::Message(half) => census.count_half(event, half),
-                EventKind::Enter(mark) => {
-                    let category = trace.category(mark.category);
-                    match category.role() {
-                        Role::Call => census.hides_sends |= category.name() == "MPI_Ibsend",
-                        role if !orders_ranks(role) => {}
-                        _ if sides.contains(event.place.comm) => {
-                            census.ambiguous_calls += u64::from(event.place.comm_rank == 0)
-                        }
-                        _ => {
-                            census
-                                .calls
-                                .entry(*last_call.insert((event.place.comm, mark.category)))
-                                .or_default()
-                                .0 += 1
+        let _ = trace.rank_events(rank.number()).visit::<()>(
+            #[inline(always)]
+            |event| {
+                let time = steady.time(event);
+                if time > census.span[1] {
+                    census.span[1] = time;
+                }
+                if time < census.span[0] {
+                    census.span[0] = time;
+                }
+                if steady.added().abs() > census.largest_step {
+                    census.largest_step = steady.added().abs();
+                }
+                census.steps_back |=
+                    event.time.seconds() < std::mem::replace(&mut recorded, event.time.seconds());
+                match &event.kind {
+                    EventKind::Message(half) => census.count_half(event, half),
+                    EventKind::Enter(mark) => {
+                        let category = trace.category(mark.category);
+                        match category.role() {
+                            Role::Call => census.hides_sends |= category.name() == "MPI_Ibsend",
+                            role if !orders_ranks(role) => {}
+                            _ if sides.contains(event.place.comm) => {
+                                census.ambiguous_calls += u64::from(event.place.comm_rank == 0)
+                            }
+                            _ => {
+                                census
+                                    .calls
+                                    .entry(*last_call.insert((event.place.comm, mark.category)))
+                                    .or_default()
+                                    .0 += 1
+                            }
                         }
                     }
+                    EventKind::Collective(_) => last_call
+                        .take()
+                        .into_iter()
+                        .for_each(|key| census.calls.entry(key).or_default().1 = true),
+                    EventKind::Other(other) => sides.watch(*other),
+                    _ => {}
                 }
-                EventKind::Collective(_) => last_call
-                    .take()
-                    .into_iter()
-                    .for_each(|key| census.calls.entry(key).or_default().1 = true),
-                EventKind::Other(_) => sides.watch(event),
-                _ => {}
-            }
-        }
+                ControlFlow::Continue(())
+            },
+        );
         census
     }
 
-    #[inline]
+    #[inline(always)]
     fn count_half(&mut self, event: &Event<'_>, half: &Half) {
         if let Some((peer, channel)) = half.peer.zip(Channel::of(event.place, half)) {
             let sum = self.checksums.entry((peer, half.direction)).or_default();
@@ -150,9 +154,8 @@ pub fn orders_ranks(role: Role) -> bool {
 pub struct Sides(Vec<usize>);
 
 impl Sides {
-    pub fn watch(&mut self, event: &Event<'_>) {
-        if let EventKind::Other(other) = event.kind
-            && let Some(Body::Comm(comm)) = other.clog2_body()
+    pub fn watch(&mut self, other: Other<'_>) {
+        if let Some(Body::Comm(comm)) = other.clog2_body()
             && comm.kind == CommKind::LOCAL
             && let Err(place) = self.0.binary_search(&(comm.id as usize))
         {

@@ -87,16 +87,7 @@ impl Clocks {
 
     /// The time of the last event of the rank at `position`.
     pub fn last_time(&self, trace: &Trace, position: usize) -> Time {
-        let mut corrector = self.corrector(position);
-        let (mut events, mut last) =
-            (trace.rank_events(trace.ranks()[position].number()), Time::default());
-        while let Some(event) = events.advance() {
-            corrector
-                .iter_mut()
-                .for_each(|corrector| corrector.correct(std::slice::from_mut(event)));
-            last = event.time;
-        }
-        last
+        self.events(trace, position).last().map(|event| event.time).unwrap_or_default()
     }
 
     pub fn warnings(&self) -> &Warnings {
@@ -153,7 +144,7 @@ impl Study {
             after: before.clone(),
             before,
         };
-        if mode == Mode::Recorded || study.before.violated.is_empty() && !is_disordered {
+        if mode == Mode::Recorded || study.before.violated().next().is_none() && !is_disordered {
             return study;
         }
 
@@ -161,9 +152,9 @@ impl Study {
         study.discredited = fit.discredited;
         study.discredited.extend(&study.before.in_cycles);
         let is_excused = |witness| {
-            study.before.in_cycles.contains(witness) || fit.beyond_repair.contains(witness)
+            study.before.in_cycles.contains(&witness) || fit.beyond_repair.contains(&witness)
         };
-        if !is_disordered && study.before.violated.iter().all(is_excused) {
+        if !is_disordered && study.before.violated().all(is_excused) {
             return study;
         }
 

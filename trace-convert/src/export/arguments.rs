@@ -57,6 +57,12 @@ pub fn of_state(trace: &Trace, state: &State<'_>, mut visit: impl FnMut(&str, Ar
     }
 }
 
+/// Whether a state may have anything to show besides its name and times.
+#[inline]
+pub fn has_any(state: &State<'_>) -> bool {
+    !state.cargo.is_empty() || state.collective.is_some() || !state.finished
+}
+
 /// The size that one end of a message logged, under the name of its unit.
 #[inline]
 pub fn size_of(end: &Endpoint) -> Option<(&'static str, i64)> {

@@ -14,16 +14,20 @@ pub struct PairingCheck {
 }
 
 impl PairingCheck {
-    #[inline]
+    #[inline(always)]
     pub fn check(&mut self, event: &Event<'_>, warnings: &mut Warnings) {
-        let pairing = match event.kind {
+        let pairing = match &event.kind {
             EventKind::Enter(mark) | EventKind::Leave(mark) => mark.pairing,
             EventKind::Message(half) => half.pairing,
             _ => return,
         };
-        if let Pairing::Known(number) = pairing
-            && self.would_change(event, number)
-        {
+        if let Pairing::Known(number) = pairing {
+            self.check_known(event, number, warnings);
+        }
+    }
+
+    fn check_known(&mut self, event: &Event<'_>, number: u32, warnings: &mut Warnings) {
+        if self.would_change(event, number) {
             warnings
                 .note("states and messages that the output's reader will pair differently", || {
                     format!("{} at {:.6} s", event.place, event.time)

@@ -64,7 +64,7 @@ impl Output {
     }
 
     /// Lets `encode` append straight to the buffer.
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, encode: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
         encode(&mut self.buffer);
         if self.buffer.len() >= CHUNK { self.flush() } else { Ok(()) }

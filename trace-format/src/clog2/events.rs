@@ -1,22 +1,25 @@
 //! Turning one rank's records into events, straight from the file's bytes.
 
-use std::ops::Range;
+use std::ops::ControlFlow;
 
 use foldhash::HashMap;
+use prefetch_index::prefetch_index;
 
 use super::communicators::{Slot, Slots};
 use super::definitions::{Meaning, Meanings};
+use super::index::{Index, Stretch};
+use super::raw::RawRecord;
 use super::record::code;
 use super::survey::valid_rank;
-use super::{Body, Message, Preamble, RawRecord, Reader, Records};
-use crate::trace::{Buffer, Store};
+use super::{Body, Message, Preamble, preamble};
+use crate::trace::Store;
 use crate::{
-    Collective, CommId, Communicator, Direction, Event, EventKind, Half, Mark, Other, Pairing,
-    Place, Size, Time,
+    ByteOrder, Collective, CommId, Communicator, Direction, Event, EventKind, Half, Mark, Other,
+    Pairing, Place, Size, Time,
 };
 
-/// The records by which reading a merged file looks ahead.
-const PREFETCH_RECORDS: usize = 16;
+/// The stretches by which reading a merged file looks ahead.
+const PREFETCH_STRETCHES: usize = 8;
 
 /// A surveyed file.
 #[derive(Debug)]
@@ -26,33 +29,7 @@ pub(super) struct File {
     pub counts_overtaking: bool,
     pub counts_elements: bool,
     pub slots: Slots,
-    /// Its part of the index, which is empty if the file is one rank's.
-    pub entries: Range<usize>,
     pub ranks: Vec<u32>,
-}
-
-/// Where the records of merged files are: for each, a rank in the high bits and an offset in the
-/// low ones, so that sorting a file's entries brings each rank's records together, in order.
-#[derive(Debug)]
-pub(super) struct Index(Buffer);
-
-impl Index {
-    const OFFSET_BITS: u32 = 44;
-
-    pub fn entry(rank: u32, offset: usize) -> u64 {
-        u64::from(rank) << Self::OFFSET_BITS | offset as u64
-    }
-
-    #[inline]
-    fn offset(entry: u64) -> usize {
-        (entry & ((1 << Self::OFFSET_BITS) - 1)) as usize
-    }
-
-    fn of_rank(&self, file: &File, rank: u32) -> &[u64] {
-        let entries = &self.0.items::<u64>()[file.entries.clone()];
-        let below = |rank| entries.partition_point(|entry| entry >> Self::OFFSET_BITS < rank);
-        &entries[below(rank.into())..below(u64::from(rank) + 1)]
-    }
 }
 
 /// All that is needed to read any rank of a CLOG2 trace.
@@ -65,13 +42,12 @@ pub(crate) struct Streams {
 }
 
 impl Streams {
-    pub(super) fn new(files: Vec<File>, meanings: Meanings, mut index: Buffer) -> Self {
+    pub(super) fn new(files: Vec<File>, meanings: Meanings, index: Index) -> Self {
         let mut file_of_rank = HashMap::default();
         for (position, file) in files.iter().enumerate() {
-            index.items_mut::<u64>()[file.entries.clone()].sort_unstable();
             file_of_rank.extend(file.ranks.iter().map(|&rank| (rank, position)));
         }
-        Self { files, file_of_rank, meanings, index: Index(index) }
+        Self { files, file_of_rank, meanings, index }
     }
 
     pub fn events<'a>(
@@ -81,35 +57,29 @@ impl Streams {
         communicators: &'a [Communicator],
     ) -> Option<Events<'a>> {
         let file = &self.files[*self.file_of_rank.get(&rank)?];
-        let bytes = store.bytes(file.source);
-        let cursor = if file.entries.is_empty() {
-            Cursor::Whole(Reader::with_preamble(bytes, file.preamble.clone()).records())
-        } else {
-            Cursor::Indexed(bytes, self.index.of_rank(file, rank).iter())
-        };
-        let last_slot = (0, Slot::default());
         Some(Events {
-            cursor,
+            rest: &[],
+            stretch_end: 0,
+            stretches: self.index.of_rank(rank),
+            bytes: store.bytes(file.source),
             file,
             meanings: &self.meanings,
             communicators,
             rank,
             shift: 0.0,
-            last_slot,
+            last_slot: (0, Slot::default()),
         })
     }
-}
-
-#[derive(Clone, Debug)]
-enum Cursor<'a> {
-    Whole(Records<'a>),
-    Indexed(&'a [u8], std::slice::Iter<'a, u64>),
 }
 
 /// One rank's events.
 #[derive(Clone, Debug)]
 pub(crate) struct Events<'a> {
-    cursor: Cursor<'a>,
+    /// What is left of the current stretch, and where in the file that ends.
+    rest: &'a [u8],
+    stretch_end: usize,
+    stretches: &'a [Stretch],
+    bytes: &'a [u8],
     file: &'a File,
     meanings: &'a Meanings,
     communicators: &'a [Communicator],
@@ -120,76 +90,103 @@ pub(crate) struct Events<'a> {
 }
 
 impl<'a> Events<'a> {
-    /// Overwrites `event` with the next one. Filling it in place is several times faster than
-    /// returning it, which has the processor read back in wide pieces what it wrote in narrow ones.
+    /// Shows `visit` the next events, until it breaks.
+    ///
+    /// Each byte order and each usual kind of event has a call of its own. Once `visit` is inlined
+    /// there, the event is never stored, and only the fields that it uses are decoded.
     #[inline(always)]
-    pub fn read(&mut self, event: &mut Event<'a>) -> Option<()> {
-        let record = self.next_record()?;
+    pub fn visit<B>(&mut self, visit: impl FnMut(&Event<'a>) -> ControlFlow<B>) -> ControlFlow<B> {
+        match self.file.preamble.byte_order {
+            ByteOrder::Little => self.visit_in(ByteOrder::Little, visit),
+            ByteOrder::Big => self.visit_in(ByteOrder::Big, visit),
+        }
+    }
+
+    #[inline(always)]
+    fn visit_in<B>(
+        &mut self,
+        order: ByteOrder,
+        mut visit: impl FnMut(&Event<'a>) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        loop {
+            if let Some(record) = RawRecord::take(&mut self.rest, order, code::EVENT) {
+                self.mark(record, &mut visit)?;
+            } else if let Some(record) = RawRecord::take(&mut self.rest, order, code::MESSAGE) {
+                self.message(record, &mut visit)?;
+            } else if let Some(record) = RawRecord::take(&mut self.rest, order, code::CARGO) {
+                self.mark(record, &mut visit)?;
+            } else if self.rest.is_empty() {
+                let Some(stretch) = self.stretches.split_off_first() else {
+                    return ControlFlow::Continue(());
+                };
+                self.enter(*stretch);
+            } else if let Some(event) = self.rare() {
+                visit(&event)?;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, stretch: Stretch) {
+        if let Some(ahead) = self.stretches.get(PREFETCH_STRETCHES) {
+            prefetch_index(self.bytes, ahead.bytes().start);
+            prefetch_index(self.bytes, ahead.bytes().end - 1);
+        }
+        (self.rest, self.stretch_end) = (&self.bytes[stretch.bytes()], stretch.bytes().end);
+    }
+
+    #[inline(always)]
+    fn mark<B>(
+        &mut self,
+        record: RawRecord<'a>,
+        visit: &mut impl FnMut(&Event<'a>) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        let (time, place) = self.locate(record);
+        let mark = |category| Mark::new(category, record.cargo());
+        let event = |kind| Event { time, place, kind };
+        match self.meanings.get(record.event()) {
+            Some(Meaning::Enter(category)) => visit(&event(EventKind::Enter(mark(category)))),
+            Some(Meaning::Leave(category)) => visit(&event(EventKind::Leave(mark(category)))),
+            Some(Meaning::Instant(category)) => visit(&event(EventKind::Instant(mark(category)))),
+            None => visit(&event(EventKind::Other(Other::default()))),
+        }
+    }
+
+    #[inline(always)]
+    fn message<B>(
+        &mut self,
+        record: RawRecord<'a>,
+        visit: &mut impl FnMut(&Event<'a>) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        let (time, place) = self.locate(record);
+        let event = |kind| Event { time, place, kind };
+        let message = record.message();
+        match message.direction() {
+            Some(direction) => visit(&event(EventKind::Message(self.half(direction, message)))),
+            None => visit(&event(EventKind::Other(Other::default()))),
+        }
+    }
+
+    #[inline(always)]
+    fn locate(&mut self, record: RawRecord<'_>) -> (Time, Place) {
         let (id, comm_rank) = record.line();
         if id != self.last_slot.0 {
-            self.last_slot = (id, self.slot(id));
+            self.switch_slot(id);
         }
-        event.place = Place {
-            rank: self.rank,
-            thread: record.thread(),
-            comm: self.last_slot.1.local,
-            comm_rank,
-        };
-        let kind = &mut event.kind;
-        match record.code {
-            code::EVENT | code::CARGO => match self.meanings.get(record.event()) {
-                Some(Meaning::Enter(category)) => {
-                    *kind = EventKind::Enter(Mark::new(category, record.cargo()))
-                }
-                Some(Meaning::Leave(category)) => {
-                    *kind = EventKind::Leave(Mark::new(category, record.cargo()))
-                }
-                Some(Meaning::Instant(category)) => {
-                    *kind = EventKind::Instant(Mark::new(category, record.cargo()))
-                }
-                None => *kind = EventKind::Other(Other::default()),
-            },
-            code::MESSAGE => match direction(record.message().event) {
-                Some(direction) => {
-                    *kind = EventKind::Message(self.half(direction, record.message()))
-                }
-                None => *kind = EventKind::Other(Other::default()),
-            },
-            _ => {
-                *kind =
-                    self.rare(record.fields().bytes).unwrap_or(EventKind::Other(Other::default()))
-            }
-        }
-        event.time = record.time() + self.shift;
-        Some(())
+        let (rank, comm) = (self.rank, self.last_slot.1.local);
+        (record.time() + self.shift, Place { rank, thread: record.thread(), comm, comm_rank })
     }
 
-    /// Skips end markers, and the damage that the survey has reported.
-    #[inline(always)]
-    fn next_record(&mut self) -> Option<RawRecord<'a>> {
-        match &mut self.cursor {
-            Cursor::Whole(records) => records.next_ordinary(),
-            Cursor::Indexed(bytes, entries) => {
-                if let Some(&ahead) = entries.as_slice().get(PREFETCH_RECORDS) {
-                    prefetch_index::prefetch_index(*bytes, Index::offset(ahead));
-                }
-                RawRecord::parse(
-                    &bytes[Index::offset(*entries.next()?)..],
-                    self.file.preamble.byte_order,
-                )
-            }
-        }
-    }
-
-    fn slot(&self, id: i32) -> Slot {
-        self.file.slots.get(&id).copied().unwrap_or_default()
+    #[cold]
+    fn switch_slot(&mut self, id: i32) {
+        self.last_slot = (id, self.file.slots.get(&id).copied().unwrap_or_default());
     }
 
     #[inline(always)]
     fn half(&self, direction: Direction, message: Message) -> Half {
         let (id, slot) = self.last_slot;
         let peer_comm = match message.peer_comm {
-            other if other != id && other >= 0 && self.file.preamble.merged => {
+            other if other >= 0 && other != id && self.file.preamble.merged => {
                 self.file.slots.get(&other).map_or(slot.remote, |slot| slot.comm)
             }
             _ => slot.remote,
@@ -210,23 +207,26 @@ impl<'a> Events<'a> {
         } else {
             Size::from_bytes(amount)
         };
-        Half {
-            direction,
-            peer,
-            peer_comm,
-            peer_comm_rank: message.peer,
-            tag: message.tag,
-            size,
-            pairing,
-        }
+        let (peer_comm_rank, tag) = (message.peer, message.tag);
+        Half { direction, peer, peer_comm, peer_comm_rank, tag, size, pairing }
     }
 
+    /// Takes a record of any other type. The end of a block is no event.
     #[cold]
-    fn rare(&mut self, bytes: &'a [u8]) -> Option<EventKind<'a>> {
-        let record = RawRecord::parse(bytes, self.file.preamble.byte_order)?;
+    fn rare(&mut self) -> Option<Event<'a>> {
+        let record = RawRecord::parse(self.rest, self.file.preamble.byte_order);
+        let Some(record) = record.filter(|record| record.is_ordinary()) else {
+            let block_size = self.file.preamble.block_size as usize;
+            let used = (self.stretch_end - self.rest.len() - preamble::LENGTH) % block_size;
+            self.rest = self.rest.get(block_size - used..).unwrap_or_default();
+            return None;
+        };
+        self.rest = &self.rest[record.length()..];
         let other = |created| EventKind::Other(Other { clog2: Some((record, created)) });
-        Some(match record.decode().body {
-            Body::Shift(seconds) if !Time::from_seconds(seconds).is_plausible() => return None,
+        let kind = match record.decode().body {
+            Body::Shift(seconds) if !Time::from_seconds(seconds).is_plausible() => {
+                EventKind::Other(Other::default())
+            }
             Body::Shift(negated) if self.file.preamble.merged => EventKind::Shift(-negated),
             Body::Shift(seconds) => {
                 self.shift = seconds;
@@ -239,15 +239,8 @@ impl<'a> Events<'a> {
             }),
             Body::Comm(comm) => other(self.file.slots.get(&comm.id).map(|slot| slot.comm)),
             _ => other(None),
-        })
-    }
-}
-
-#[inline(always)]
-pub(super) fn direction(event: i32) -> Option<Direction> {
-    match event {
-        Message::SEND => Some(Direction::Send),
-        Message::RECEIVE => Some(Direction::Receive),
-        _ => None,
+        };
+        let (time, place) = self.locate(record);
+        Some(Event { time, place, kind })
     }
 }

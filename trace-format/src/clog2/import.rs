@@ -6,12 +6,12 @@ use std::thread;
 use foldhash::HashMap;
 
 use super::communicators::{self, Slots};
-use super::events::{File, Index, Streams};
-
+use super::events::{File, Streams};
+use super::index::Indexer;
 use super::survey::{Survey, valid_rank};
 use super::{CommKind, Preamble, Reader, definitions, preamble};
 use crate::bytes::text;
-use crate::trace::{Contents, Layout, OpenOptions, Roster, Scratch, Source};
+use crate::trace::{Contents, Layout, OpenOptions, Roster, Source};
 use crate::{CommId, Communicator, Error, ErrorKind, Result, Warnings};
 
 /// The most threads that survey files.
@@ -35,12 +35,14 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
     let (communicators, slots) = communicators::resolve(&surveys, &mut warnings);
 
     let mut roster = Roster::default();
-    let mut index = Scratch::new(options);
+    let mut index = Indexer::new(options);
     let mut files = Vec::new();
     for (survey, slots) in surveys.iter().zip(slots) {
-        let first_entry = index.len() / size_of::<u64>();
         let ranks = match survey.first_rank() {
-            Some(rank) if !survey.preamble.merged => vec![(rank, survey.records)],
+            Some(rank) if !survey.preamble.merged => {
+                survey.sound.iter().try_for_each(|bytes| index.push(rank, bytes))?;
+                vec![(rank, survey.records)]
+            }
             _ => index_by_rank(survey, &slots, &communicators, &mut index, &mut warnings)?,
         };
         for &(rank, events) in &ranks {
@@ -57,7 +59,7 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
             counts_overtaking: survey.counts_overtaking,
             counts_elements: survey.counts_elements,
             slots,
-            entries: first_entry..index.len() / size_of::<u64>(),
+
             ranks: ranks.into_iter().map(|(rank, _)| rank).collect(),
         });
     }
@@ -120,7 +122,7 @@ fn index_by_rank(
     survey: &Survey<'_>,
     slots: &Slots,
     communicators: &[Communicator],
-    index: &mut Scratch,
+    index: &mut Indexer,
     warnings: &mut Warnings,
 ) -> Result<Vec<(u32, u64)>> {
     let mut lines: HashMap<(i32, u32), (u32, u64)> = HashMap::default();
@@ -140,13 +142,21 @@ fn index_by_rank(
         lines.insert((id, comm_rank), (known.unwrap_or(comm_rank), 0));
     }
     let mut records = Reader::with_preamble(survey.source.bytes, survey.preamble.clone()).records();
-    while let Some(record) = records.next_ordinary() {
-        if let Some((rank, count)) = lines.get_mut(&record.line()) {
+    let mut records = std::iter::from_fn(|| {
+        let record = records.next_ordinary()?;
+        Some((record.line(), records.offset() - record.length()..records.offset()))
+    })
+    .peekable();
+    while let Some((line, mut bytes)) = records.next() {
+        let Some((rank, count)) = lines.get_mut(&line) else { continue };
+        *count += 1;
+        while let Some((_, more)) =
+            records.next_if(|next| (next.0, next.1.start) == (line, bytes.end))
+        {
             *count += 1;
-            index.push(
-                &Index::entry(*rank, records.offset() - record.fields().bytes.len()).to_ne_bytes(),
-            )?;
+            bytes.end = more.end;
         }
+        index.push(*rank, &bytes)?;
     }
     let mut counts = std::collections::BTreeMap::new();
     for (rank, count) in lines.into_values() {

@@ -19,8 +19,10 @@ mod communicators;
 mod definitions;
 mod events;
 mod import;
+mod index;
 pub(crate) mod known;
 pub(crate) mod preamble;
+mod raw;
 mod read;
 pub(crate) mod record;
 mod survey;
@@ -36,4 +38,4 @@ pub use write::Writer;
 
 pub(crate) use events::{Events, Streams};
 pub(crate) use import::{open, sniff};
-pub(crate) use read::RawRecord;
+pub(crate) use raw::RawRecord;

@@ -1,15 +1,10 @@
 //! Reading CLOG2 records from borrowed bytes.
 
+use super::raw::{RawRecord, global_id};
 use super::record::{HEADER_LENGTH, LENGTHS, code};
-use super::{
-    Body, Collective, Comm, CommKind, Constant, EventDef, GlobalId, Message, Preamble, Record,
-    Source, StateDef, TableEntry, preamble,
-};
+use super::{Preamble, Record, TableEntry, preamble};
 use crate::bytes::Fields;
-use crate::{ByteOrder, Error, ErrorKind, Result, Time, limits};
-
-/// The bytes by which reading looks ahead.
-const PREFETCH_DISTANCE: usize = 768;
+use crate::{ByteOrder, Error, ErrorKind, Result};
 
 /// A CLOG2 file whose preamble has been read.
 #[derive(Clone, Debug)]
@@ -148,12 +143,7 @@ impl<'a> Records<'a> {
     /// The next ordinary record, unless [`Self::cross_edge`] must come first.
     #[inline(always)]
     pub(super) fn next_in_block(&mut self) -> Option<RawRecord<'a>> {
-        let record = RawRecord::parse(self.block, self.order)
-            .filter(|record| record.code > code::END_BLOCK)?;
-        self.block = &self.block[record.bytes.len()..];
-        // A merge reads more files at once than the processor follows by itself.
-        prefetch_index::prefetch_index(self.block, PREFETCH_DISTANCE);
-        Some(record)
+        RawRecord::take_ordinary(&mut self.block, self.order)
     }
 
     /// The next ordinary record, past any end markers and damage.
@@ -234,7 +224,7 @@ impl<'a> Records<'a> {
         if self.has_table {
             return later_blocks.is_empty();
         }
-        record.bytes.iter().any(|&byte| byte != 0) && later_blocks.len() < self.block_size
+        record.fields().bytes.iter().any(|&byte| byte != 0) && later_blocks.len() < self.block_size
     }
 
     /// Whether the file ends within the record that `rest` starts with.
@@ -249,156 +239,4 @@ impl<'a> Records<'a> {
         self.progress = Progress::Done;
         Error::new(ErrorKind::Cut, "the log has no end record")
     }
-}
-
-/// A whole record with a plausible header, not yet decoded.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct RawRecord<'a> {
-    bytes: &'a [u8],
-    order: ByteOrder,
-    pub(super) code: u8,
-}
-
-impl<'a> RawRecord<'a> {
-    /// The record that `bytes` starts with.
-    #[inline(always)]
-    pub(super) fn parse(bytes: &'a [u8], order: ByteOrder) -> Option<Self> {
-        let header = Fields { bytes: bytes.get(..HEADER_LENGTH)?, order };
-        let code = header.i32(20) as usize;
-        let record = Self { bytes: bytes.get(..*LENGTHS.get(code)?)?, order, code: code as u8 };
-        let plausible = header.time(0).is_plausible()
-            & ((header.i32(12) as u32) < limits::RANKS)
-            & ((header.i32(16) as u32) < limits::THREADS);
-        // MPE leaves junk in the headers of some end markers.
-        (plausible || record.code <= code::END_BLOCK).then_some(record)
-    }
-
-    /// Why `bytes` does not start with an ordinary record.
-    fn diagnose(bytes: &[u8], order: ByteOrder) -> String {
-        let Some(header) = bytes.get(..HEADER_LENGTH).map(|bytes| Fields { bytes, order }) else {
-            return "the block has no end marker".to_owned();
-        };
-        let (time, rank, thread, code) =
-            (header.time(0), header.i32(12), header.i32(16), header.i32(20));
-        match LENGTHS.get(code as usize) {
-            None => format!("there is no record type {code}"),
-            Some(&length) if length > bytes.len() => {
-                format!("a record of type {code} crosses the end of its block")
-            }
-            Some(_) if !time.is_plausible() => format!(
-                "the time {:e} is beyond the limit of {:e} s",
-                time.seconds(),
-                limits::SECONDS
-            ),
-            Some(_) => format!(
-                "rank {rank}, thread {thread} is outside the limits of {} ranks and {} threads",
-                limits::RANKS,
-                limits::THREADS
-            ),
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn fields(self) -> Fields<'a> {
-        Fields { bytes: self.bytes, order: self.order }
-    }
-
-    #[inline(always)]
-    pub(super) fn time(self) -> Time {
-        self.fields().time(0)
-    }
-
-    /// The communicator, and the rank in it.
-    #[inline(always)]
-    pub(super) fn line(self) -> (i32, u32) {
-        (self.fields().i32(8), self.fields().i32(12) as u32)
-    }
-
-    #[inline(always)]
-    pub(super) fn thread(self) -> u32 {
-        self.fields().i32(16) as u32
-    }
-
-    /// The number of a bare event or of one with cargo.
-    #[inline(always)]
-    pub(super) fn event(self) -> i32 {
-        self.fields().i32(24)
-    }
-
-    /// The cargo of an event, which for a bare one is empty.
-    #[inline(always)]
-    pub(super) fn cargo(self) -> &'a [u8] {
-        &self.bytes[32..]
-    }
-
-    #[inline(always)]
-    pub(super) fn message(self) -> Message {
-        let f = self.fields();
-        Message {
-            event: f.i32(24),
-            peer_comm: f.i32(28),
-            peer: f.i32(32),
-            tag: f.i32(36),
-            bytes: f.i32(40),
-            overtakes: f.i32(44),
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn decode(self) -> Record<'a> {
-        let f = self.fields();
-        let body = match self.code {
-            code::EVENT => Body::Event(self.event()),
-            code::CARGO => Body::Cargo(self.event(), self.cargo()),
-            code::MESSAGE => Body::Message(self.message()),
-            _ => Self::rare_body(self.code, self.bytes, self.order),
-        };
-        Record { time: self.time(), comm: f.i32(8), rank: f.i32(12), thread: f.i32(16), body }
-    }
-
-    /// It takes the parts of a record, so that the usual ones can stay in registers.
-    fn rare_body(code: u8, bytes: &'a [u8], order: ByteOrder) -> Body<'a> {
-        let f = Fields { bytes, order };
-        match code {
-            code::END_LOG => Body::EndLog,
-            code::END_BLOCK => Body::EndBlock,
-            code::STATE_DEF => Body::StateDef(StateDef {
-                id: f.i32(24),
-                start: f.i32(28),
-                end: f.i32(32),
-                color: f.text(40, 24),
-                name: f.text(64, 32),
-                format: f.text(96, 40),
-            }),
-            code::EVENT_DEF => Body::EventDef(EventDef {
-                event: f.i32(24),
-                color: f.text(32, 24),
-                name: f.text(56, 32),
-                format: f.text(88, 40),
-            }),
-            code::CONSTANT => Body::Constant(Constant {
-                event: f.i32(24),
-                value: f.i32(28),
-                name: f.text(32, 32),
-            }),
-            code::COLLECTIVE => {
-                Body::Collective(Collective { event: f.i32(24), root: f.i32(28), bytes: f.i32(32) })
-            }
-            code::COMM => Body::Comm(Comm {
-                kind: CommKind(f.i32(24)),
-                id: f.i32(28),
-                rank: f.i32(32),
-                world_rank: f.i32(36),
-                global_id: global_id(f, 40),
-            }),
-            code::SOURCE => {
-                Body::Source(Source { id: f.i32(24), line: f.i32(28), file: f.text(32, 40) })
-            }
-            _ => Body::Shift(f.f64(24)),
-        }
-    }
-}
-
-fn global_id(fields: Fields<'_>, at: usize) -> GlobalId {
-    GlobalId::new(fields.i32(at), fields.time(at + 4), fields.text(at + 12, 20))
 }

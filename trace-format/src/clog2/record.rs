@@ -4,8 +4,8 @@
 
 use std::fmt;
 
-use crate::Time;
 use crate::bytes::until_nul;
+use crate::{Direction, Time};
 
 pub(crate) const HEADER_LENGTH: usize = 24;
 
@@ -172,6 +172,16 @@ impl Message {
     pub const SEND: i32 = -101;
     /// The event number of a receive.
     pub const RECEIVE: i32 = -102;
+
+    /// Which side this is, unless its event number is neither's.
+    #[inline]
+    pub fn direction(&self) -> Option<Direction> {
+        match self.event {
+            Self::SEND => Some(Direction::Send),
+            Self::RECEIVE => Some(Direction::Receive),
+            _ => None,
+        }
+    }
 }
 
 /// The root and size of a collective call.

@@ -1,5 +1,6 @@
 //! The first pass over a file, which gathers what its events cannot be understood without.
 
+use std::ops::Range;
 use std::path::Path;
 
 use foldhash::HashSet;
@@ -23,6 +24,8 @@ pub(super) struct Survey<'a> {
     pub events: HashSet<i32>,
     /// The pairs of a communicator id and a rank in it that records stand on, sorted.
     pub lines: Vec<(i32, u32)>,
+    /// The parts of the file between any damage.
+    pub sound: Vec<Range<usize>>,
     pub records: u64,
     pub threads: u32,
     /// Whether the padding of a receive has a meaning.
@@ -44,6 +47,7 @@ impl<'a> Survey<'a> {
             comms: Vec::new(),
             events: HashSet::default(),
             lines: Vec::new(),
+            sound: Vec::new(),
             records: 0,
             threads: 1,
             counts_overtaking: false,
@@ -62,14 +66,22 @@ impl<'a> Survey<'a> {
         let mut recent_events = [None; 256];
         let mut shift = 0.0;
         let mut records = reader.records();
+        let mut sound_from = None;
         loop {
             let Some(record) = records.next_in_block() else {
+                let end = records.offset();
                 match records.cross_edge() {
                     None => break,
-                    Some(Edge::Block) => {}
-                    Some(Edge::Marker(marker)) => self.complete = marker.code == code::END_LOG,
-                    Some(Edge::Damage(error)) => {
-                        self.warnings.note_damage(&error.in_file(self.source.path))
+                    Some(Edge::Block) => sound_from = sound_from.or(Some(records.offset())),
+                    Some(Edge::Marker(marker)) if marker.code == code::END_BLOCK => {}
+                    Some(last) => {
+                        self.sound.extend(sound_from.take().map(|start| start..end));
+                        match last {
+                            Edge::Damage(error) => {
+                                self.warnings.note_damage(&error.in_file(self.source.path))
+                            }
+                            _ => self.complete = true,
+                        }
                     }
                 }
                 continue;
@@ -87,7 +99,7 @@ impl<'a> Survey<'a> {
                         self.events.insert(event);
                     }
                 }
-                code::MESSAGE if super::events::direction(record.message().event).is_some() => {}
+                code::MESSAGE if record.message().direction().is_some() => {}
                 code::COLLECTIVE => {}
                 _ => self.note_rare(record.decode(), &mut shift, records.offset()),
             }

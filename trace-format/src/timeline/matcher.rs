@@ -1,9 +1,11 @@
 //! Pairing sends with receives.
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::hash::{BuildHasher, Hash, Hasher};
 
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 use slab::Slab;
 
 use crate::{CommId, Direction, Half, Pairing, Place};
@@ -35,64 +37,35 @@ impl Channel {
         let known = if let Pairing::Known(number) = half.pairing { number } else { u32::MAX };
         Some(Self { from, to, comm, tag: half.tag, known })
     }
+
+    /// A hash by which channels with neighbouring tags are neighbours in a table. A backlog of
+    /// numbered messages then misses the cache once for sixteen of them.
+    #[inline]
+    fn place(self, seed: &RandomState) -> u64 {
+        let neighbours = seed.hash_one(Self { tag: self.tag >> 4, ..self });
+        // The table takes a position from the low bits, and tells neighbours apart by the top seven.
+        neighbours.wrapping_add((self.tag & 0xf) as u64 * (1 << 57 | 1))
+    }
 }
 
 impl Hash for Channel {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(
-            u64::from(self.from) << 40 ^ u64::from(self.to) << 20 ^ u64::from(self.comm.0),
-        );
-        state.write_u64(u64::from(self.known) << 32 | u64::from(self.tag as u32 >> 4));
-        state.write_u8(self.tag as u8 & 0xf);
-    }
-}
-
-/// Hashes channels so that those with neighbouring tags are neighbours in a table. A backlog of
-/// numbered messages then misses the cache once for sixteen of them.
-#[derive(Clone, Debug, Default)]
-struct ChannelHasher {
-    seed: foldhash::fast::RandomState,
-    mixed: u64,
-    tag_bits: u8,
-}
-
-impl BuildHasher for ChannelHasher {
-    type Hasher = Self;
-
-    #[inline]
-    fn build_hasher(&self) -> Self {
-        self.clone()
-    }
-}
-
-impl Hasher for ChannelHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        self.mixed = self.seed.hash_one((self.mixed, bytes));
-    }
-
-    #[inline]
-    fn write_u64(&mut self, word: u64) {
-        self.mixed = self.seed.hash_one((self.mixed, word));
-    }
-
-    #[inline]
-    fn write_u8(&mut self, tag_bits: u8) {
-        self.tag_bits = tag_bits;
-    }
-
-    /// The table takes a position from the low bits, and tells neighbours apart by the top seven.
-    #[inline]
-    fn finish(&self) -> u64 {
-        self.mixed.wrapping_add(u64::from(self.tag_bits) * (1 << 57 | 1))
+        let Self { from, to, comm, tag, known } = *self;
+        state.write_u64(u64::from(from) << 40 ^ u64::from(to) << 20 ^ u64::from(comm.0));
+        state.write_u64(u64::from(known) << 32 | u64::from(tag as u32));
     }
 }
 
 /// Holds a `T` for each half of a message until its partner comes, whichever is first.
 #[derive(Clone, Debug)]
 pub struct Matcher<T> {
-    channels: HashMap<Channel, Waiting, ChannelHasher>,
+    channels: HashTable<(Channel, Waiting)>,
+    seed: RandomState,
     values: Slab<T>,
+    /// Emptied queues, which spare a busy channel from allocating.
+    #[expect(clippy::vec_box, reason = "the boxes are what is used again")]
+    spare: Vec<Box<Queues>>,
 }
 
 /// What waits on one channel, as keys of `values`. Nearly always it is a single half.
@@ -118,46 +91,80 @@ impl<T> Default for Matcher<T> {
 impl<T> Matcher<T> {
     /// A matcher with nothing waiting.
     pub fn new() -> Self {
-        Self { channels: HashMap::default(), values: Slab::new() }
+        Self {
+            channels: HashTable::new(),
+            seed: RandomState::default(),
+            values: Slab::new(),
+            spare: Vec::new(),
+        }
     }
 
     /// Adds a half, and calls `matched` with the values of the send and the receive of each message
     /// that this completes. Each rank's halves must come in the order in which it logged them.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, place: Place, half: &Half, value: T, mut matched: impl FnMut(T, T)) {
         let Some(channel) = Channel::of(place, half) else {
             self.values.insert(value);
             return;
         };
-        let passes = half.pairing.overtakes() as usize;
-        let mut entry = match self.channels.entry(channel) {
-            Entry::Vacant(entry) if passes == 0 => {
-                entry.insert(Waiting::One(half.direction, self.values.insert(value)));
+        let (direction, passes) = (half.direction, half.pairing.overtakes() as usize);
+        let hash = channel.place(&self.seed);
+        match self.channels.find_entry(hash, |entry| entry.0 == channel) {
+            Err(absent) if passes == 0 => {
+                let entry = (channel, Waiting::One(direction, self.values.insert(value)));
+                absent.into_table().insert_unique(hash, entry, |entry| entry.0.place(&self.seed));
                 return;
             }
-            Entry::Vacant(entry) => entry.insert_entry(Waiting::Many(Box::default())),
-            Entry::Occupied(entry) => entry,
-        };
-        if let Waiting::One(direction, key) = *entry.get() {
-            if direction != half.direction && passes == 0 {
-                entry.remove();
-                let partner = self.values.remove(key);
-                return match direction {
-                    Direction::Send => matched(partner, value),
-                    Direction::Receive => matched(value, partner),
-                };
-            }
-            let mut queues = Box::<Queues>::default();
-            queues.push(direction, key, 0);
-            entry.insert(Waiting::Many(queues));
+            Ok(entry) if passes == 0 => match entry.get().1 {
+                Waiting::One(other, key) if other != direction => {
+                    entry.remove();
+                    let partner = self.values.remove(key);
+                    return match direction {
+                        Direction::Send => matched(value, partner),
+                        Direction::Receive => matched(partner, value),
+                    };
+                }
+                _ => {}
+            },
+            _ => {}
         }
-        if let Waiting::Many(queues) = entry.get_mut() {
-            queues.push(half.direction, self.values.insert(value), passes);
+        self.queue(channel, direction, passes, value, &mut matched);
+    }
+
+    /// Adds a half that has others of its side before it, or that overtakes.
+    #[inline(never)]
+    fn queue(
+        &mut self,
+        channel: Channel,
+        direction: Direction,
+        passes: usize,
+        value: T,
+        matched: &mut impl FnMut(T, T),
+    ) {
+        let place = |channel: Channel| channel.place(&self.seed);
+        let is_own = |entry: &(Channel, _)| entry.0 == channel;
+        let mut entry = match self.channels.entry(place(channel), is_own, |entry| place(entry.0)) {
+            Entry::Occupied(entry) => entry,
+            Entry::Vacant(entry) => {
+                entry.insert((channel, Waiting::Many(self.spare.pop().unwrap_or_default())))
+            }
+        };
+        let waiting = &mut entry.get_mut().1;
+        if let Waiting::One(direction, key) = *waiting {
+            let mut queues = self.spare.pop().unwrap_or_default();
+            queues.push(direction, key, 0);
+            *waiting = Waiting::Many(queues);
+        }
+        if let Waiting::Many(queues) = waiting {
+            queues.push(direction, self.values.insert(value), passes);
             while let Some((send, receive)) = queues.pop_pair() {
                 matched(self.values.remove(send), self.values.remove(receive));
             }
-            if queues.sends.is_empty() && queues.receives.is_empty() {
-                entry.remove();
+            if queues.sends.is_empty()
+                && queues.receives.is_empty()
+                && let ((_, Waiting::Many(queues)), _) = entry.remove()
+            {
+                self.spare.push(queues);
             }
         }
     }

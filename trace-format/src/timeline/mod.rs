@@ -46,7 +46,7 @@ impl<'a> Timeline<'a> {
     /// # Errors
     ///
     /// Those of `emit`, or if states nest deeper than [`limits::NESTING`](crate::limits::NESTING).
-    #[inline]
+    #[inline(always)]
     pub fn push<E: From<Error>>(
         &mut self,
         event: &Event<'a>,
@@ -134,7 +134,7 @@ impl<'a> Timeline<'a> {
         Ok(warnings)
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_half<E>(
         &mut self,
         end: Endpoint,
@@ -145,20 +145,26 @@ impl<'a> Timeline<'a> {
             return emit(&lone(end, &mut self.warnings));
         }
         let mut outcome = Ok(());
-        self.in_flight.push(end.place, &end.half, end, |mut send, receive| {
-            // MPE logs a persistent send after it has left, so the call's start stands in for a
-            // time that is too late.
-            if receive.time < send.time
-                && let Some(call) = send
-                    .call
-                    .filter(|call| self.trace.category(call.category).role() == Role::Start)
-            {
-                send.time = call.start;
-            }
-            if outcome.is_ok() {
-                outcome = emit(&Item::Message(Message { send, receive }));
-            }
-        });
+        self.in_flight.push(
+            end.place,
+            &end.half,
+            end,
+            #[inline(always)]
+            |mut send, receive| {
+                // MPE logs a persistent send after it has left, so the call's start stands in for a
+                // time that is too late.
+                if receive.time < send.time
+                    && let Some(call) = send
+                        .call
+                        .filter(|call| self.trace.category(call.category).role() == Role::Start)
+                {
+                    send.time = call.start;
+                }
+                if outcome.is_ok() {
+                    outcome = emit(&Item::Message(Message { send, receive }));
+                }
+            },
+        );
         outcome
     }
 }

@@ -16,7 +16,7 @@ pub(super) struct Stack<'a> {
     open: Vec<Open<'a>>,
     /// How many of each kind started deeper than [`SHALLOW`], which spares an end that has no
     /// start from searching them all.
-    deep: HashMap<(CategoryId, Pairing), u32>,
+    deep: HashMap<Kind, u32>,
     /// The position of the first MPI call among them.
     outermost_call: Option<usize>,
     /// When the latest of them became the latest.
@@ -34,23 +34,26 @@ struct Open<'a> {
     collective: Option<Collective>,
 }
 
+/// What a start and its end share.
+type Kind = (CategoryId, Pairing);
+
+impl Open<'_> {
+    #[inline(always)]
+    fn kind(&self) -> Kind {
+        (self.mark.category, self.mark.pairing)
+    }
+}
+
 impl<'a> Stack<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn enter(&mut self, start: Time, place: Place, mark: &Mark<'a>, role: Role) -> Result<()> {
-        if self.open.len() >= limits::NESTING as usize {
-            let message = format!(
-                "the states open at once on {place} pass the nesting limit of {}",
-                limits::NESTING
-            );
-            return Err(Error::new(ErrorKind::Limit, message));
+        let is_deep = self.open.len() >= SHALLOW;
+        if is_deep {
+            self.note_deep(place, (mark.category, mark.pairing))?;
         }
         self.charge_top(start);
         if role.is_mpi() && self.outermost_call.is_none() {
             self.outermost_call = Some(self.open.len());
-        }
-        let is_deep = self.open.len() >= SHALLOW;
-        if is_deep {
-            *self.deep.entry((mark.category, mark.pairing)).or_default() += 1;
         }
         self.open.push(Open {
             start,
@@ -65,16 +68,14 @@ impl<'a> Stack<'a> {
     }
 
     /// Closes the latest open state that `mark` can end.
-    #[inline]
+    #[inline(always)]
     pub fn leave(&mut self, end: Time, mark: &Mark<'a>) -> Option<State<'a>> {
-        let ends = |open: &Open<'_>| {
-            open.mark.category == mark.category && open.mark.pairing == mark.pairing
+        let kind = (mark.category, mark.pairing);
+        let depth = match self.open.last()? {
+            top if top.kind() == kind => self.open.len() - 1,
+            _ => self.find(kind)?,
         };
-        let candidates = match self.open.get(..SHALLOW) {
-            Some(shallow) if !self.deep.contains_key(&(mark.category, mark.pairing)) => shallow,
-            _ => &self.open,
-        };
-        let mut state = self.close(candidates.iter().rposition(ends)?, end);
+        let mut state = self.close(depth, end);
         if !mark.cargo.is_empty() {
             state.cargo = mark.cargo;
         }
@@ -99,12 +100,21 @@ impl<'a> Stack<'a> {
         }
     }
 
-    #[inline]
+    #[cold]
+    fn find(&self, kind: Kind) -> Option<usize> {
+        let candidates = match self.open.get(..SHALLOW) {
+            Some(shallow) if !self.deep.contains_key(&kind) => shallow,
+            _ => &self.open,
+        };
+        candidates.iter().rposition(|open| open.kind() == kind)
+    }
+
+    #[inline(always)]
     fn close(&mut self, depth: usize, end: Time) -> State<'a> {
         self.charge_top(end);
         let open = self.open[depth];
         if open.is_deep {
-            self.forget_deep(&open.mark);
+            self.forget_deep(open.kind());
         }
         let overlaps = depth + 1 < self.open.len();
         if overlaps {
@@ -138,8 +148,20 @@ impl<'a> Stack<'a> {
     }
 
     #[cold]
-    fn forget_deep(&mut self, mark: &Mark<'_>) {
-        let kind = (mark.category, mark.pairing);
+    fn note_deep(&mut self, place: Place, kind: Kind) -> Result<()> {
+        if self.open.len() >= limits::NESTING as usize {
+            let message = format!(
+                "the states open at once on {place} pass the nesting limit of {}",
+                limits::NESTING
+            );
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        *self.deep.entry(kind).or_default() += 1;
+        Ok(())
+    }
+
+    #[cold]
+    fn forget_deep(&mut self, kind: Kind) {
         if let Some(count @ 2..) = self.deep.remove(&kind) {
             self.deep.insert(kind, count - 1);
         }

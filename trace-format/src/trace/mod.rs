@@ -9,6 +9,8 @@ mod roster;
 mod scratch;
 mod spool;
 
+use std::iter::FusedIterator;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 pub use format::Format;
@@ -24,10 +26,7 @@ pub(crate) use roster::Roster;
 pub(crate) use scratch::{Buffer, Scratch};
 
 use crate::timeline::Items;
-use crate::{
-    Category, CategoryId, CommId, Communicator, Event, EventKind, Other, Place, Result, Time,
-    Warnings, clog2,
-};
+use crate::{Category, CategoryId, CommId, Communicator, Event, Result, Warnings, clog2};
 
 /// The files of one run, in any one format, as definitions and each rank's events.
 ///
@@ -141,12 +140,7 @@ impl Trace {
             }
             Streams::Spooled(spool) => Some(Cursor::Spooled(spool.events(rank))),
         };
-        let current = Event {
-            time: Time::default(),
-            place: Place::default(),
-            kind: EventKind::Other(Other::default()),
-        };
-        RankEvents { cursor: cursor.unwrap_or(Cursor::Spooled(spool::Events::default())), current }
+        RankEvents(cursor.unwrap_or(Cursor::Spooled(spool::Events::default())))
     }
 
     /// The events of all ranks, by time.
@@ -162,10 +156,7 @@ impl Trace {
 
 /// The events of one rank: see [`Trace::rank_events`].
 #[derive(Clone, Debug)]
-pub struct RankEvents<'a> {
-    cursor: Cursor<'a>,
-    current: Event<'a>,
-}
+pub struct RankEvents<'a>(Cursor<'a>);
 
 #[derive(Clone, Debug)]
 enum Cursor<'a> {
@@ -174,24 +165,16 @@ enum Cursor<'a> {
 }
 
 impl<'a> RankEvents<'a> {
-    /// Lends the next event, which is faster than [`Iterator::next`].
+    /// Shows `visit` the next events until it breaks, or there are no more. In a hot loop this is
+    /// several times as fast as [`Iterator::next`], most of all if `visit` is `#[inline(always)]`.
     #[inline(always)]
-    pub fn advance(&mut self) -> Option<&mut Event<'a>> {
-        match &mut self.cursor {
-            Cursor::Clog2(events) => events.read(&mut self.current)?,
-            Cursor::Spooled(events) => self.current = events.next()?,
-        }
-        Some(&mut self.current)
-    }
-
-    /// Overwrites `events` with the next ones, and returns how many there were.
-    fn read_into(&mut self, events: &mut [Event<'a>]) -> usize {
-        let slots = events.iter_mut();
-        match &mut self.cursor {
-            Cursor::Clog2(reader) => slots.map_while(|slot| reader.read(slot)).count(),
-            Cursor::Spooled(spooled) => {
-                slots.zip(spooled).map(|(slot, event)| *slot = event).count()
-            }
+    pub fn visit<B>(
+        &mut self,
+        mut visit: impl FnMut(&Event<'a>) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        match &mut self.0 {
+            Cursor::Clog2(events) => events.visit(visit),
+            Cursor::Spooled(events) => events.try_for_each(|event| visit(&event)),
         }
     }
 }
@@ -199,8 +182,9 @@ impl<'a> RankEvents<'a> {
 impl<'a> Iterator for RankEvents<'a> {
     type Item = Event<'a>;
 
-    #[inline]
     fn next(&mut self) -> Option<Event<'a>> {
-        self.advance().copied()
+        self.visit(|event| ControlFlow::Break(*event)).break_value()
     }
 }
+
+impl FusedIterator for RankEvents<'_> {}

@@ -1,13 +1,26 @@
 //! Merging the events of several ranks by time.
 
-use crate::{Event, RankEvents};
+use std::hint::select_unpredictable;
+use std::ops::ControlFlow;
+
+use crate::{Event, EventKind, Other, Place, RankEvents, Time};
 
 /// The events that are read from a rank at once. Staying with one rank for a while keeps its bytes
 /// in the cache and its branches predictable.
 const RUN: usize = 16;
 
-/// The key of a stream that has ended.
-const EXHAUSTED: u128 = u128::MAX;
+/// A stream's next event.
+#[derive(Clone, Copy, Debug)]
+struct Next {
+    /// Its time's sort key.
+    time: u64,
+    /// Where it is among the runs.
+    place: usize,
+}
+
+impl Next {
+    const NONE: Self = Self { time: u64::MAX - 1, place: usize::MAX };
+}
 
 /// The events of several ranks, earliest first.
 ///
@@ -20,9 +33,9 @@ pub struct TimeOrder<'a, F = fn(usize, &mut [Event<'a>])> {
     /// A run of events for each stream, and how many of each are real.
     runs: Vec<Event<'a>>,
     lengths: Vec<u8>,
-    /// A tournament: node `n` holds the lesser key of nodes `2n` and `2n + 1`, and the second half
-    /// holds the key of each stream: the time of its next event, then that event's place in `runs`.
-    tree: Vec<u128>,
+    /// A tournament: node `n` holds the earlier of nodes `2n` and `2n + 1`, and the second half
+    /// holds the next event of each stream.
+    tree: Vec<Next>,
 }
 
 impl<'a, F: FnMut(usize, &mut [Event<'a>])> TimeOrder<'a, F> {
@@ -30,16 +43,18 @@ impl<'a, F: FnMut(usize, &mut [Event<'a>])> TimeOrder<'a, F> {
     /// position of that stream. It may change them, as to correct their times.
     pub fn new(streams: impl IntoIterator<Item = RankEvents<'a>>, adjust: F) -> Self {
         let streams: Vec<_> = streams.into_iter().collect();
+        let kind = EventKind::Other(Other::default());
+        let blank = Event { time: Time::default(), place: Place::default(), kind };
         let mut order = Self {
             adjust,
-            runs: streams.iter().flat_map(|stream| [stream.current; RUN]).collect(),
+            runs: vec![blank; streams.len() * RUN],
             lengths: vec![0; streams.len()],
-            tree: vec![EXHAUSTED; 2 * streams.len().next_power_of_two()],
+            tree: vec![Next::NONE; 2 * streams.len().next_power_of_two()],
             streams,
         };
         for position in 0..order.streams.len() {
-            let key = order.read_run(position);
-            order.replay(position, key);
+            let next = order.read_run(position);
+            order.replay(position, next);
         }
         order
     }
@@ -48,7 +63,7 @@ impl<'a, F: FnMut(usize, &mut [Event<'a>])> TimeOrder<'a, F> {
     /// taking them one by one.
     pub fn fill(&mut self, batch: &mut Vec<Event<'a>>, count: usize) {
         for _ in 0..count {
-            let place = self.tree[1] as usize;
+            let place = self.tree[1].place;
             let Some(event) = self.runs.get(place) else { break };
             batch.extend_from_slice(std::slice::from_ref(event));
             self.step(place);
@@ -61,37 +76,49 @@ impl<'a, F: FnMut(usize, &mut [Event<'a>])> TimeOrder<'a, F> {
         let position = place / RUN;
         prefetch_index::prefetch_index(&self.runs, place + 2);
         let has_more = place % RUN + 1 < self.lengths[position].into();
-        let key = if has_more { self.key(place + 1) } else { self.read_run(position) };
-        self.replay(position, key);
+        let next = if has_more { self.next_at(place + 1) } else { self.read_run(position) };
+        self.replay(position, next);
     }
 
-    /// Returns the key of the run's first event.
+    /// Returns the run's first event.
     #[inline(never)]
-    fn read_run(&mut self, position: usize) -> u128 {
+    fn read_run(&mut self, position: usize) -> Next {
         let run = &mut self.runs[position * RUN..][..RUN];
-        let length = self.streams[position].read_into(run);
+        let mut length = 0;
+        let _ = self.streams[position].visit(
+            #[inline(always)]
+            |event| {
+                run[length] = *event;
+                length += 1;
+                if length < RUN { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            },
+        );
         (self.adjust)(position, &mut run[..length]);
         self.lengths[position] = length as u8;
-        if length == 0 { EXHAUSTED } else { self.key(position * RUN) }
+        if length == 0 { Next::NONE } else { self.next_at(position * RUN) }
     }
 
     #[inline(always)]
-    fn key(&self, place: usize) -> u128 {
-        u128::from(self.runs[place].time.sort_key()) << 64 | place as u128
+    fn next_at(&self, place: usize) -> Next {
+        Next { time: self.runs[place].time.sort_key(), place }
     }
 
     /// Replays the matches that a stream takes part in.
     #[inline(always)]
-    fn replay(&mut self, position: usize, mut key: u128) {
-        let tree = &mut self.tree[..];
-        let mut node = tree.len() / 2 + position;
+    fn replay(&mut self, position: usize, mut next: Next) {
+        let (pairs, _) = self.tree.as_chunks_mut::<2>();
+        let mut node = pairs.len() + position;
         while node > 1 {
-            let rival = tree[node ^ 1];
-            tree[node] = key;
-            key = std::hint::select_unpredictable(rival < key, rival, key);
+            let (pair, side) = (&mut pairs[node / 2], node % 2);
+            let rival = pair[1 - side];
+            pair[side] = next;
+            // The rival also wins a tie if it is on the left.
+            let loses = rival.time < next.time + side as u64;
+            next.time = select_unpredictable(loses, rival.time, next.time);
+            next.place = select_unpredictable(loses, rival.place, next.place);
             node /= 2;
         }
-        tree[1] = key;
+        pairs[0][1] = next;
     }
 }
 
@@ -99,7 +126,7 @@ impl<'a, F: FnMut(usize, &mut [Event<'a>])> Iterator for TimeOrder<'a, F> {
     type Item = Event<'a>;
 
     fn next(&mut self) -> Option<Event<'a>> {
-        let place = self.tree[1] as usize;
+        let place = self.tree[1].place;
         let event = *self.runs.get(place)?;
         self.step(place);
         Some(event)

@@ -7,10 +7,13 @@ mod meeting;
 mod stall;
 
 use std::collections::VecDeque;
+use std::ops::ControlFlow;
 
 use foldhash::{HashMap, HashSet};
 use trace_format::timeline::{Channel, Matcher};
-use trace_format::{Direction, Event, EventKind, Half, RankEvents, Role, Trace};
+use trace_format::{
+    Category, Direction, Event, EventKind, Half, Mark, Place, RankEvents, Role, Trace,
+};
 
 use super::census::{Census, ShortChannel, Sides, Trust, orders_ranks};
 use super::correction::{Correction, Corrector, Lift};
@@ -114,6 +117,7 @@ struct Waiting {
 
 struct Walk<'a, V> {
     walker: &'a Walker<'a>,
+    categories: &'a [Category],
     discredited: Option<&'a HashSet<Witness>>,
     visitor: &'a mut V,
     runners: Vec<Runner<'a>>,
@@ -148,6 +152,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
         };
         Self {
             walker,
+            categories: walker.trace.categories(),
             discredited,
             visitor,
             runners: (0..ranks.len()).map(runner).collect(),
@@ -186,46 +191,57 @@ impl<'a, V: Visitor> Walk<'a, V> {
         if self.runners[rank].leaving.is_some() {
             self.try_to_leave(rank);
         }
+        if self.runners[rank].status != Status::Ready {
+            return 0;
+        }
         let mut events = 0;
-        while self.runners[rank].status == Status::Ready {
-            let runner = &mut self.runners[rank];
-            let Some(event) = stream.advance() else {
-                runner.status = Status::Done;
-                break;
-            };
-            events += 1;
-            let (steady, time) = match &mut runner.clock {
-                Clock::Recorded(clock) => (clock.time(event), event.time.seconds()),
-                Clock::Corrected(clock) => clock.advance(event),
-            };
-            self.step(rank, event, Stamp { rank: rank as u32, steady, time });
+        let outcome = stream.visit(
+            #[inline(always)]
+            |event| {
+                events += 1;
+                self.step(rank, event)
+            },
+        );
+        if outcome.is_continue() {
+            self.runners[rank].status = Status::Done;
         }
         events
     }
 
+    /// Breaks if the rank must stop after this event.
     #[inline(always)]
-    fn step(&mut self, rank: usize, event: &Event<'_>, stamp: Stamp) {
-        let (trace, runner, place) = (self.walker.trace, &mut self.runners[rank], event.place);
-        match &event.kind {
-            EventKind::Message(half) => self.half(rank, event, half, stamp),
-            EventKind::Enter(mark) => match trace.category(mark.category).role() {
+    fn step(&mut self, rank: usize, event: &Event<'_>) -> ControlFlow<()> {
+        let (runner, place) = (&mut self.runners[rank], event.place);
+        let (steady, time) = match &mut runner.clock {
+            Clock::Recorded(clock) => (clock.time(event), event.time.seconds()),
+            Clock::Corrected(clock) => clock.advance(event),
+        };
+        let stamp = Stamp { rank: rank as u32, steady, time };
+        let role = |mark: Mark<'_>| self.categories[mark.category.index()].role();
+        match event.kind {
+            EventKind::Message(half) => self.half(rank, place, half, stamp),
+            EventKind::Enter(mark) => match role(mark) {
                 Role::Start => runner.starting.push((place.thread, stamp)),
-                role if orders_ranks(role) => self.enter_call(rank, place, *mark, stamp),
-                _ => {}
+                role if orders_ranks(role) => self.enter_call(rank, place, mark, stamp),
+                _ => return ControlFlow::Continue(()),
             },
-            EventKind::Leave(mark) => match trace.category(mark.category).role() {
+            EventKind::Leave(mark) => match role(mark) {
                 Role::Start => runner.starting.retain(|&(thread, _)| thread != place.thread),
-                role if orders_ranks(role) => self.leave_call(rank, place, *mark, stamp),
-                _ => {}
+                role if orders_ranks(role) => self.leave_call(rank, place, mark, stamp),
+                _ => return ControlFlow::Continue(()),
             },
-            EventKind::Collective(details) => self.describe_call(rank, place, *details),
-            EventKind::Other(_) => runner.sides.watch(event),
+            EventKind::Collective(details) => self.describe_call(rank, place, details),
+            EventKind::Other(other) => runner.sides.watch(other),
             _ => {}
+        }
+        match self.runners[rank].status {
+            Status::Ready => ControlFlow::Continue(()),
+            _ => ControlFlow::Break(()),
         }
     }
 
     #[inline(always)]
-    fn half(&mut self, rank: usize, event: &Event<'_>, half: &Half, mut stamp: Stamp) {
+    fn half(&mut self, rank: usize, place: Place, half: Half, mut stamp: Stamp) {
         let Some(peer) = half.peer.and_then(|peer| self.walker.trace.position(peer)) else {
             return;
         };
@@ -236,12 +252,12 @@ impl<'a, V: Visitor> Walk<'a, V> {
             stamp = runner
                 .starting
                 .iter()
-                .rfind(|start| start.0 == event.place.thread)
+                .rfind(|start| start.0 == place.thread)
                 .map_or(stamp, |start| start.1);
             runner.take_lead();
         } else {
             if !self.short_channels.is_empty()
-                && let Some(short) = Channel::of(event.place, half)
+                && let Some(short) = Channel::of(place, &half)
                     .and_then(|channel| self.short_channels.get_mut(&channel))
             {
                 let Some(left) = short.sends.checked_sub(1) else { return };
@@ -254,9 +270,10 @@ impl<'a, V: Visitor> Walk<'a, V> {
         let waiting = Waiting { stamp, number: runner.receives, trust };
         let Self { runners, ready, visitor, discredited, .. } = self;
         self.in_flight.push(
-            event.place,
-            half,
+            place,
+            &half,
             waiting,
+            #[inline(always)]
             |send, Waiting { stamp: receive, number, trust }| {
                 let (sender, receiver) = (send.stamp.rank as usize, receive.rank as usize);
                 let runner = &mut runners[receiver];
@@ -270,9 +287,13 @@ impl<'a, V: Visitor> Walk<'a, V> {
                         pair.receive.time = runner.lift_to(pair.send.time);
                     }
                     runner.status = Status::Ready;
-                    ready.extend((receiver != rank).then_some(receiver));
+                    if receiver != rank {
+                        ready.push_back(receiver);
+                    }
                 }
-                ready.extend((runners[sender].yield_lead() && sender != rank).then_some(sender));
+                if runners[sender].yield_lead() && sender != rank {
+                    ready.push_back(sender);
+                }
                 visitor.message(&pair);
             },
         );

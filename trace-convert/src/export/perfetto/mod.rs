@@ -112,7 +112,11 @@ fn draw(pipeline: &Pipeline, mut encoder: impl Encoder) -> Result<Warnings> {
             moved.time = time;
             &moved
         };
-        timeline.push(shown, |item| painter.paint(item))
+        timeline.push(
+            shown,
+            #[inline(always)]
+            |item| painter.paint(item),
+        )
     })?;
     warnings.merge(timeline.finish(|item| painter.paint(item))?);
     warnings.merge(painter.warnings);
@@ -130,7 +134,7 @@ struct Painter<'a, E> {
 }
 
 impl<E: Encoder> Painter<'_, E> {
-    #[inline]
+    #[inline(always)]
     fn paint(&mut self, item: &Item<'_>) -> Result<()> {
         match item {
             Item::State(state) => {

@@ -7,7 +7,7 @@ use trace_format::timeline::{Instant, State};
 use trace_format::{CategoryId, Direction, Rank, Trace};
 
 use super::tracks::{Track, TrackId, pid};
-use super::wire::Fields;
+use super::wire::{Fields, Short, push_string};
 use super::{Anchor, Encoder, Nanos, Span, shown_name};
 use crate::export::arguments::{self, Argument};
 use crate::output::Output;
@@ -70,6 +70,16 @@ const ANCHOR_NAMES: [&str; 2] = ["send", "receive"];
 /// The interned argument names that come before those of cargo.
 const ARGUMENT_NAMES: [&str; 9] =
     ["tag", "comm", "bytes", "elements", "peer", "moved_ns", "root", "cargo", "unfinished"];
+/// The ids of the first of those.
+mod known {
+    pub const TAG: u64 = 1;
+    pub const COMM: u64 = 2;
+    pub const BYTES: u64 = 3;
+    pub const ELEMENTS: u64 = 4;
+    pub const PEER: u64 = 5;
+    pub const MOVED: u64 = 6;
+}
+
 /// Tracks take the short ids, and processes those from here.
 const PROCESS_UUIDS: u64 = 1 << 32;
 
@@ -94,7 +104,7 @@ impl<'a> Protobuf<'a> {
             .map(|field| field.name());
         let mut argument_ids = foldhash::HashMap::default();
         out.append(|out| {
-            Fields(out).message(packet::IN_TRACE, |packet| {
+            out.message(packet::IN_TRACE, |packet| {
                 packet.varint(packet::SEQUENCE_ID, 1);
                 packet.varint(packet::SEQUENCE_FLAGS, packet::STATE_CLEARED);
                 packet.message(packet::INTERNED_DATA, |data| {
@@ -116,6 +126,33 @@ impl<'a> Protobuf<'a> {
         })?;
         Ok(Self { trace, out, argument_ids, held: BTreeMap::new() })
     }
+
+    /// A state that has arguments, or whose place in the file depends on another's.
+    fn unusual_state(&mut self, track: TrackId, span: Span, state: State<'_>) -> io::Result<()> {
+        let key = (track.0, span.start);
+
+        self.out.append(|out| {
+            let begin = out.len();
+            push_event(out, span.start, track, event::BEGIN, |event| {
+                event.varint(event::NAME_IID, name_id(state.category));
+                arguments::of_state(self.trace, &state, |name, value| {
+                    annotate(event, self.argument_ids[name], &value)
+                });
+                if !state.finished {
+                    annotate(event, self.argument_ids["unfinished"], &Argument::True);
+                }
+            });
+            if !self.held.is_empty() {
+                out.extend(self.held.remove(&key).unwrap_or_default());
+            }
+            if !span.shares_start {
+                return push_end(out, span, track);
+            }
+            let mut held = out.split_off(begin);
+            push_end(if span.end <= span.start { &mut held } else { out }, span, track);
+            self.held.insert(key, held);
+        })
+    }
 }
 
 impl Encoder for Protobuf<'_> {
@@ -125,7 +162,7 @@ impl Encoder for Protobuf<'_> {
                 track.varint(descriptor::ORDER_RANK, rank.number().into());
                 track.message(descriptor::PROCESS, |process| {
                     process.varint(descriptor::PID, pid(rank.number()).into());
-                    process.string(descriptor::PROCESS_NAME, &rank.to_string());
+                    push_string(process, descriptor::PROCESS_NAME, &rank.to_string());
                 });
             });
         })
@@ -138,39 +175,33 @@ impl Encoder for Protobuf<'_> {
                 fields.message(descriptor::THREAD, |thread| {
                     thread.varint(descriptor::PID, track.pid.into());
                     thread.varint(descriptor::TID, track.tid.into());
-                    thread.string(descriptor::THREAD_NAME, &track.name);
+                    push_string(thread, descriptor::THREAD_NAME, &track.name);
                 });
             });
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn state(&mut self, track: TrackId, span: Span, state: &State<'_>) -> io::Result<()> {
-        let key = (track.0, span.start);
-        let push_end = |out: &mut Vec<u8>| {
-            push_event(out, span.end.max(span.start), track, event::END, |_| {})
-        };
-        self.out.append(|out| {
-            let begin = out.len();
-            push_event(out, span.start, track, event::BEGIN, |event| {
-                event.varint(event::NAME_IID, name_id(state.category));
-                arguments::of_state(self.trace, state, |name, value| {
-                    annotate(event, self.argument_ids[name], &value)
-                });
-                if !state.finished {
-                    annotate(event, self.argument_ids["unfinished"], &Argument::True);
-                }
-            });
-            if !self.held.is_empty() {
-                out.extend(self.held.remove(&key).unwrap_or_default());
-            }
-            if !span.shares_start {
-                return push_end(out);
-            }
-            let mut held = out.split_off(begin);
-            push_end(if span.end <= span.start { &mut held } else { out });
-            self.held.insert(key, held);
-        })
+        if arguments::has_any(state) || span.shares_start || !self.held.is_empty() {
+            return self.unusual_state(track, span, *state);
+        }
+        let name = name_id(state.category);
+        self.out.append(
+            #[inline(always)]
+            |out| {
+                Short::append(
+                    out,
+                    #[inline(always)]
+                    |out| {
+                        push_event(out, span.start, track, event::BEGIN, |event| {
+                            event.varint(event::NAME_IID, name)
+                        });
+                        push_end(out, span, track);
+                    },
+                )
+            },
+        )
     }
 
     fn instant(&mut self, track: TrackId, time: Nanos, instant: &Instant<'_>) -> io::Result<()> {
@@ -193,28 +224,36 @@ impl Encoder for Protobuf<'_> {
         };
         let (half, comm) = (anchor.described.half, anchor.described.place.comm);
         let [peer, moved] = anchor.extras();
-        // In the order of `ARGUMENT_NAMES`.
-        let values = [
-            Some(half.tag.into()),
-            Some(comm.index() as i64),
-            half.size.bytes(),
-            half.size.elements(),
-            peer,
-            moved,
-        ];
-        self.out.append(|out| {
-            push_event(out, anchor.time, track, event::INSTANT, |event| {
-                event.varint(event::NAME_IID, name);
-                if let Some(flow) = anchor.flow {
-                    event.fixed64(flow_field, flow);
-                }
-                for (id, value) in (1..).zip(values) {
-                    if let Some(value) = value {
-                        annotate(event, id, &Argument::Integer(value));
-                    }
-                }
-            });
-        })
+        self.out.append(
+            #[inline(always)]
+            |out| {
+                Short::append(
+                    out,
+                    #[inline(always)]
+                    |out| {
+                        push_event(
+                            out,
+                            anchor.time,
+                            track,
+                            event::INSTANT,
+                            #[inline(always)]
+                            |event| {
+                                event.varint(event::NAME_IID, name);
+                                if let Some(flow) = anchor.flow {
+                                    event.fixed64(flow_field, flow);
+                                }
+                                annotate_integer(event, known::TAG, Some(half.tag.into()));
+                                annotate_integer(event, known::COMM, Some(comm.index() as i64));
+                                annotate_integer(event, known::BYTES, half.size.bytes());
+                                annotate_integer(event, known::ELEMENTS, half.size.elements());
+                                annotate_integer(event, known::PEER, peer);
+                                annotate_integer(event, known::MOVED, moved);
+                            },
+                        )
+                    },
+                )
+            },
+        )
     }
 
     /// What is still held waited for a slice that went to a lane.
@@ -231,15 +270,15 @@ fn name_id(category: CategoryId) -> u64 {
     (ANCHOR_NAMES.len() + category.index() + 1) as u64
 }
 
-fn intern(data: &mut Fields<'_>, table: u32, id: u64, text: &str) {
+fn intern(data: &mut Vec<u8>, table: u32, id: u64, text: &str) {
     data.message(table, |entry| {
         entry.varint(interned::IID, id);
-        entry.string(interned::TEXT, text);
+        push_string(entry, interned::TEXT, text);
     });
 }
 
-fn push_descriptor(out: &mut Vec<u8>, uuid: u64, fill: impl FnOnce(&mut Fields<'_>)) {
-    Fields(out).message(packet::IN_TRACE, |packet| {
+fn push_descriptor(out: &mut Vec<u8>, uuid: u64, fill: impl FnOnce(&mut Vec<u8>)) {
+    out.message(packet::IN_TRACE, |packet| {
         packet.message(packet::TRACK_DESCRIPTOR, |track| {
             track.varint(descriptor::UUID, uuid);
             fill(track);
@@ -248,32 +287,58 @@ fn push_descriptor(out: &mut Vec<u8>, uuid: u64, fill: impl FnOnce(&mut Fields<'
 }
 
 #[inline(always)]
-fn push_event(
-    out: &mut Vec<u8>,
+fn push_event<F: Fields>(
+    out: &mut F,
     time: Nanos,
     track: TrackId,
     kind: u64,
-    fill: impl FnOnce(&mut Fields<'_>),
+    fill: impl FnOnce(&mut F),
 ) {
-    Fields(out).message(packet::IN_TRACE, |packet| {
-        packet.varint(packet::TIMESTAMP, time);
-        packet.varint(packet::SEQUENCE_ID, 1);
-        packet.message(packet::TRACK_EVENT, |event| {
-            event.varint(event::TYPE, kind);
-            event.varint(event::TRACK_UUID, uuid(track));
-            fill(event);
-        });
-    });
+    out.message(
+        packet::IN_TRACE,
+        #[inline(always)]
+        |packet| {
+            packet.varint(packet::TIMESTAMP, time);
+            packet.varint(packet::SEQUENCE_ID, 1);
+            packet.message(
+                packet::TRACK_EVENT,
+                #[inline(always)]
+                |event| {
+                    event.varint(event::TYPE, kind);
+                    event.varint(event::TRACK_UUID, uuid(track));
+                    fill(event);
+                },
+            );
+        },
+    );
 }
 
 #[inline(always)]
-fn annotate(event: &mut Fields<'_>, name_id: u64, value: &Argument) {
+fn push_end(out: &mut impl Fields, span: Span, track: TrackId) {
+    push_event(out, span.end.max(span.start), track, event::END, |_| {});
+}
+
+#[inline(always)]
+fn annotate_integer(event: &mut impl Fields, name_id: u64, value: Option<i64>) {
+    if let Some(value) = value {
+        event.message(
+            event::ANNOTATION,
+            #[inline(always)]
+            |fields| {
+                fields.varint(annotation::NAME_IID, name_id);
+                fields.varint(annotation::INT, value as u64);
+            },
+        );
+    }
+}
+
+fn annotate(event: &mut Vec<u8>, name_id: u64, value: &Argument) {
     event.message(event::ANNOTATION, |fields| {
         fields.varint(annotation::NAME_IID, name_id);
         match value {
             Argument::Integer(integer) => fields.varint(annotation::INT, *integer as u64),
             Argument::Real(real) => fields.fixed64(annotation::DOUBLE, real.to_bits()),
-            Argument::Text(text) => fields.string(annotation::STRING, text),
+            Argument::Text(text) => push_string(fields, annotation::STRING, text),
             Argument::True => fields.varint(annotation::BOOL, 1),
         }
     });
