@@ -41,14 +41,14 @@ fn work(log: &Logger, outbox: &Sender<f64>, inbox: &Receiver<f64>) -> Result<()>
     let red = Color::from_rgb([255, 0, 0]);
     let compute = log.describe_state(Description::new("compute"));
     let exchange = log.describe_state(Description::new("exchange").color(red));
-    let progress = log.describe_event(Description::new("progress").format("step=%d, value=%E"));
+    let progress = log.describe_instant(Description::new("progress").format("step=%d, value=%E"));
 
     let rank = log.world().rank();
     let mut value = f64::from(rank);
     for step in 0..STEPS {
         log.now().enter(compute, &[]);
         thread::sleep(Duration::from_millis(1 + u64::from(rank)));
-        log.now().event(progress, &[Value::I32(step), Value::F64(value)]).leave(compute, &[]);
+        log.now().instant(progress, &[Value::I32(step), Value::F64(value)]).leave(compute, &[]);
 
         let _exchanging = log.open(exchange);
         log.now().send(1 - rank, TAG, 8);

@@ -80,8 +80,8 @@ fn ranks_may_describe_different_things_in_any_order() {
         for name in names {
             drop(log.open(log.describe_state(Description::new(name))));
         }
-        let event = log.describe_event(Description::new("a").format("%d"));
-        log.now().event(event, &[Value::I32(7)]);
+        let instant = log.describe_instant(Description::new("a").format("%d"));
+        log.now().instant(instant, &[Value::I32(7)]);
     }
     assert_eq!(logs.items(), ["0 a", "0 a 7", "0 b", "1 a", "1 a 7", "1 c"]);
     assert_eq!(logs.trace().categories().len(), 4);
@@ -222,9 +222,9 @@ fn a_log_that_cannot_grow_stops_and_says_so_once() {
         REPORTS.fetch_add(1, Ordering::Relaxed);
     });
     let log = options.create(logs.path(0), logs.1, 0).unwrap();
-    let event = log.describe_event(Description::new("tick"));
+    let instant = log.describe_instant(Description::new("tick"));
     for _ in 0..10_000 {
-        log.now().event(event, &[]);
+        log.now().instant(instant, &[]);
     }
     assert_eq!(log.finish().unwrap_err().kind(), ErrorKind::Limit);
     assert_eq!(REPORTS.load(Ordering::Relaxed), 1);

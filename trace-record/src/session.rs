@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use trace_format::log::{Description, Event, Logger, Options, Run};
+use trace_format::log::{Description, Instant, Logger, Options, Run};
 
 use crate::communicators::Communicators;
 use crate::requests::Requests;
@@ -19,9 +19,9 @@ pub struct Session {
     pub communicators: Communicators,
     /// Locked before the log, where both are.
     pub requests: Serial<Requests>,
-    /// MPE's events for a communicator's creation and its freeing.
-    pub comm_init: Event,
-    pub comm_finalize: Event,
+    /// MPE's instants for a communicator's creation and its freeing.
+    pub comm_init: Instant,
+    pub comm_finalize: Instant,
 }
 
 impl Session {
@@ -52,14 +52,14 @@ impl Session {
     unsafe fn new(log: Logger, ranks: u32) -> Self {
         let requests = Serial::new(Requests::default(), mpi::calls_may_overlap());
         let communicators = Communicators::new(log.world(), ranks);
-        let comm_init = log.describe_event(Description::new("MPE_Comm_init"));
-        let comm_finalize = log.describe_event(Description::new("MPE_Comm_finalize"));
-        log.now().event(comm_init, &[]);
+        let comm_init = log.describe_instant(Description::new("MPE_Comm_init"));
+        let comm_finalize = log.describe_instant(Description::new("MPE_Comm_finalize"));
+        log.now().instant(comm_init, &[]);
         Self { log, communicators, requests, comm_init, comm_finalize }
     }
 
     pub fn finish(&self) {
-        self.log.now().event(self.comm_finalize, &[]);
+        self.log.now().instant(self.comm_finalize, &[]);
         // A failure has been reported as it happened.
         self.log.finish().ok();
     }

@@ -1,4 +1,4 @@
-//! Describing states and events, and choosing their numbers.
+//! Describing states and instants, and choosing their numbers.
 
 use foldhash::HashMap;
 
@@ -11,7 +11,7 @@ const FIRST_ID: i32 = 1 << 16;
 /// How many there are.
 const IDS: u64 = 1 << 29;
 
-/// The name and look of a state or an event.
+/// The name and look of a state or an instant.
 ///
 /// The name is its identity: ranks may describe different things, in any order. A name that MPE
 /// reserves, such as `MPI_Send`, gets MPE's number, and its colour unless another is given.
@@ -53,16 +53,16 @@ fn cut(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
-/// A kind of interval, from [`Logger::describe_state`](super::Logger::describe_state).
+/// A kind of state, from [`Logger::describe_state`](super::Logger::describe_state).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct State {
     pub(super) start: i32,
     pub(super) end: i32,
 }
 
-/// A kind of instant, from [`Logger::describe_event`](super::Logger::describe_event).
+/// A kind of instant, from [`Logger::describe_instant`](super::Logger::describe_instant).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Event(pub(super) i32);
+pub struct Instant(pub(super) i32);
 
 /// What one log has described: for each id made from a name, the whole hash of that name.
 #[derive(Debug, Default)]
@@ -79,13 +79,13 @@ impl Catalog {
         (State { start, end }, Body::StateDef(StateDef { id, start, end, color, name, format }))
     }
 
-    pub fn event<'a>(&mut self, description: Description<'a>) -> (Event, Body<'a>) {
+    pub fn instant<'a>(&mut self, description: Description<'a>) -> (Instant, Body<'a>) {
         let name = description.name_bytes();
         let reserved = known::INSTANTS.into_iter().find(|instant| instant.name == name);
         let event = reserved.map_or_else(|| 2 * self.id(b'e', description.name), |it| it.event);
         let color = self.color(description, reserved.map(|instant| instant.color));
         let format = description.format_bytes();
-        (Event(event), Body::EventDef(EventDef { event, color, name, format }))
+        (Instant(event), Body::EventDef(EventDef { event, color, name, format }))
     }
 
     /// An id that depends on the name alone, unless another name has it already.

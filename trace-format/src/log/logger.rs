@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::journal::Journal;
 use super::run::Clock;
-use super::{Communicator, Description, Event, Guard, Moment, Options, Receipt, Run, State};
+use super::{Communicator, Description, Guard, Instant, Moment, Options, Receipt, Run, State};
 use crate::clog2::{Body, Constant};
 use crate::{Error, ErrorKind, Result, limits};
 
@@ -51,7 +51,7 @@ impl Logger {
         self.world
     }
 
-    /// Describes a kind of interval.
+    /// Describes a kind of state.
     pub fn describe_state(&self, description: Description<'_>) -> State {
         let mut now = self.now();
         let (state, definition) = now.journal.catalog.state(description);
@@ -60,11 +60,11 @@ impl Logger {
     }
 
     /// Describes a kind of instant.
-    pub fn describe_event(&self, description: Description<'_>) -> Event {
+    pub fn describe_instant(&self, description: Description<'_>) -> Instant {
         let mut now = self.now();
-        let (event, definition) = now.journal.catalog.event(description);
+        let (instant, definition) = now.journal.catalog.instant(description);
         now.write_on(self.world, definition);
-        event
+        instant
     }
 
     /// Reads the clock, for one record or several.
@@ -83,7 +83,7 @@ impl Logger {
         self.now().open(state)
     }
 
-    /// Drops states, events and messages, on all threads, until [`Self::resume`].
+    /// Drops states, instants and messages, on all threads, until [`Self::resume`].
     ///
     /// Messages pair in order, so pause where none is under way.
     pub fn pause(&self) {

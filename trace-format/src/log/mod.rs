@@ -13,10 +13,10 @@
 //! # let path = folder.path().join("rank0.clog2");
 //! let log = Logger::create(&path, Run::start(1), 0)?;
 //! let solve = log.describe_state(Description::new("solve"));
-//! let step = log.describe_event(Description::new("step").format("number=%d"));
+//! let step = log.describe_instant(Description::new("step").format("number=%d"));
 //! {
 //!     let _solving = log.open(solve);
-//!     log.now().event(step, &[Value::I32(1)]);
+//!     log.now().instant(step, &[Value::I32(1)]);
 //! }
 //! log.finish()?;
 //!
@@ -37,7 +37,7 @@ mod options;
 mod run;
 
 pub use communicator::{Communicator, Side};
-pub use description::{Description, Event, State};
+pub use description::{Description, Instant, State};
 pub use logger::Logger;
 pub use moment::{Guard, Moment, Receipt};
 pub use options::Options;

@@ -1,10 +1,10 @@
-//! Logging states, events and messages.
+//! Logging states, instants and messages.
 
 use std::marker::PhantomData;
 use std::sync::MutexGuard;
 
 use super::journal::Journal;
-use super::{Communicator, Event, Logger, State, field};
+use super::{Communicator, Instant, Logger, State, field};
 use crate::Time;
 use crate::cargo::Value;
 use crate::clog2::{Body, Collective, Comm, Message, Record};
@@ -63,13 +63,13 @@ impl<'a> Moment<'a> {
     /// Starts a state on this thread.
     #[inline]
     pub fn enter(&mut self, state: State, cargo: &[Value<'_>]) -> &mut Self {
-        self.event(Event(state.start), cargo)
+        self.event(state.start, cargo)
     }
 
     /// Ends this thread's latest start of a state. Any cargo replaces that of the start.
     #[inline]
     pub fn leave(&mut self, state: State, cargo: &[Value<'_>]) -> &mut Self {
-        self.event(Event(state.end), cargo)
+        self.event(state.end, cargo)
     }
 
     /// Starts a state that lasts as long as the guard, which must outlive this moment.
@@ -79,7 +79,7 @@ impl<'a> Moment<'a> {
         Guard { logger: self.logger, end, not_send: PhantomData }
     }
 
-    /// Ends a guard's state, with cargo.
+    /// Ends a guard's state, with cargo. The guard must be of this log.
     #[inline]
     pub fn close(&mut self, mut guard: Guard<'_>, cargo: &[Value<'_>]) -> &mut Self {
         if let Some((communicator, end)) = guard.end.take() {
@@ -90,11 +90,8 @@ impl<'a> Moment<'a> {
 
     /// Logs an instant.
     #[inline]
-    pub fn event(&mut self, event: Event, cargo: &[Value<'_>]) -> &mut Self {
-        if !self.journal.paused {
-            self.mark(self.communicator, event.0, cargo);
-        }
-        self
+    pub fn instant(&mut self, instant: Instant, cargo: &[Value<'_>]) -> &mut Self {
+        self.event(instant.0, cargo)
     }
 
     /// Gives the root, if any, of the collective call just entered, and the bytes that this rank
@@ -133,6 +130,14 @@ impl<'a> Moment<'a> {
     ) -> Option<Receipt> {
         let record_end = self.write(message(Message::RECEIVE, from, tag, bytes, overtakes))?;
         Some(Receipt { record_end })
+    }
+
+    #[inline]
+    fn event(&mut self, event: i32, cargo: &[Value<'_>]) -> &mut Self {
+        if !self.journal.paused {
+            self.mark(self.communicator, event, cargo);
+        }
+        self
     }
 
     #[inline(always)]

@@ -52,7 +52,7 @@ impl Call {
             && let model = model.map_or(handle, Arg::handle)
             && let Some(comm) = session.communicators.add(&session.log, handle, model, origin)
         {
-            session.log.now().on(comm.logged).event(session.comm_init, &[]);
+            session.log.now().on(comm.logged).instant(session.comm_init, &[]);
         }
         code
     }
@@ -66,7 +66,7 @@ impl Call {
         if code == abi::SUCCESS && comm != Comm::UNKNOWN {
             session.communicators.remove(handle, comm);
             let mut now = session.log.now();
-            now.on(comm.logged).event(session.comm_finalize, &[]).free_communicator(comm.logged);
+            now.on(comm.logged).instant(session.comm_finalize, &[]).free_communicator(comm.logged);
         }
         code
     }
