@@ -6,8 +6,7 @@
 mod two_ranks;
 
 use std::path::PathBuf;
-use std::sync::Barrier;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Barrier, mpsc};
 use std::{fs, io, thread};
 
 use tempfile::TempDir;
@@ -216,18 +215,17 @@ fn a_log_that_is_never_finished_holds_every_record() {
 
 #[test]
 fn a_log_that_cannot_grow_stops_and_says_so_once() {
-    static REPORTS: AtomicU32 = AtomicU32::new(0);
     let logs = Logs::new(1);
-    let options = Options::new().size_limit(150_000).on_failure(|_| {
-        REPORTS.fetch_add(1, Ordering::Relaxed);
-    });
+    let (reporter, reports) = mpsc::channel();
+    let mut options = Options::new();
+    options.size_limit(150_000).on_failure(move |error| reporter.send(error.kind()).unwrap());
     let log = options.create(logs.path(0), logs.1, 0).unwrap();
     let instant = log.describe_instant(Description::new("tick"));
     for _ in 0..10_000 {
         log.now().instant(instant, &[]);
     }
     assert_eq!(log.finish().unwrap_err().kind(), ErrorKind::Limit);
-    assert_eq!(REPORTS.load(Ordering::Relaxed), 1);
+    assert_eq!(reports.try_iter().collect::<Vec<_>>(), [ErrorKind::Limit]);
     assert!(fs::metadata(logs.path(0)).unwrap().len() <= 150_000);
     assert!(logs.items().len() > 4000);
 }

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::description::Catalog;
 use super::file::LogFile;
+use super::options::FailureHook;
 use super::{Options, field};
 use crate::clog2::{Record, TableEntry};
 use crate::{Error, Result, Time, limits};
@@ -16,7 +17,7 @@ pub(super) struct Journal {
     /// Gone once the log has finished or failed.
     file: Option<LogFile>,
     failure: Option<Error>,
-    on_failure: Option<fn(&Error)>,
+    on_failure: Option<FailureHook>,
     /// The number of each thread, by its key, and the entry last used.
     threads: HashMap<usize, i32>,
     last_thread: (usize, i32),
@@ -31,7 +32,7 @@ impl Journal {
             path: path.to_owned(),
             file: Some(LogFile::create(path, ranks, options)?),
             failure: None,
-            on_failure: options.on_failure,
+            on_failure: options.on_failure.clone(),
             threads: HashMap::default(),
             last_thread: (0, 0),
             table: Vec::new(),
@@ -86,7 +87,7 @@ impl Journal {
     fn fail(&mut self, error: Error) {
         self.file = None;
         let error = self.failure.insert(error.in_file(&self.path));
-        if let Some(report) = self.on_failure {
+        if let Some(FailureHook(report)) = &self.on_failure {
             report(error);
         }
     }

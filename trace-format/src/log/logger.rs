@@ -105,6 +105,7 @@ impl Logger {
     /// # Errors
     ///
     /// If the log could not be written, now or earlier. Its file holds all that came before.
+    /// Only the first call returns the error.
     pub fn finish(&self) -> Result<()> {
         self.lock().finish(self.clock.now())
     }

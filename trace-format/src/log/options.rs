@@ -1,18 +1,19 @@
 //! The ways to start a log.
 
+use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::{Logger, Run};
 use crate::{Error, Result};
 
 /// How to create a [`Logger`], where [`Logger::create`] does not say enough.
 #[derive(Clone, Debug, Default)]
-#[must_use]
 pub struct Options {
     pub(super) host: String,
     pub(super) overwrite: bool,
     pub(super) size_limit: Option<u64>,
-    pub(super) on_failure: Option<fn(&Error)>,
+    pub(super) on_failure: Option<FailureHook>,
 }
 
 impl Options {
@@ -22,23 +23,27 @@ impl Options {
     }
 
     /// Names the rank's host, in up to 20 bytes.
-    pub fn host(self, host: impl Into<String>) -> Self {
-        Self { host: host.into(), ..self }
+    pub fn host(&mut self, host: impl Into<String>) -> &mut Self {
+        self.host = host.into();
+        self
     }
 
     /// Whether to replace a file that exists.
-    pub fn overwrite(self, overwrite: bool) -> Self {
-        Self { overwrite, ..self }
+    pub fn overwrite(&mut self, overwrite: bool) -> &mut Self {
+        self.overwrite = overwrite;
+        self
     }
 
     /// Stops the log, as a full disk would, before its file exceeds `bytes`.
-    pub fn size_limit(self, bytes: u64) -> Self {
-        Self { size_limit: Some(bytes), ..self }
+    pub fn size_limit(&mut self, bytes: u64) -> &mut Self {
+        self.size_limit = Some(bytes);
+        self
     }
 
     /// Has `report` called, once, if the log stops early. It must not use the logger.
-    pub fn on_failure(self, report: fn(&Error)) -> Self {
-        Self { on_failure: Some(report), ..self }
+    pub fn on_failure(&mut self, report: impl Fn(&Error) + Send + Sync + 'static) -> &mut Self {
+        self.on_failure = Some(FailureHook(Arc::new(report)));
+        self
     }
 
     /// Starts the log of one rank of `run`.
@@ -50,5 +55,15 @@ impl Options {
     pub fn create(&self, path: impl AsRef<Path>, run: Run, rank: u32) -> Result<Logger> {
         let path = path.as_ref();
         Logger::new(path, run, rank, self).map_err(|error| error.in_file(path))
+    }
+}
+
+/// What [`Options::on_failure`] was given.
+#[derive(Clone)]
+pub(super) struct FailureHook(pub Arc<dyn Fn(&Error) + Send + Sync>);
+
+impl fmt::Debug for FailureHook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("FailureHook").finish_non_exhaustive()
     }
 }
