@@ -236,6 +236,8 @@ fn a_file_is_replaced_only_on_request() {
     fs::write(logs.path(0), "earlier").unwrap();
     let error = Logger::create(logs.path(0), logs.1, 0).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Io(io::ErrorKind::AlreadyExists));
+    let too_small = Options::new().overwrite(true).size_limit(9).create(logs.path(0), logs.1, 0);
+    assert_eq!(too_small.unwrap_err().kind(), ErrorKind::Limit);
     assert_eq!(fs::read(logs.path(0)).unwrap(), b"earlier");
     Options::new().overwrite(true).create(logs.path(0), logs.1, 0).unwrap();
     assert!(logs.trace().ranks()[0].is_complete());

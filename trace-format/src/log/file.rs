@@ -36,15 +36,15 @@ pub(super) struct LogFile {
 
 impl LogFile {
     pub fn create(path: &Path, ranks: u32, options: &Options) -> Result<Self> {
+        let size_limit = options.size_limit.unwrap_or(u64::MAX);
+        let (next, block_end) = (preamble::LENGTH, preamble::LENGTH + BLOCK);
+        let size = size_for(block_end as u64, size_limit)?;
+        let preamble = Preamble { block_size: BLOCK as u32, ..Preamble::per_rank(ranks) };
         if options.overwrite {
             // Emptying the file in place would kill any process that still has it mapped. If it
             // cannot be removed, creating it fails.
             fs::remove_file(path).ok();
         }
-        let size_limit = options.size_limit.unwrap_or(u64::MAX);
-        let (next, block_end) = (preamble::LENGTH, preamble::LENGTH + BLOCK);
-        let size = size_for(block_end as u64, size_limit)?;
-        let preamble = Preamble { block_size: BLOCK as u32, ..Preamble::per_rank(ranks) };
         let file = File::create_new(path)?;
         write_at(&file, 0, &preamble.encode())?;
         let window = grow_and_map(&file, 0, size)?;
