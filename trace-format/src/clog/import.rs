@@ -4,7 +4,7 @@ use super::{Body, Record, Records};
 use crate::cargo::Value;
 use crate::clog2::Message;
 use crate::family::catalog::{self, Catalog, Look, Subject};
-use crate::family::files::{by_rank, each_record};
+use crate::family::files::{by_rank, each_record, sound_records};
 use crate::family::halves::{self, place};
 use crate::trace::{Importer, Layout, Source};
 use crate::{Collective, EventKind, Other, Place, Result, Size};
@@ -19,7 +19,7 @@ pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
 pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) -> Result<()> {
     let files = by_rank(sources, Records::new, |record| Some(record.rank))?;
     let mut catalog = Catalog::default();
-    for record in files.iter().flat_map(|(_, records)| records.clone().flatten()) {
+    for record in sound_records(&files) {
         let (events, look) = match record.body {
             Body::StateDef { state, start, end, color, name } => {
                 ([start, end], Look { id: Some(state), name, color })
@@ -54,7 +54,7 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
                     cargo.clear();
                     Value::I32(data).pack(&mut cargo)?;
                     Value::Text(text).pack(&mut cargo)?;
-                    catalog::load(mark, "data=%d, text=%s", &cargo, importer);
+                    catalog::attach_cargo(mark, "data=%d, text=%s", &cargo, importer);
                 }
                 kind
             }

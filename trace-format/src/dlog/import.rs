@@ -2,7 +2,7 @@
 
 use super::{Body, Record, Records};
 use crate::family::catalog::{self, Catalog, Look, Subject};
-use crate::family::files::{by_rank, each_record};
+use crate::family::files::{by_rank, each_record, sound_records};
 use crate::family::halves::{self, place};
 use crate::trace::{Importer, Layout, Source};
 use crate::{EventKind, Result, Size};
@@ -17,7 +17,7 @@ pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
 pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) -> Result<()> {
     let files = by_rank(sources, Records::new, |record| Some(record.rank))?;
     let mut catalog = Catalog::default();
-    for record in files.iter().flat_map(|(_, records)| records.clone().flatten()) {
+    for record in sound_records(&files) {
         let (subject, state, name, color) = match record.body {
             Body::PairDef { state, start, end, color, name } => {
                 (Subject::Events([start, end]), state, name, color)
@@ -48,7 +48,7 @@ fn import_record(
             let mut kind = catalog.event(event, importer);
             // On the start or end of a state, the number only counts those.
             if let (EventKind::Instant(mark), true) = (&mut kind, data != 0) {
-                catalog::load(mark, "data=%d", &cargo, importer);
+                catalog::attach_cargo(mark, "data=%d", &cargo, importer);
             }
             importer.in_order(time, place, kind)
         }

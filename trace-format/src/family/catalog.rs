@@ -94,7 +94,7 @@ impl<'a> Catalog<'a> {
 }
 
 /// Gives a mark its cargo, and its category the format of that.
-pub(crate) fn load<'c>(
+pub(crate) fn attach_cargo<'c>(
     mark: &mut Mark<'c>,
     format: &str,
     cargo: &'c [u8],

@@ -3,7 +3,7 @@
 use crate::trace::{Importer, Source};
 use crate::{ErrorKind, Result, Time, limits};
 
-/// Each file with its reader, by the first rank in it, so that file names decide nothing.
+/// Each file with its records, by the first rank in it, so that file names decide nothing.
 pub(crate) fn by_rank<'a, R: Iterator<Item = Result<T>> + Clone, T>(
     sources: &[Source<'a>],
     open: impl Fn(&'a [u8]) -> Result<R>,
@@ -13,19 +13,26 @@ pub(crate) fn by_rank<'a, R: Iterator<Item = Result<T>> + Clone, T>(
     for &source in sources {
         files.push((source, open(source.bytes).map_err(|error| error.in_file(source.path))?));
     }
-    files.sort_by_cached_key(|(_, reader)| reader.clone().flatten().find_map(&rank_of));
+    files.sort_by_cached_key(|(_, records)| records.clone().flatten().find_map(&rank_of));
     Ok(files)
+}
+
+/// The records of all files, for a pass before [`each_record`], which reports the damage.
+pub(crate) fn sound_records<R: Iterator<Item = Result<T>> + Clone, T>(
+    files: &[(Source<'_>, R)],
+) -> impl Iterator<Item = T> {
+    files.iter().flat_map(|(_, records)| records.clone().flatten())
 }
 
 /// Gives `import` every record of every file, and reports the damage between them.
 pub(crate) fn each_record<'a, R: Iterator<Item = Result<T>>, T>(
-    files: Vec<(Source<'a>, R)>,
+    files: impl IntoIterator<Item = (Source<'a>, R)>,
     importer: &mut Importer<'a>,
     mut import: impl FnMut(T, &mut Importer<'a>) -> Result<()>,
 ) -> Result<()> {
-    for (source, reader) in files {
+    for (source, records) in files {
         importer.begin(source);
-        for record in reader {
+        for record in records {
             match record {
                 Ok(record) => import(record, importer)?,
                 Err(error) => importer.damage(error),

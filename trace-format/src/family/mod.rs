@@ -1,4 +1,4 @@
-//! What the smaller formats share: IRLOG, RLOG, DLOG, legacy CLOG and mpiP's text.
+//! What the formats other than CLOG2 share.
 
 pub mod catalog;
 pub mod files;

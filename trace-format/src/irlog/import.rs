@@ -2,7 +2,7 @@
 
 use super::{Record, Records};
 use crate::family::catalog::Catalog;
-use crate::family::files::{by_rank, each_record};
+use crate::family::files::{by_rank, each_record, sound_records};
 use crate::family::halves::{self, place};
 use crate::rlog::{HalfArrow, describe, import_interval};
 use crate::trace::{Importer, Layout, Source};
@@ -16,7 +16,7 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
     let files = by_rank(sources, Records::new, |record| record.rank())?;
     check_one_layout(&files)?;
     let mut catalog = Catalog::default();
-    for record in files.iter().flat_map(|(_, records)| records.clone().flatten()) {
+    for record in sound_records(&files) {
         if let Record::Description(description) = record {
             describe(description, &mut catalog, importer);
         }

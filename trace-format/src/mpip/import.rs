@@ -13,7 +13,7 @@ use super::operation::{Operation, comm_handle};
 use super::{Argument, Call, Records};
 use crate::cargo::CargoFormat;
 use crate::clog2::known;
-use crate::family::files::{by_rank, each_record};
+use crate::family::files::{by_rank, each_record, sound_records};
 use crate::trace::{Importer, Layout, Source};
 use crate::{
     Category, CategoryId, Collective, Color, EventKind, Mark, Result, Shape, Time, limits,
@@ -36,7 +36,7 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
         cargo: Vec::new(),
     };
     for file in files {
-        each_record(vec![file], importer, |call, importer| run.push(&call, importer))?;
+        each_record([file], importer, |call, importer| run.push(&call, importer))?;
         for rank in std::mem::take(&mut run.ranks).into_values() {
             rank.messages.finish(importer)?;
         }
@@ -52,7 +52,7 @@ fn survey(
     let mut ranks: BTreeMap<u32, Handles> = BTreeMap::new();
     let mut highest = 0;
     let mut arguments = Vec::new();
-    for call in files.iter().flat_map(|(_, records)| records.clone().flatten()) {
+    for call in sound_records(files) {
         highest = highest.max(call.rank());
         let operation = read_arguments(&call, &mut arguments);
         let handles = ranks.entry(call.rank()).or_default();

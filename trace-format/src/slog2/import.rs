@@ -6,6 +6,7 @@ use super::places::{self, Places};
 use super::{Category, Drawable, Reader, Record, Shape};
 use crate::bytes::text;
 use crate::cargo::CargoFormat;
+use crate::family::files::each_record;
 use crate::trace::{Importer, Source};
 use crate::{CategoryId, Color, ErrorKind, EventKind, Mark, Other, Result, Size, Warnings};
 
@@ -28,17 +29,15 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
     for ((source, reader), places) in readers.into_iter().zip(places) {
         importer.begin(source);
         legend.begin(&reader, importer);
-        for record in reader.records() {
-            match record {
-                Ok(Record::Drawable(drawable)) => add(&drawable, &places, &mut legend, importer)?,
-                Ok(Record::Composite { category, .. }) => {
-                    let what = "composite drawables, read as their parts";
-                    importer.warnings.note(what, || format!("category {category}"));
-                }
-                Ok(_) => {}
-                Err(error) => importer.damage(error),
+        each_record([(source, reader.records())], importer, |record, importer| match record {
+            Record::Drawable(drawable) => add(&drawable, &places, &mut legend, importer),
+            Record::Composite { category, .. } => {
+                let what = "composite drawables, read as their parts";
+                importer.warnings.note(what, || format!("category {category}"));
+                Ok(())
             }
-        }
+            _ => Ok(()),
+        })?;
     }
     Ok(())
 }
