@@ -2,15 +2,11 @@
 
 use super::{Body, Record, Records};
 use crate::cargo::Value;
-use crate::clog2::Message;
 use crate::family::catalog::{self, Catalog, Look, Subject};
 use crate::family::files::{by_rank, each_record, sound_records};
 use crate::family::halves::{self, place};
 use crate::trace::{Importer, Layout, Source};
 use crate::{Collective, EventKind, Other, Place, Result, Size};
-
-/// The raw event that names a number.
-const CONSTANT: i32 = -201;
 
 pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
     Records::new(head).ok().map(|_| Layout::Merged)
@@ -35,7 +31,7 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
         let place = place(rank);
         let kind = match body {
             Body::EndLog | Body::EndBlock => return Ok(()),
-            Body::Raw { event: event @ (Message::SEND | Message::RECEIVE), data, text, .. } => {
+            Body::Raw { event: event @ (Body::SEND | Body::RECEIVE), data, text, .. } => {
                 let (tag, size) = tag_and_size(text).unwrap_or_else(|| {
                     let what = "messages without a tag and a size, given tag 0";
                     importer.warnings.note(what, || format!("{place} at {time:.6} s"));
@@ -43,7 +39,7 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
                 });
                 half(place, event, data, tag, size, importer)
             }
-            Body::Raw { event, data, text, .. } if event != CONSTANT => {
+            Body::Raw { event, data, text, .. } if event != Body::CONSTANT => {
                 let mut kind = catalog.event(event, importer);
                 // On an MPI call, the number only counts the starts and ends.
                 if let EventKind::Enter(mark) | EventKind::Leave(mark) | EventKind::Instant(mark) =

@@ -1,5 +1,7 @@
 //! Reading legacy CLOG records from borrowed bytes.
 
+use std::iter::FusedIterator;
+
 use super::{Body, Record};
 use crate::bytes::Fields;
 use crate::family::files::starts_like_a_log;
@@ -85,6 +87,8 @@ impl<'a> Iterator for Records<'a> {
         Some(Ok(record))
     }
 }
+
+impl FusedIterator for Records<'_> {}
 
 /// Blocks are small if the first run of records stops within one, and another starts after it.
 fn block_size(file: &[u8]) -> usize {

@@ -1,6 +1,7 @@
 //! Legacy CLOG's records, with the numbers that the file holds.
 
 use crate::Time;
+use crate::clog2::Message;
 
 /// One record.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,7 +23,7 @@ pub enum Body<'a> {
     EndBlock,
     /// An event, which may start or end a state.
     Raw {
-        /// Its number: -101 is a send, -102 a receive and -201 a constant.
+        /// Its number, which may be [`Body::SEND`], [`Body::RECEIVE`] or [`Body::CONSTANT`].
         event: i32,
         /// The caller's number, or a message's peer.
         data: i32,
@@ -33,7 +34,7 @@ pub enum Body<'a> {
     },
     /// One side of a message. MPICH logs those as raw events instead.
     Message {
-        /// -101 for a send, -102 for a receive.
+        /// [`Body::SEND`] or [`Body::RECEIVE`].
         event: i32,
         /// The tag.
         tag: i32,
@@ -101,4 +102,13 @@ pub enum Body<'a> {
     },
     /// Seconds by which the rank's clock was shifted.
     Shift(f64),
+}
+
+impl Body<'_> {
+    /// The event of a send.
+    pub const SEND: i32 = Message::SEND;
+    /// The event of a receive.
+    pub const RECEIVE: i32 = Message::RECEIVE;
+    /// The event that names a number.
+    pub const CONSTANT: i32 = -201;
 }

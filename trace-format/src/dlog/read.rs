@@ -1,5 +1,7 @@
 //! Reading DLOG records from borrowed bytes.
 
+use std::iter::FusedIterator;
+
 use super::record::frame;
 use super::{Body, Record};
 use crate::bytes::Fields;
@@ -63,6 +65,8 @@ impl<'a> Iterator for Records<'a> {
         self.frames.next()?.map(record).transpose()
     }
 }
+
+impl FusedIterator for Records<'_> {}
 
 /// How to read a record, if there is one of this type and length. The types that are given as bare
 /// numbers are those of the earlier generation, which shares no such pair with the later.

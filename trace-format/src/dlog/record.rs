@@ -1,6 +1,7 @@
 //! DLOG's records, with the numbers that the file holds.
 
 use crate::Time;
+use crate::clog2::Message;
 use crate::family::frames;
 
 /// The type and whole length of each record of the later generation.
@@ -94,7 +95,7 @@ pub enum Body<'a> {
 
 impl Body<'_> {
     /// The event of a send.
-    pub const SEND: i32 = -101;
+    pub const SEND: i32 = Message::SEND;
     /// The event of a receive.
-    pub const RECEIVE: i32 = -102;
+    pub const RECEIVE: i32 = Message::RECEIVE;
 }

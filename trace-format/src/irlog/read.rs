@@ -1,5 +1,7 @@
 //! Reading IRLOG records from borrowed bytes.
 
+use std::iter::FusedIterator;
+
 use super::Record;
 use super::record::{COMM, COMM_LENGTH, DESCRIPTION, HALF_ARROW, INTERVAL};
 use crate::bytes::Fields;
@@ -73,6 +75,8 @@ impl<'a> Iterator for Records<'a> {
         }))
     }
 }
+
+impl FusedIterator for Records<'_> {}
 
 fn exists(code: i32, length: usize) -> bool {
     matches!(

@@ -18,7 +18,9 @@ mod import;
 mod messages;
 mod operation;
 mod read;
+mod record;
 
-pub use read::{Argument, Call, Reader, Records};
+pub use read::{Reader, Records};
+pub use record::{Argument, Call};
 
 pub(crate) use import::{import, sniff};

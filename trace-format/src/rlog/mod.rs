@@ -22,8 +22,8 @@ mod read;
 mod record;
 mod write;
 
-pub use read::{Levels, Reader, Record, Records};
-pub use record::{Arrow, Description, HalfArrow, Interval};
+pub use read::{Reader, Records};
+pub use record::{Arrow, Description, HalfArrow, Interval, Levels, Record};
 pub use write::Writer;
 
 pub(crate) use import::{describe, import, import_interval, sniff};

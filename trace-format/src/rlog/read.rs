@@ -1,57 +1,16 @@
 //! Reading a merged file: a list of sections.
 
+use std::iter::FusedIterator;
 use std::slice::ChunksExact;
 
 use super::record::section;
-use super::{Arrow, Description, Interval};
+use super::{Arrow, Description, Interval, Levels, Record};
 use crate::bytes::Fields;
 use crate::family::frames::{ORDERS, PREFIX};
 use crate::{ByteOrder, Error, ErrorKind, Result};
 
 /// The bytes of the header section, with its prefix.
 const HEADER_LENGTH: usize = 16;
-
-/// One entry of an RLOG file.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Record<'a> {
-    /// The range of the ranks that have intervals.
-    Header {
-        /// The first of them.
-        lowest_rank: i32,
-        /// The last of them.
-        highest_rank: i32,
-    },
-    /// Names a state.
-    Description(Description<'a>),
-    /// A message.
-    Arrow(Arrow),
-    /// Comes before the intervals of a rank.
-    Levels(Levels<'a>),
-    /// One occurrence of a state.
-    Interval(Interval),
-    /// A section of this type, which the format does not have, was passed over.
-    Unknown(i32),
-}
-
-/// How many intervals a rank has at each level.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Levels<'a> {
-    rank: i32,
-    counts: Fields<'a>,
-}
-
-impl<'a> Levels<'a> {
-    /// The world rank.
-    pub fn rank(&self) -> i32 {
-        self.rank
-    }
-
-    /// The counts that the file claims, outermost first.
-    pub fn counts(&self) -> impl Iterator<Item = i32> + use<'a> {
-        let counts = self.counts;
-        (0..counts.bytes.len()).step_by(4).map(move |at| counts.i32(at))
-    }
-}
 
 /// An RLOG file.
 #[derive(Clone, Debug)]
@@ -244,3 +203,5 @@ impl<'a> Iterator for Records<'a> {
         }
     }
 }
+
+impl FusedIterator for Records<'_> {}

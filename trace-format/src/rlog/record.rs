@@ -3,6 +3,48 @@
 use crate::bytes::{Fields, FieldsMut};
 use crate::{Direction, Time};
 
+/// One entry of an RLOG file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Record<'a> {
+    /// The range of the ranks that have intervals.
+    Header {
+        /// The first of them.
+        lowest_rank: i32,
+        /// The last of them.
+        highest_rank: i32,
+    },
+    /// Names a state.
+    Description(Description<'a>),
+    /// A message.
+    Arrow(Arrow),
+    /// Comes before the intervals of a rank.
+    Levels(Levels<'a>),
+    /// One occurrence of a state.
+    Interval(Interval),
+    /// A section of this type, which the format does not have, was passed over.
+    Unknown(i32),
+}
+
+/// How many intervals a rank has at each level.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Levels<'a> {
+    pub(super) rank: i32,
+    pub(super) counts: Fields<'a>,
+}
+
+impl<'a> Levels<'a> {
+    /// The world rank.
+    pub fn rank(&self) -> i32 {
+        self.rank
+    }
+
+    /// The counts that the file claims, outermost first.
+    pub fn counts(&self) -> impl Iterator<Item = i32> + use<'a> {
+        let counts = self.counts;
+        (0..counts.bytes.len()).step_by(4).map(move |at| counts.i32(at))
+    }
+}
+
 /// Names a state. Strings are the bytes before the first NUL, and are cut to fit when written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Description<'a> {

@@ -1,6 +1,6 @@
 //! Reading an SLOG2 file in place.
 
-use std::iter;
+use std::iter::{self, FusedIterator};
 
 use foldhash::HashSet;
 
@@ -12,20 +12,20 @@ use crate::{Error, ErrorKind, Result};
 ///
 /// The sections come after the tree, so a file that is cut loses them first. They then end early
 /// without an error, and [`Self::records`] reports the cut.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Reader<'a> {
     file: &'a [u8],
     header: Header,
 }
 
 impl<'a> Reader<'a> {
-    /// Reads the header.
+    /// Reads the header of the file in `bytes`.
     ///
     /// # Errors
     ///
-    /// If `file` is not SLOG2, is of a version other than 2.0.6, or ends in its header.
-    pub fn new(file: &'a [u8]) -> Result<Self> {
-        Ok(Self { file, header: Header::decode(file)? })
+    /// If the bytes are not SLOG2 of version 2.0.6, or end in the header.
+    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+        Ok(Self { file: bytes, header: Header::decode(bytes)? })
     }
 
     /// The header.
@@ -52,7 +52,7 @@ impl<'a> Reader<'a> {
     pub fn records(&self) -> Records<'a> {
         let arrows = self.categories().flatten().filter(|category| category.shape == Shape::Arrow);
         Records {
-            reader: *self,
+            reader: self.clone(),
             arrows: arrows.map(|category| category.index).collect(),
             stage: Stage::Between(Header::END),
             node: Pointer::default(),
@@ -186,6 +186,8 @@ impl<'a> Iterator for Records<'a> {
         }
     }
 }
+
+impl FusedIterator for Records<'_> {}
 
 impl<'a> Records<'a> {
     fn enter(&mut self, node: Node) -> Record<'a> {
