@@ -1,7 +1,8 @@
-//! Cargo: the values that a state or an event carries, packed big-endian and described by a
+//! Cargo: the values that a state or an instant carries, packed big-endian and described by a
 //! format such as `step=%d, residual=%E`.
 
 use std::fmt;
+use std::io::{self, Write};
 
 use byteorder::{BE, ReadBytesExt};
 
@@ -26,17 +27,18 @@ pub struct Field {
 
 impl Field {
     /// The format's text between the token before and this one, such as `, residual=`.
-    pub fn label(&self) -> &str {
+    pub(crate) fn label(&self) -> &str {
         &self.label
     }
 
-    /// The label without its punctuation, such as `residual`. No two fields have the same name.
+    /// The format's text before the token, without its punctuation: `residual` for
+    /// `, residual=%E`. No two fields have the same name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
     /// The letter after the `%`.
-    pub fn token(&self) -> char {
+    pub(crate) fn token(&self) -> char {
         self.token
     }
 }
@@ -74,10 +76,7 @@ impl CargoFormat {
     }
 
     /// Each field with its value, for as many as `cargo` holds.
-    pub fn decode<'a>(
-        &'a self,
-        mut cargo: &'a [u8],
-    ) -> impl Iterator<Item = (&'a Field, Value<'a>)> {
+    pub fn decode<'a>(&self, mut cargo: &'a [u8]) -> impl Iterator<Item = (&Field, Value<'a>)> {
         self.fields
             .iter()
             .map_while(move |field| Some((field, Value::unpack(field.token, &mut cargo)?)))
@@ -128,7 +127,7 @@ impl<'a> Value<'a> {
     /// # Errors
     ///
     /// Those of `cargo`, such as a slice that is full.
-    pub fn pack(self, cargo: &mut impl std::io::Write) -> std::io::Result<()> {
+    pub fn pack(self, mut cargo: impl Write) -> io::Result<()> {
         match self {
             Self::I16(value) => cargo.write_all(&value.to_be_bytes()),
             Self::I32(value) => cargo.write_all(&value.to_be_bytes()),

@@ -24,7 +24,7 @@ pub struct Header {
     /// The categories.
     pub categories: Pointer,
     /// Reserved for definitions of methods.
-    pub methods: Pointer,
+    pub(super) methods: Pointer,
     /// The line maps.
     pub line_maps: Pointer,
     /// The root of the tree.
@@ -32,9 +32,9 @@ pub struct Header {
     /// The list of all nodes.
     pub directory: Pointer,
     /// Reserved for annotations.
-    pub annotations: Pointer,
+    pub(super) annotations: Pointer,
     /// Reserved for a postamble.
-    pub postamble: Pointer,
+    pub(super) postamble: Pointer,
 }
 
 in_order!(Header {
