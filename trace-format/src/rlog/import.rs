@@ -28,17 +28,19 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
             describe(description, &mut catalog, importer);
         }
     }
-    each_record(files, importer, |record, importer| match record {
-        Record::Interval(interval) => import_interval(interval, &mut catalog, importer),
-        Record::Arrow(arrow) => import_arrow(arrow, importer),
-        Record::Unknown(section) => {
-            importer
-                .warnings
-                .add("sections of an unknown type, skipped", 1, true, || format!("type {section}"));
-            Ok(())
-        }
-        _ => Ok(()),
-    })
+    for file @ (Source { path, .. }, _) in files {
+        each_record([file], importer, |record, importer| match record {
+            Record::Interval(interval) => import_interval(interval, &mut catalog, importer),
+            Record::Arrow(arrow) => import_arrow(arrow, importer),
+            Record::Unknown { section, offset } => {
+                let example = || format!("{}, byte {offset}: type {section}", path.display());
+                importer.warnings.add("sections of an unknown type, skipped", 1, true, example);
+                Ok(())
+            }
+            Record::Header { .. } | Record::Description(_) | Record::Levels(_) => Ok(()),
+        })?;
+    }
+    Ok(())
 }
 
 pub(crate) fn describe<'a>(

@@ -115,7 +115,7 @@ impl<'a> Records<'a> {
                 let (levels, intervals) = self.split_levels(body, at);
                 (levels.map(Record::Levels), intervals, Interval::LENGTH)
             }
-            other => (Some(Record::Unknown(other)), &[][..], 1),
+            section => (Some(Record::Unknown { section, offset: at as u64 }), &[][..], 1),
         };
         self.entries = entries.chunks_exact(entry_length);
         let (end, spare) = (at + PREFIX + body.len(), self.entries.remainder().len());

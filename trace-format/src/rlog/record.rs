@@ -21,8 +21,14 @@ pub enum Record<'a> {
     Levels(Levels<'a>),
     /// One occurrence of a state.
     Interval(Interval),
-    /// A section of this type, which the format does not have, was passed over.
-    Unknown(i32),
+    /// A section of a type that the format does not have was passed over.
+    #[non_exhaustive]
+    Unknown {
+        /// That type.
+        section: i32,
+        /// The byte of the file at which it starts.
+        offset: u64,
+    },
 }
 
 /// How many intervals a rank has at each level.

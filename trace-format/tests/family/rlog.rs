@@ -75,7 +75,11 @@ fn layout_a_is_read_in_both_byte_orders() {
         expected.push("work on 1: 1..4");
         assert_eq!(lines(&trace, 1.0), expected);
         assert_eq!(trace.categories()[1].color().rgb(), [0, 128, 255]);
-        assert_eq!(warnings(&trace), "sections of an unknown type, skipped: 1 (type 9)\n");
+        let example = format!("{}, byte 768: type 9", trace.paths()[0].display());
+        assert_eq!(
+            warnings(&trace),
+            format!("sections of an unknown type, skipped: 1 ({example})\n")
+        );
     }
 }
 

@@ -23,7 +23,7 @@ pub fn dump(bytes: &[u8], printer: &mut Printer<'_>) -> Result<()> {
                 json!({"type": "levels", "rank": levels.rank(), "counts": Value::from_iter(levels.counts())})
             }
             Record::Interval(interval) => interval_json(interval),
-            Record::Unknown(section) => json!({"type": "unknown", "section": section}),
+            Record::Unknown { section, .. } => json!({"type": "unknown", "section": section}),
         })?;
     }
     Ok(())
