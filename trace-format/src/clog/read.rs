@@ -80,6 +80,11 @@ impl<'a> Iterator for Records<'a> {
             return Some(Err(error.at(at.min(self.file.len()))));
         };
         self.position = match record.body {
+            Body::EndLog if starts_record(self.file, block_end) => {
+                self.position = next_block;
+                let message = "an end of log stands before the last block";
+                return Some(Err(Error::new(ErrorKind::Corrupt, message).at(at)));
+            }
             Body::EndLog => None,
             Body::EndBlock => next_block,
             _ => Some((at + length, block_end)),
@@ -95,19 +100,23 @@ fn block_size(file: &[u8]) -> usize {
     let mut at = 0;
     while let Some((record, length)) = parse(&file[at..]) {
         at += length;
-        if at > SMALL_BLOCK {
+        // Whatever follows the end of a log that has one large block is junk.
+        if at > SMALL_BLOCK || (record.body == Body::EndLog && file.len() == LARGE_BLOCK) {
             return LARGE_BLOCK;
         }
         if matches!(record.body, Body::EndBlock | Body::EndLog) {
             break;
         }
     }
-    let starts_block = |at| file.get(at..).and_then(parse).is_some();
-    if starts_block(SMALL_BLOCK) || starts_block(2 * SMALL_BLOCK) {
+    if starts_record(file, SMALL_BLOCK) || starts_record(file, 2 * SMALL_BLOCK) {
         SMALL_BLOCK
     } else {
         LARGE_BLOCK
     }
+}
+
+fn starts_record(file: &[u8], at: usize) -> bool {
+    file.get(at..).and_then(parse).is_some()
 }
 
 /// The record that `bytes` start with, and its length.

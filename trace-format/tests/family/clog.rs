@@ -68,3 +68,24 @@ fn a_bad_record_costs_only_the_rest_of_its_block() {
     assert_eq!(lines(&trace, 1.0), ["checkpoint on 1: 5", "?>1: 4"]);
     assert!(warnings(&trace).contains("byte 200"), "{}", warnings(&trace));
 }
+
+#[test]
+fn an_end_of_log_before_the_last_block_is_damage() {
+    for block_size in [1024, 65_536] {
+        let mut bytes = sample(block_size);
+        // One bit tells the end of a block from the end of the log.
+        bytes[427] ^= 1;
+        let trace = open(&[bytes]).unwrap();
+        assert_eq!(lines(&trace, 1.0), lines(&open(&[sample(block_size)]).unwrap(), 1.0));
+        assert!(warnings(&trace).contains("byte 416: an end of log"), "{}", warnings(&trace));
+    }
+}
+
+#[test]
+fn stale_records_in_the_last_block_are_not_read() {
+    let mut bytes = sample(1024);
+    bytes[427] ^= 1;
+    bytes.resize(65_536, 0);
+    let records: Result<Vec<_>> = Reader::new(&bytes).unwrap().records().collect();
+    assert_eq!(records.unwrap().len(), 9);
+}
