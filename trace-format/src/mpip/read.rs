@@ -29,7 +29,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The calls of a file. Lines may end in CRLF, and a byte order mark and empty lines are ignored.
+/// The calls of a file. Lines end in LF, CRLF or CR. A byte order mark and empty lines are ignored.
 ///
 /// An error is damage, and not the end: reading goes on with the next call. A file that stops
 /// inside a call ends with an [`ErrorKind::Cut`], after that call if it has a start time.
@@ -53,8 +53,8 @@ impl<'a> Records<'a> {
 
     /// The next line, and what follows it.
     fn split_line(&self) -> (&'a [u8], &'a [u8]) {
-        let end = self.rest.iter().position(|&byte| byte == b'\n').unwrap_or(self.rest.len());
-        let (line, rest) = self.rest.split_at(end);
+        let end = self.rest.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
+        let (line, rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
         (line.trim_ascii_end(), rest.trim_ascii_start())
     }
 
@@ -100,13 +100,22 @@ impl<'a> Records<'a> {
             self.rest = &[];
             return Error::new(ErrorKind::Cut, "the file stops inside a call").at(at);
         }
+        let problem = diagnose(self.split_line().0);
         if at == call_start {
             self.rest = self.split_line().1;
         }
         while !self.rest.is_empty() && !self.rest.starts_with(FIRST_LINE.as_bytes()) {
             self.rest = self.split_line().1;
         }
-        Error::new(ErrorKind::Corrupt, "this line is not the next of a call's six").at(at)
+        Error::new(ErrorKind::Corrupt, problem).at(at)
+    }
+}
+
+/// Why a line was not taken. A stray character is named, since an editor may not show it.
+fn diagnose(line: &[u8]) -> String {
+    match String::from_utf8_lossy(line).chars().find(|c| !matches!(c, ' '..='~')) {
+        Some(stray) => format!("this line holds {stray:?}, which mpiP never writes"),
+        None => "this line is not the next of a call's six".to_owned(),
     }
 }
 

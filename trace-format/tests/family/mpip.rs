@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use trace_format::Trace;
+use trace_format::mpip::{Call, Reader};
 use trace_format::timeline::Item;
 
 use crate::*;
@@ -134,12 +135,25 @@ fn the_real_trace_gives_the_counts_and_bytes_of_mpips_report() {
 }
 
 #[test]
-fn windows_line_ends_and_a_byte_order_mark_change_nothing() {
+fn line_ends_and_a_byte_order_mark_change_nothing() {
     let plain = String::from_utf8(read_fixture("mpip/dwarfcode/1.trace")).unwrap();
-    let windows = format!("\u{feff}{}", plain.replace('\n', "\r\n"));
-    let calls = |text| trace_format::mpip::Reader::new(text).unwrap().records().map(Result::unwrap);
-    assert_eq!(calls(plain.as_bytes()).count(), 62);
-    assert!(calls(plain.as_bytes()).eq(calls(windows.as_bytes())));
+    fn calls(text: &str) -> Vec<Call<'_>> {
+        Reader::new(text.as_bytes()).unwrap().records().map(Result::unwrap).collect()
+    }
+    assert_eq!(calls(&plain).len(), 62);
+    for (mark, line_end) in [("\u{feff}", "\r\n"), ("", "\r"), ("", " \n\n")] {
+        let saved = format!("{mark}{}", plain.replace('\n', line_end));
+        assert_eq!(calls(&saved), calls(&plain), "{line_end:?}");
+    }
+}
+
+#[test]
+fn a_character_that_spoils_a_line_is_named() {
+    let mut log = Log::new(0).barrier(WORLD).barrier(WORLD);
+    log.text = log.text.replacen(" Starttime", "\u{a0}Starttime", 1);
+    let trace = run([log]);
+    assert_eq!(lines(&trace, 1e6), ["MPI_Barrier on 0: 20..25"]);
+    assert!(warnings(&trace).contains(r"holds '\u{a0}'"), "{}", warnings(&trace));
 }
 
 #[test]
