@@ -3,12 +3,18 @@
 //! A creating call records where it put the handle, but not the handle. So a handle that is met for
 //! the first time is matched with the communicators that have been created and not yet used.
 
+use std::collections::BTreeMap;
+use std::mem;
+
 use foldhash::HashMap;
 
 use super::operation::{Operation, Recipe};
 
 const MPICH_WORLD: i32 = 0x4400_0000;
 const MPICH_SELF: i32 = 0x4400_0001;
+
+/// Where no variable is.
+const NO_ADDRESS: u32 = 0;
 
 /// Where the communicator behind a handle came from.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,14 +41,6 @@ pub(super) struct Creation {
     pub recipe: Recipe,
 }
 
-/// A communicator that has been created and not freed.
-#[derive(Clone, Copy, Debug)]
-struct Live {
-    creation: usize,
-    address: u32,
-    handle: Option<i32>,
-}
-
 #[derive(Debug, Default)]
 pub(super) struct Handles {
     /// In the order of their first calls.
@@ -54,7 +52,10 @@ pub(super) struct Handles {
     pub has_guessed: bool,
     calls: u64,
     current: HashMap<i32, usize>,
-    live: Vec<Live>,
+    /// The handle, once met, of each communicator that is not freed, by its address and creation.
+    live: BTreeMap<(u32, usize), Option<i32>>,
+    /// The addresses of those whose handles have not been met, by creation.
+    unused: BTreeMap<usize, u32>,
     /// The bindings that wait for as many handles to appear as there are unused communicators.
     waiting: Vec<usize>,
     has_freed: bool,
@@ -100,44 +101,50 @@ impl Handles {
     }
 
     fn match_waiting(&mut self) {
-        let unused: Vec<_> = self.live.iter_mut().filter(|live| live.handle.is_none()).collect();
-        if self.waiting.len() < unused.len() {
+        if self.waiting.len() < self.unused.len() {
             return;
         }
-        let mut waiting = std::mem::take(&mut self.waiting);
+        let (unused, mut waiting) = (mem::take(&mut self.unused), mem::take(&mut self.waiting));
         waiting.sort_by_key(|&binding| self.bindings[binding].handle);
         // MPICH counts its handles upward until one is freed.
         let can_tell = unused.len() == 1 || (self.is_mpich && !self.has_freed);
         self.has_guessed |= can_tell && unused.len() > 1;
-        for (live, binding) in unused.into_iter().zip(waiting) {
+        for ((creation, address), binding) in unused.into_iter().zip(waiting) {
             let binding = &mut self.bindings[binding];
-            live.handle = Some(binding.handle);
             if can_tell {
-                binding.origin = Origin::Created(live.creation);
+                binding.origin = Origin::Created(creation);
+                self.live.insert((address, creation), Some(binding.handle));
             } else {
                 // Which of them a later call frees cannot be told either.
-                live.address = 0;
+                self.live.remove(&(address, creation));
+                self.live.insert((NO_ADDRESS, creation), Some(binding.handle));
             }
         }
     }
 
     fn create(&mut self, parent: Option<usize>, recipe: Recipe, address: u32) {
         if self.is_lost {
-            let bindings = &self.bindings;
-            self.current.retain(|_, &mut binding| bindings[binding].origin == Origin::World);
+            let is_world =
+                |&(_, binding): &(i32, usize)| self.bindings[binding].origin == Origin::World;
+            self.current = mem::take(&mut self.current).into_iter().filter(is_world).collect();
         } else if !matches!(recipe, Recipe::Split { color: ..0, .. }) {
-            self.live.push(Live { creation: self.creations.len(), address, handle: None });
+            self.live.insert((address, self.creations.len()), None);
+            self.unused.insert(self.creations.len(), address);
         }
         self.creations.push(Creation { parent, recipe });
     }
 
     fn free(&mut self, address: u32) {
         self.has_freed = true;
-        let mut candidates = (0..self.live.len())
-            .filter(|&index| self.live.len() == 1 || self.live[index].address == address);
+        let mut candidates = match self.live.len() {
+            1 => self.live.range(..),
+            _ => self.live.range((address, 0)..=(address, usize::MAX)),
+        };
         match (candidates.next(), candidates.next()) {
-            (Some(index), None) if self.waiting.is_empty() => {
-                if let Some(handle) = self.live.remove(index).handle {
+            (Some((&key @ (_, creation), &handle)), None) if self.waiting.is_empty() => {
+                self.live.remove(&key);
+                self.unused.remove(&creation);
+                if let Some(handle) = handle {
                     self.current.remove(&handle);
                 }
             }
@@ -148,4 +155,25 @@ impl Handles {
 
 fn is_mpich_creation(handle: i32) -> bool {
     matches!(handle.to_be_bytes(), [0x84, 0, 0, _])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Searching all live communicators at each call would take this many minutes.
+    #[test]
+    fn a_rank_may_keep_very_many_communicators() {
+        const COUNT: u32 = 100_000;
+        let mut handles = Handles::default();
+        for number in 1..=COUNT {
+            handles.push(Some(MPICH_WORLD), Operation::Create(Recipe::Duplicate, 8 * number));
+            let origin = handles.push(Some(number as i32), Operation::Other);
+            assert_eq!(origin, Some(Origin::Created(number as usize - 1)));
+        }
+        for number in 1..=COUNT {
+            handles.push(None, Operation::Free(8 * number));
+        }
+        assert!(handles.live.is_empty() && !handles.is_lost);
+    }
 }
