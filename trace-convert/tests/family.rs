@@ -165,6 +165,20 @@ fn dump_shows_calls_and_dlog_records() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn dump_blames_its_input_only_for_what_is_wrong_with_that() {
+    let sandbox = Sandbox::new();
+    let full_disk = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    let mut command = sandbox.command("dump", &[fixture("rlog/fanin3/fanin3.rlog")]);
+    let stderr = String::from_utf8(command.stdout(full_disk).output().unwrap().stderr).unwrap();
+    assert!(stderr.starts_with("error: standard output: "), "{stderr}");
+
+    std::fs::write(sandbox.path("short"), b"CLOG-02.44\0").unwrap();
+    let stderr = sandbox.run("dump", &["short"]).stderr;
+    assert!(stderr.starts_with("error: short, byte 11: "), "{stderr}");
+}
+
+#[test]
 #[ignore = "needs PUBLIC_TRACES"]
 fn public_traces_convert() {
     let sandbox = Sandbox::new();

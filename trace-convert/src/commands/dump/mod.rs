@@ -11,7 +11,7 @@ mod slog2;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde_json::Value;
 use trace_format::{Format, OpenOptions, Warnings};
 
@@ -36,8 +36,9 @@ pub fn run(args: &DumpArgs, console: &Console) -> Result<()> {
     let print_to = |out: &mut dyn Write| -> Result<Warnings> {
         let mut printer =
             Printer { out, json: args.json, path: &args.file, warnings: input.warnings().clone() };
-        dump(input.bytes(), &mut printer).with_context(|| args.file.display().to_string())?;
-        printer.out.flush()?;
+        dump(input.bytes(), &mut printer)
+            .and_then(|()| Ok(printer.out.flush()?))
+            .map_err(|error| locate(error, &args.file))?;
         Ok(printer.warnings)
     };
     if args.reading.strict {
@@ -45,6 +46,14 @@ pub fn run(args: &DumpArgs, console: &Console) -> Result<()> {
     }
     console.warn(&print_to(&mut BufWriter::new(io::stdout().lock()))?);
     Ok(())
+}
+
+/// Says whether it was the input's reader that failed, or the output.
+fn locate(error: anyhow::Error, input: &Path) -> anyhow::Error {
+    match error.downcast::<trace_format::Error>() {
+        Ok(error) => error.in_file(input).into(),
+        Err(error) => error.context("standard output"),
+    }
 }
 
 /// Where a format sends its records.
