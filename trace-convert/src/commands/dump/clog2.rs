@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use trace_format::ByteOrder;
 use trace_format::clog2::{Body, CommKind, Message, Preamble, Reader, Record, TableEntry};
 
-use super::{Printer, text};
+use super::{Printer, joined, text};
 use crate::export::hex;
 
 pub fn dump(bytes: &[u8], printer: &mut Printer<'_>) -> Result<()> {
@@ -141,23 +141,29 @@ fn record_json(record: &Record<'_>) -> Value {
             "state": s.id, "start_event": s.start, "end_event": s.end,
             "color": text(s.color), "name": text(s.name), "format": text(s.format),
         }),
-        Body::EventDef(e) => {
-            json!({"event": e.event, "color": text(e.color), "name": text(e.name), "format": text(e.format)})
-        }
+        Body::EventDef(e) => json!({
+            "event": e.event,
+            "color": text(e.color), "name": text(e.name), "format": text(e.format),
+        }),
         Body::Constant(c) => json!({"event": c.event, "name": text(c.name), "value": c.value}),
         Body::Event(event) => json!({"event": event}),
         Body::Cargo(event, cargo) => json!({"event": event, "cargo": hex(cargo)}),
         Body::Message(m) => json!({
-            "event": m.event, "peer_comm": m.peer_comm, "peer": m.peer, "tag": m.tag, "bytes": m.bytes, "padding": m.overtakes,
+            "event": m.event, "peer_comm": m.peer_comm, "peer": m.peer,
+            "tag": m.tag, "bytes": m.bytes, "padding": m.overtakes,
         }),
         Body::Collective(c) => json!({"event": c.event, "root": c.root, "bytes": c.bytes}),
         Body::Comm(c) => json!({
-            "kind": c.kind.0, "new_comm": c.id, "new_rank": c.rank, "world_rank": c.world_rank, "global_id": c.global_id.to_string(),
+            "kind": c.kind.0, "new_comm": c.id, "new_rank": c.rank,
+            "world_rank": c.world_rank, "global_id": c.global_id.to_string(),
         }),
         Body::Source(s) => json!({"id": s.id, "line": s.line, "file": text(s.file)}),
         Body::Shift(seconds) => json!({"shift": seconds}),
     };
     let Record { time, comm, rank, thread, body } = record;
-    let header = json!({"type": type_name(body), "time": time.seconds(), "comm": comm, "rank": rank, "thread": thread});
-    [header, fields].iter().filter_map(Value::as_object).flat_map(Clone::clone).collect()
+    let header = json!({
+        "type": type_name(body), "time": time.seconds(),
+        "comm": comm, "rank": rank, "thread": thread,
+    });
+    joined(header, fields)
 }

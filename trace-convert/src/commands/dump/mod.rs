@@ -65,6 +65,20 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
+    /// Prints each record that `show` gives an object for, and notes the damage between them.
+    fn records<T, V: Into<Option<Value>>>(
+        &mut self,
+        records: impl Iterator<Item = trace_format::Result<T>>,
+        show: impl Fn(T) -> V,
+    ) -> Result<()> {
+        for record in records {
+            if let Some(object) = self.undamaged(record).and_then(|record| show(record).into()) {
+                self.record(&object)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Prints a record, given as an object whose first key is `type`: as JSON, or as `key=value`s.
     fn record(&mut self, record: &Value) -> Result<()> {
         if self.json {
@@ -87,6 +101,14 @@ impl Printer<'_> {
     fn undamaged<T>(&mut self, record: trace_format::Result<T>) -> Option<T> {
         record.map_err(|error| self.warnings.note_damage(&error.in_file(self.path))).ok()
     }
+}
+
+/// One object with the keys of a record's header, and then those of its body.
+fn joined(mut header: Value, body: Value) -> Value {
+    if let (Value::Object(header), Value::Object(body)) = (&mut header, body) {
+        header.extend(body);
+    }
+    header
 }
 
 /// A string of a record, which declares no encoding.

@@ -7,26 +7,26 @@ use trace_format::rlog::{Description, Interval, Reader, Record};
 use super::{Printer, text};
 
 pub fn dump(bytes: &[u8], printer: &mut Printer<'_>) -> Result<()> {
-    for record in Reader::new(bytes)?.records() {
-        let Some(record) = printer.undamaged(record) else { continue };
-        printer.record(&match record {
-            Record::Header { lowest_rank, highest_rank } => {
-                json!({"type": "header", "lowest_rank": lowest_rank, "highest_rank": highest_rank})
-            }
-            Record::Description(description) => description_json(description),
-            Record::Arrow(arrow) => json!({
-                "type": "arrow", "from": arrow.from, "to": arrow.to, "tag": arrow.tag,
-                "elements": arrow.elements,
-                "sent": arrow.sent.seconds(), "received": arrow.received.seconds(),
-            }),
-            Record::Levels(levels) => {
-                json!({"type": "levels", "rank": levels.rank(), "counts": Value::from_iter(levels.counts())})
-            }
-            Record::Interval(interval) => interval_json(interval),
-            Record::Unknown { section, .. } => json!({"type": "unknown", "section": section}),
-        })?;
+    printer.records(Reader::new(bytes)?.records(), record_json)
+}
+
+fn record_json(record: Record<'_>) -> Value {
+    match record {
+        Record::Header { lowest_rank, highest_rank } => {
+            json!({"type": "header", "lowest_rank": lowest_rank, "highest_rank": highest_rank})
+        }
+        Record::Description(description) => description_json(description),
+        Record::Arrow(arrow) => json!({
+            "type": "arrow", "from": arrow.from, "to": arrow.to, "tag": arrow.tag,
+            "elements": arrow.elements,
+            "sent": arrow.sent.seconds(), "received": arrow.received.seconds(),
+        }),
+        Record::Levels(levels) => json!({
+            "type": "levels", "rank": levels.rank(), "counts": Value::from_iter(levels.counts()),
+        }),
+        Record::Interval(interval) => interval_json(interval),
+        Record::Unknown { section, .. } => json!({"type": "unknown", "section": section}),
     }
-    Ok(())
 }
 
 pub fn description_json(Description { state, color, name }: Description<'_>) -> Value {

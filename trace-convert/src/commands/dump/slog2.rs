@@ -12,16 +12,10 @@ use crate::export::hex;
 pub fn dump(bytes: &[u8], printer: &mut Printer<'_>) -> Result<()> {
     let reader = Reader::new(bytes)?;
     printer.record(&header(reader.header()))?;
-    let records = (reader.categories().map(|item| item.map(category)))
-        .chain(reader.line_maps().map(|item| item.map(line_map)))
-        .chain(reader.directory().map(|item| item.map(|entry| node("directory_entry", entry))))
-        .chain(reader.records().map(|item| item.map(record)));
-    for record in records {
-        if let Some(record) = printer.undamaged(record) {
-            printer.record(&record)?;
-        }
-    }
-    Ok(())
+    printer.records(reader.categories(), category)?;
+    printer.records(reader.line_maps(), line_map)?;
+    printer.records(reader.directory(), |entry| node("directory_entry", entry))?;
+    printer.records(reader.records(), record)
 }
 
 fn header(header: &Header) -> Value {
