@@ -1,7 +1,7 @@
 //! The few things that a reader should know first, in plain words.
 
 use super::Report;
-use super::numbers::{descending, ratio};
+use super::numbers::{descending, ratio, share};
 use super::ranks::RankRow;
 use super::waits::Pattern;
 use crate::console::{counted, duration};
@@ -42,11 +42,10 @@ impl Report {
     pub(super) fn wait_s(&self) -> f64 {
         self.ranks.iter().map(RankRow::wait_s).sum()
     }
-}
 
-/// A fraction as a percentage, to two digits.
-pub fn share(fraction: f64) -> String {
-    format!("{:.*}%", usize::from(fraction < 0.0995), 100.0 * fraction)
+    pub(super) fn uncertain_wait_s(&self) -> f64 {
+        self.ranks.iter().map(|row| row.uncertain_wait_s).sum()
+    }
 }
 
 /// The ranks that caused well over their part of the waiting.
@@ -150,7 +149,7 @@ fn clock_doubt(report: &Report) -> Option<String> {
             counted(report.clock.backward_after, "message")
         ));
     }
-    let uncertain = report.ranks.iter().map(|row| row.uncertain_wait_s).sum();
+    let uncertain = report.uncertain_wait_s();
     let part = ratio(uncertain, report.wait_s());
     (part >= 0.1 && report.is_notable(uncertain)).then(|| {
         format!(

@@ -97,6 +97,11 @@ pub fn percent(part: f64, whole: f64) -> f64 {
     100.0 * ratio(part, whole)
 }
 
+/// A fraction as a percentage, to two digits.
+pub fn share(fraction: f64) -> String {
+    format!("{:.*}%", usize::from(fraction < 0.0995), 100.0 * fraction)
+}
+
 /// Puts the largest first. Ties keep their order.
 pub fn descending<T>(rows: impl IntoIterator<Item = T>, size: impl Fn(&T) -> f64) -> Vec<T> {
     let mut rows = Vec::from_iter(rows);

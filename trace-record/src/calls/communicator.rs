@@ -2,8 +2,7 @@
 
 use std::ffi::c_int;
 
-use super::Call;
-use super::point_to_point::created;
+use super::{Call, created};
 use crate::abi::{self, Arg};
 use crate::communicators::{Comm, Origin};
 

@@ -16,7 +16,7 @@ pub use collective::Share;
 pub use completion::Done;
 pub use point_to_point::{Source, To};
 
-use crate::abi::Arg;
+use crate::abi::{Arg, Handle, SUCCESS};
 use crate::communicators::Comm;
 use crate::mpi;
 use crate::session::Session;
@@ -89,4 +89,10 @@ impl Call {
     unsafe fn bytes(self, Data(count, datatype): Data) -> Option<u64> {
         mpi::bytes(if self.large { count.0 as i64 } else { count.int().into() }, datatype.handle())
     }
+}
+
+/// The handle that a call has put in `output`, if it succeeded.
+#[inline]
+unsafe fn created(code: c_int, output: Arg) -> Option<Handle> {
+    if code == SUCCESS { output.read() } else { None }
 }

@@ -7,8 +7,8 @@ use std::ffi::c_int;
 
 use trace_format::log::Guard;
 
-use super::{Call, Data};
-use crate::abi::{Arg, Handle, SUCCESS, Status};
+use super::{Call, Data, created};
+use crate::abi::{Arg, Status};
 use crate::communicators::Comm;
 use crate::requests::{Arrival, Incoming, Outgoing, Receive, Request};
 
@@ -207,10 +207,4 @@ impl Call {
         self.session.requests.lock().by_handle.extend(created(code, handle).zip(request));
         code
     }
-}
-
-/// The handle that a call has put in `output`, if it succeeded.
-#[inline]
-pub(super) unsafe fn created(code: c_int, output: Arg) -> Option<Handle> {
-    if code == SUCCESS { output.read() } else { None }
 }

@@ -9,8 +9,7 @@ use super::plot::{Plot, Series, Tick, Unit, slot_ticks};
 use crate::clock::RankSummary;
 use crate::console::{counted, duration};
 use crate::report::Report;
-use crate::report::findings::share;
-use crate::report::numbers::{Bin, Spread, ratio};
+use crate::report::numbers::{Bin, Spread, ratio, share};
 use crate::report::overview::Layer;
 use crate::report::ranks::RankRow;
 
@@ -147,10 +146,9 @@ fn waits(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
         series("broadcast or reduce", "fifth", RankRow::rooted_wait_s),
     ];
     waited.retain(|series| series.values.iter().any(|&seconds| seconds > 0.0));
-    let uncertain = report.ranks.iter().map(|row| row.uncertain_wait_s).sum();
     let note = format!(
         "Each rank's waiting. {} of it is within the clocks' uncertainty.",
-        share(ratio(uncertain, report.wait_s()))
+        share(ratio(report.uncertain_wait_s(), report.wait_s()))
     );
     let card = Card { title: "Who waited", note: &note, width: HALF, height: 150.0 };
     card.write_ranks(f, &ranks, &waited, Unit::Seconds)?;

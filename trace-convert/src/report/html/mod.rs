@@ -6,8 +6,7 @@ mod plot;
 use std::fmt::{self, Display, Formatter, Write};
 
 use super::Report;
-use super::findings::share;
-use super::numbers::ratio;
+use super::numbers::{ratio, share};
 use super::tables::{self, Table};
 use crate::console::{counted, printable};
 
