@@ -16,6 +16,16 @@ pub enum ByteOrder {
 impl ByteOrder {
     /// This machine's order.
     pub const NATIVE: Self = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
+
+    /// Calls `work` with this order as a constant. Inlined, it is compiled once for each order, and
+    /// need not test the order for each field.
+    #[inline(always)]
+    pub(crate) fn specialise<T>(self, work: impl FnOnce(Self) -> T) -> T {
+        match self {
+            Self::Little => work(Self::Little),
+            Self::Big => work(Self::Big),
+        }
+    }
 }
 
 /// The fields of a record whose length has been checked, read by offset.

@@ -13,7 +13,7 @@ use trace_format::{
     CategoryId, CommId, Direction, Event, EventKind, Format, Half, Other, Rank, Role, Trace,
 };
 
-use super::correction::Steady;
+use super::steady::{Course, Steady};
 
 /// How far evidence is believed when it contradicts other evidence, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,7 +27,8 @@ pub enum Trust {
 }
 
 pub struct Census {
-    pub ranks: Vec<RankCensus>,
+    /// By rank.
+    pub courses: Vec<Course>,
     pub series: Vec<Series>,
     /// The channels with more receives than sends.
     pub short_channels: HashMap<Channel, ShortChannel>,
@@ -36,13 +37,8 @@ pub struct Census {
 }
 
 #[derive(Default)]
-pub struct RankCensus {
-    /// Its earliest and latest steady time.
-    pub span: [f64; 2],
-    /// Whether its recorded time ever runs backwards.
-    pub steps_back: bool,
-    /// The greatest distance between a recorded time and its steady one.
-    pub largest_step: f64,
+struct RankCensus {
+    steady: Steady,
     /// For each peer and direction, a sum over the halves' channels that the peer's must equal.
     checksums: HashMap<(u32, Direction), u64>,
     /// How many calls of each kind it entered, and whether any had its root and size logged.
@@ -69,41 +65,27 @@ pub struct ShortChannel {
 
 impl Census {
     pub fn take(trace: &Trace) -> Self {
-        let mut ranks: Vec<_> =
+        let ranks: Vec<_> =
             trace.ranks().par_iter().map(|rank| RankCensus::take(trace, rank)).collect();
         let (series, short_channels) = (series(trace, &ranks), short_channels(trace, &ranks));
-        for rank in &mut ranks {
-            (rank.checksums, rank.calls) = Default::default();
-        }
+        let courses = ranks.iter().map(|rank| rank.steady.course()).collect();
         let ambiguous_collectives = ranks.iter().map(|rank| rank.ambiguous_calls).sum();
-        Self { ranks, series, short_channels, ambiguous_collectives }
+        Self { courses, series, short_channels, ambiguous_collectives }
     }
 }
 
 impl RankCensus {
     fn take(trace: &Trace, rank: &Rank) -> Self {
-        let mut census = Self { span: [f64::MAX, f64::MIN], ..Self::default() };
-        let (mut steady, mut sides) = (Steady::default(), Sides::default());
-        let (mut recorded, mut last_call) = (f64::MIN, None);
+        let (mut census, mut sides, mut last_call) = (Self::default(), Sides::default(), None);
+        let categories = trace.categories();
         let _ = trace.rank_events(rank.number()).visit::<()>(
             #[inline(always)]
             |event| {
-                let time = steady.time(event);
-                if time > census.span[1] {
-                    census.span[1] = time;
-                }
-                if time < census.span[0] {
-                    census.span[0] = time;
-                }
-                if steady.added().abs() > census.largest_step {
-                    census.largest_step = steady.added().abs();
-                }
-                census.steps_back |=
-                    event.time.seconds() < std::mem::replace(&mut recorded, event.time.seconds());
+                census.steady.time(event);
                 match &event.kind {
                     EventKind::Message(half) => census.count_half(event, half),
                     EventKind::Enter(mark) => {
-                        let category = trace.category(mark.category);
+                        let category = &categories[mark.category.index()];
                         match category.role() {
                             Role::Call => census.hides_sends |= category.name() == "MPI_Ibsend",
                             role if !orders_ranks(role) => {}

@@ -7,52 +7,12 @@
 use trace_format::{Event, EventKind, Time};
 
 use super::curve::Curve;
+use super::steady::Steady;
 
-/// Time that runs back by more than this within a thread is a clock being set, and not jitter.
-const SMALLEST_JUMP: f64 = 100e-6;
 /// The slope at which a lift builds up before the receive that needs it.
 const RISE: f64 = 1e-2;
 /// The slope at which it fades afterwards.
 const FADE: f64 = 2e-4;
-
-/// Turns one rank's recorded times, in order, into steady ones.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Steady {
-    /// The shift that the log starts with, which is kept.
-    first_shift: f64,
-    shift_change: f64,
-    jumped_back: f64,
-    /// The steady time and thread of the event before.
-    last: Option<(f64, u32)>,
-}
-
-impl Steady {
-    #[inline(always)]
-    pub fn time(&mut self, event: &Event<'_>) -> f64 {
-        if let EventKind::Shift(shift) = event.kind {
-            if self.last.is_none() {
-                self.first_shift = shift;
-            }
-            self.shift_change = shift - self.first_shift;
-        }
-        let mut time = event.time.seconds() + self.added();
-        if let Some((last, thread)) = self.last
-            && time < last - SMALLEST_JUMP
-            && thread == event.place.thread
-        {
-            self.jumped_back += last - time;
-            time = last;
-        }
-        self.last = Some((time, event.place.thread));
-        time
-    }
-
-    /// The seconds between the latest recorded time and its steady one.
-    #[inline(always)]
-    pub fn added(&self) -> f64 {
-        self.jumped_back - self.shift_change
-    }
-}
 
 /// An event that had to be later than the steps before made it.
 #[derive(Clone, Copy, Debug)]
@@ -201,7 +161,7 @@ impl<'a> Corrector<'a> {
             event.time = Time::from_seconds(self.advance(event).1);
             // Later shifts are no longer in the times, and must not be taken out a second time.
             if let (EventKind::Shift(shift), Some(_)) = (&mut event.kind, self.curve) {
-                *shift = self.steady.first_shift;
+                *shift = self.steady.first_shift();
             }
         }
     }

@@ -14,6 +14,8 @@ use super::walk::{Meeting, Pair, Stamp, Visitor, Walker};
 const COLLECTIVE_BUDGET: u64 = 100_000;
 /// The calls that are kept of any series, however many ranks it has.
 const FEWEST_SAMPLES: u64 = 4;
+/// About how many messages may wait to be added to their hulls, on all links together.
+const WAITING_BUDGET: usize = 1 << 17;
 
 /// A source of constraints, which is believed or not as a whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,7 +61,7 @@ impl Evidence {
             census.series.iter().flat_map(|series| &series.members).map(|member| member.1).sum();
         let mut gatherer = Gatherer {
             census,
-            grids: census.ranks.iter().map(|rank| Grid::new(rank.span, pieces)).collect(),
+            grids: census.courses.iter().map(|course| Grid::new(course.span, pieces)).collect(),
             links: HashMap::default(),
             stride: (2 * attendances).div_ceil(COLLECTIVE_BUDGET).max(1),
             samples: BTreeMap::new(),
@@ -69,11 +71,11 @@ impl Evidence {
 
         let mut evidence = Self {
             constraints: Vec::new(),
-            spans: census.ranks.iter().map(|rank| rank.span).collect(),
-            nodes: census.ranks.len(),
+            spans: census.courses.iter().map(|course| course.span).collect(),
+            nodes: census.courses.len(),
             pieces,
             is_complete: gatherer.stride == 1,
-            steps: census.ranks.iter().map(|rank| rank.largest_step).collect(),
+            steps: census.courses.iter().map(|course| course.largest_step).collect(),
         };
         let mut links: Vec<_> = gatherer.links.into_iter().collect();
         links.sort_unstable_by_key(|&(link, _)| link);
@@ -165,7 +167,8 @@ impl Visitor for Gatherer<'_> {
                     | piece(receive) << 1
                     | u64::from(trust == Trust::Suspect),
             };
-            self.links.entry(link).or_default().add([send.steady, receive.steady]);
+            let may_wait = (WAITING_BUDGET >> self.links.len().max(1).ilog2()).clamp(4, 512);
+            self.links.entry(link).or_default().add([send.steady, receive.steady], may_wait);
         }
     }
 

@@ -14,6 +14,7 @@ mod curve;
 mod evidence;
 mod fit;
 mod hull;
+mod steady;
 mod summary;
 mod walk;
 
@@ -136,7 +137,7 @@ impl Study {
         let census = Census::take(trace);
         let walker = Walker { trace, census: &census, console };
         let (evidence, before) = Evidence::gather(&walker, 1);
-        let is_disordered = census.ranks.iter().any(|rank| rank.steps_back);
+        let is_disordered = census.courses.iter().any(|course| course.steps_back);
         let mut study = Self {
             evidence,
             corrections: Vec::new(),
@@ -158,10 +159,10 @@ impl Study {
             return study;
         }
 
-        let correction = |(curve, rank): (Option<_>, &census::RankCensus)| {
-            Correction::new(curve, rank.largest_step)
+        let correction = |(curve, course): (Option<_>, &steady::Course)| {
+            Correction::new(curve, course.largest_step)
         };
-        study.corrections = fit.curves.into_iter().zip(&census.ranks).map(correction).collect();
+        study.corrections = fit.curves.into_iter().zip(&census.courses).map(correction).collect();
         // The evidence holds all that can bind, so a fit that satisfies it needs no second look.
         let is_certain = fit.satisfies_all
             && study.evidence.is_complete

@@ -33,13 +33,16 @@ pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
         defined: vec![false; numbers.len()],
         numbers,
         declared: HashSet::default(),
-        last_declared: vec![None; trace.ranks().len()],
+        last_declared: vec![None; trace.world_size() as usize],
         counts_elements: None,
         counts_overtaking: false,
         pairing: PairingCheck::default(),
         warnings: Warnings::default(),
     };
-    let mut warnings = pipeline.events(|event| merger.push(event))?;
+    let mut warnings = pipeline.events(
+        #[inline(always)]
+        |event| merger.push(event),
+    )?;
     warnings.merge(merger.warnings);
     let entry = |(id, comm): (usize, &trace_format::Communicator)| TableEntry {
         global_id: global_id(trace, id),
@@ -108,7 +111,7 @@ struct Merger<'a, 'o> {
     defined: Vec<bool>,
     /// The pairs of a communicator and a rank in it that have had their record.
     declared: HashSet<(i32, i32)>,
-    /// For each rank, the communicator that was last found there.
+    /// For each world rank, the communicator that was last found there.
     last_declared: Vec<Option<CommId>>,
     /// The unit of the file's message sizes, which its first message settles.
     counts_elements: Option<bool>,
@@ -119,7 +122,7 @@ struct Merger<'a, 'o> {
 }
 
 impl Merger<'_, '_> {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, event: &Event<'_>) -> Result<()> {
         self.pairing.check(event, &mut self.warnings);
         match &event.kind {
@@ -162,7 +165,7 @@ impl Merger<'_, '_> {
         self.put(event, Body::Cargo(number, mark.cargo))
     }
 
-    #[inline]
+    #[inline(always)]
     fn half(&mut self, event: &Event<'_>, half: &Half) -> Result<()> {
         self.require_communicator(event)?;
         let counts_elements = match self.counts_elements {
@@ -263,19 +266,16 @@ impl Merger<'_, '_> {
 
     #[inline(always)]
     fn require_communicator(&mut self, event: &Event<'_>) -> Result<()> {
-        let comm = Some(event.place.comm);
-        match self.trace.position(event.place.rank) {
-            Some(position) if self.last_declared[position] != comm => {
-                self.last_declared[position] = comm;
-                self.declare(event)
-            }
-            _ => Ok(()),
+        if self.last_declared[event.place.rank as usize] == Some(event.place.comm) {
+            return Ok(());
         }
+        self.declare(event)
     }
 
     #[cold]
     fn declare(&mut self, event: &Event<'_>) -> Result<()> {
         let place = event.place;
+        self.last_declared[place.rank as usize] = Some(place.comm);
         let (id, rank) = (place.comm.index() as i32, place.comm_rank as i32);
         if !self.declared.insert((id, rank)) {
             return Ok(());

@@ -118,12 +118,14 @@ impl Pipeline {
         thread::scope(|scope| {
             let reader = scope.spawn(move || {
                 self.read(|batch| {
-                    let empty = spent.try_recv().unwrap_or_else(|_| Vec::with_capacity(BATCH));
+                    let empty = spent.try_recv().unwrap_or_else(|_| Vec::new());
                     sender.send(std::mem::replace(batch, empty)).is_ok()
                 })
             });
             for mut batch in batches {
-                batch.iter().try_for_each(&mut sink)?;
+                for event in &batch {
+                    sink(event)?;
+                }
                 batch.clear();
                 // The reader may have finished.
                 let _ = recycle.send(batch);
@@ -136,7 +138,16 @@ impl Pipeline {
     /// and halves without a partner may come last.
     pub fn items<'a>(&'a self, mut sink: impl FnMut(&Item<'a>) -> Result<()>) -> Result<Warnings> {
         let mut timeline = Timeline::new(&self.trace);
-        let mut warnings = self.events(|event| timeline.push(event, &mut sink))?;
+        let mut warnings = self.events(
+            #[inline(always)]
+            |event| {
+                timeline.push(
+                    event,
+                    #[inline(always)]
+                    |item| sink(item),
+                )
+            },
+        )?;
         warnings.merge(timeline.finish(sink)?);
         Ok(warnings)
     }
@@ -154,20 +165,19 @@ impl Pipeline {
         });
         let mut cut = (self.ranks.is_some() || self.from.is_some() || self.until.is_some())
             .then(|| Cut::new(self));
-        let mut batch = Vec::with_capacity(BATCH);
+        let mut batch = Vec::new();
         loop {
-            let more = match &mut cut {
-                Some(cut) => {
-                    events.by_ref().take(BATCH).map(|event| cut.push(event, &mut batch)).count()
-                        == BATCH
-                        && !cut.is_done()
+            let (mut count, mut more) = (0, true);
+            while more && count < BATCH {
+                let burst = events.next_burst().unwrap_or_default();
+                match &mut cut {
+                    Some(cut) => burst.iter().for_each(|&event| cut.push(event, &mut batch)),
+                    None => batch.extend_from_slice(burst),
                 }
-                None => {
-                    events.fill(&mut batch, BATCH);
-                    batch.len() == BATCH
-                }
-            };
-            bar.inc(BATCH as u64);
+                count += burst.len();
+                more = !burst.is_empty() && !cut.as_ref().is_some_and(Cut::is_done);
+            }
+            bar.inc(count as u64);
             if !(ship(&mut batch) && more) {
                 return cut.map(Cut::finish).unwrap_or_default();
             }

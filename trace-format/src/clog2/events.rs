@@ -96,10 +96,10 @@ impl<'a> Events<'a> {
     /// there, the event is never stored, and only the fields that it uses are decoded.
     #[inline(always)]
     pub fn visit<B>(&mut self, visit: impl FnMut(&Event<'a>) -> ControlFlow<B>) -> ControlFlow<B> {
-        match self.file.preamble.byte_order {
-            ByteOrder::Little => self.visit_in(ByteOrder::Little, visit),
-            ByteOrder::Big => self.visit_in(ByteOrder::Big, visit),
-        }
+        self.file.preamble.byte_order.specialise(
+            #[inline(always)]
+            |order| self.visit_in(order, visit),
+        )
     }
 
     #[inline(always)]

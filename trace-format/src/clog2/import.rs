@@ -1,6 +1,7 @@
 //! Opening a set of CLOG2 files as one trace.
 
 use std::num::NonZero;
+use std::ops::Range;
 use std::thread;
 
 use foldhash::HashMap;
@@ -142,21 +143,24 @@ fn index_by_rank(
         lines.insert((id, comm_rank), (known.unwrap_or(comm_rank), 0));
     }
     let mut records = Reader::with_preamble(survey.source.bytes, survey.preamble.clone()).records();
-    let mut records = std::iter::from_fn(|| {
-        let record = records.next_ordinary()?;
-        Some((record.line(), records.offset() - record.length()..records.offset()))
-    })
-    .peekable();
-    while let Some((line, mut bytes)) = records.next() {
-        let Some((rank, count)) = lines.get_mut(&line) else { continue };
-        *count += 1;
-        while let Some((_, more)) =
-            records.next_if(|next| (next.0, next.1.start) == (line, bytes.end))
-        {
-            *count += 1;
-            bytes.end = more.end;
+    // Those of one block, each with its line and how many records it has.
+    let mut stretches = Vec::<((i32, u32), Range<usize>, u64)>::new();
+    while records.cross_edge().is_some() {
+        records.visit_block(
+            #[inline(always)]
+            |record, bytes| match stretches.last_mut() {
+                Some((line, stretch, count)) if *line == record.line() => {
+                    (stretch.end, *count) = (bytes.end, *count + 1)
+                }
+                _ => stretches.push((record.line(), bytes, 1)),
+            },
+        );
+        for (line, bytes, count) in stretches.drain(..) {
+            if let Some((rank, total)) = lines.get_mut(&line) {
+                *total += count;
+                index.push(*rank, &bytes)?;
+            }
         }
-        index.push(*rank, &bytes)?;
     }
     let mut counts = std::collections::BTreeMap::new();
     for (rank, count) in lines.into_values() {

@@ -1,5 +1,7 @@
 //! Reading CLOG2 records from borrowed bytes.
 
+use std::ops::Range;
+
 use super::raw::{RawRecord, global_id};
 use super::record::{HEADER_LENGTH, LENGTHS, code};
 use super::{Preamble, Record, TableEntry, preamble};
@@ -116,7 +118,7 @@ impl<'a> Iterator for Records<'a> {
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let record = loop {
-            match self.next_in_block() {
+            match RawRecord::take_ordinary(&mut self.block, self.order) {
                 Some(record) => break record,
                 None => match self.cross_edge()? {
                     Edge::Block => {}
@@ -140,21 +142,19 @@ pub(super) enum Edge<'a> {
 }
 
 impl<'a> Records<'a> {
-    /// The next ordinary record, unless [`Self::cross_edge`] must come first.
+    /// Shows `visit` the ordinary records before the next edge, each with the bytes that it takes.
     #[inline(always)]
-    pub(super) fn next_in_block(&mut self) -> Option<RawRecord<'a>> {
-        RawRecord::take_ordinary(&mut self.block, self.order)
-    }
-
-    /// The next ordinary record, past any end markers and damage.
-    #[inline(always)]
-    pub(super) fn next_ordinary(&mut self) -> Option<RawRecord<'a>> {
-        loop {
-            match self.next_in_block() {
-                Some(record) => return Some(record),
-                None => drop(self.cross_edge()?),
-            }
-        }
+    pub(super) fn visit_block(&mut self, mut visit: impl FnMut(RawRecord<'a>, Range<usize>)) {
+        let (mut block, end) = (self.block, self.offset() + self.block.len());
+        self.order.specialise(
+            #[inline(always)]
+            |order| {
+                while let Some(record) = RawRecord::take_ordinary(&mut block, order) {
+                    visit(record, end - block.len() - record.length()..end - block.len());
+                }
+            },
+        );
+        self.block = block;
     }
 
     /// The offset in the file of the next record of the current block.
@@ -164,8 +164,17 @@ impl<'a> Records<'a> {
     }
 
     /// Deals with all but an ordinary record. Returns nothing at the end of the file.
-    #[cold]
+    #[inline(always)]
     pub(super) fn cross_edge(&mut self) -> Option<Edge<'a>> {
+        // Lending out a copy lets the original stay in registers.
+        let mut copy = self.clone();
+        let edge = copy.examine_edge();
+        *self = copy;
+        edge
+    }
+
+    #[cold]
+    fn examine_edge(&mut self) -> Option<Edge<'a>> {
         match self.progress {
             Progress::Done => return None,
             Progress::InBlock => {}

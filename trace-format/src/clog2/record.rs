@@ -73,7 +73,7 @@ pub enum Body<'a> {
 }
 
 impl Body<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn code(&self) -> u8 {
         match self {
             Self::EndLog => code::END_LOG,
@@ -92,7 +92,7 @@ impl Body<'_> {
     }
 
     /// The bytes that a record with this body takes, header included.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record_length(&self) -> usize {
         LENGTHS[usize::from(self.code())]
     }

@@ -5,11 +5,12 @@ use std::path::Path;
 
 use foldhash::HashSet;
 
+use super::raw::RawRecord;
 use super::read::Edge;
 use super::record::code;
 use super::{Body, Comm, CommKind, Constant, Preamble, Reader, Record, TableEntry};
 use crate::trace::Source;
-use crate::{Result, Time, Warnings};
+use crate::{Error, ErrorKind, Result, Time, Warnings};
 
 /// What one file holds, besides its events.
 pub(super) struct Survey<'a> {
@@ -36,6 +37,16 @@ pub(super) struct Survey<'a> {
     pub warnings: Warnings,
 }
 
+/// What the scan has seen. The latest of it spares the sets all but the first sight of most things.
+struct Seen {
+    /// A line and a thread.
+    source: Option<((i32, u32), u32)>,
+    /// By their lowest byte.
+    events: [Option<i32>; 256],
+    lines: HashSet<(i32, u32)>,
+    shift: f64,
+}
+
 impl<'a> Survey<'a> {
     pub fn of(source: Source<'a>) -> Result<Self> {
         let reader = Reader::new(source.bytes).map_err(|error| error.in_file(source.path))?;
@@ -60,55 +71,62 @@ impl<'a> Survey<'a> {
     }
 
     fn scan(&mut self, reader: &Reader<'a>) {
-        let mut lines = HashSet::default();
-        let mut last_line = None;
-        // Spares the hash set all but the first sight of most event numbers.
-        let mut recent_events = [None; 256];
-        let mut shift = 0.0;
         let mut records = reader.records();
+        let mut seen =
+            Seen { source: None, events: [None; 256], lines: HashSet::default(), shift: 0.0 };
         let mut sound_from = None;
         loop {
-            let Some(record) = records.next_in_block() else {
-                let end = records.offset();
-                match records.cross_edge() {
-                    None => break,
-                    Some(Edge::Block) => sound_from = sound_from.or(Some(records.offset())),
-                    Some(Edge::Marker(marker)) if marker.code == code::END_BLOCK => {}
-                    Some(last) => {
-                        self.sound.extend(sound_from.take().map(|start| start..end));
-                        match last {
-                            Edge::Damage(error) => {
-                                self.warnings.note_damage(&error.in_file(self.source.path))
-                            }
-                            _ => self.complete = true,
-                        }
+            let mut count = 0;
+            records.visit_block(
+                #[inline(always)]
+                |record, bytes| {
+                    count += 1;
+                    self.note(record, bytes.start, &mut seen);
+                },
+            );
+            self.records += count;
+            let end = records.offset();
+            match records.cross_edge() {
+                None => break,
+                Some(Edge::Block) => sound_from = sound_from.or(Some(records.offset())),
+                Some(Edge::Marker(marker)) if marker.code == code::END_BLOCK => {}
+                Some(last) => {
+                    self.sound.extend(sound_from.take().map(|start| start..end));
+                    match last {
+                        Edge::Damage(error) => self.note_damage(error),
+                        _ => self.complete = true,
                     }
                 }
-                continue;
-            };
-            self.records += 1;
-            self.threads = self.threads.max(record.thread() + 1);
-            if last_line != Some(record.line()) {
-                last_line = Some(record.line());
-                lines.insert(record.line());
-            }
-            match record.code {
-                code::EVENT | code::CARGO => {
-                    let event = record.event();
-                    if recent_events[event as u8 as usize].replace(event) != Some(event) {
-                        self.events.insert(event);
-                    }
-                }
-                code::MESSAGE if record.message().direction().is_some() => {}
-                code::COLLECTIVE => {}
-                _ => self.note_rare(record.decode(), &mut shift, records.offset()),
             }
         }
-        self.lines = lines.into_iter().collect();
+        self.lines.extend(seen.lines);
         self.lines.sort_unstable();
     }
 
-    fn note_rare(&mut self, record: Record<'a>, shift: &mut f64, end: usize) {
+    #[inline(always)]
+    fn note(&mut self, record: RawRecord<'a>, offset: usize, seen: &mut Seen) {
+        let (line, thread) = (record.line(), record.thread());
+        if seen.source != Some((line, thread)) {
+            seen.source = Some((line, thread));
+            seen.lines.insert(line);
+            self.threads = self.threads.max(thread + 1);
+        }
+        match record.code {
+            code::EVENT | code::CARGO => {
+                let event = record.event();
+                let slot = &mut seen.events[usize::from(event as u8)];
+                if *slot != Some(event) {
+                    *slot = Some(event);
+                    self.events.insert(event);
+                }
+            }
+            code::MESSAGE if record.message().direction().is_some() => {}
+            code::COLLECTIVE => {}
+            _ => self.note_rare(record.decode(), &mut seen.shift, offset),
+        }
+    }
+
+    fn note_rare(&mut self, record: Record<'a>, shift: &mut f64, offset: usize) {
         let problem = match record.body {
             Body::StateDef(_) | Body::EventDef(_) => {
                 return self.definitions.push(Record { time: record.time + *shift, ..record });
@@ -127,9 +145,11 @@ impl<'a> Survey<'a> {
             }
             _ => return,
         };
-        let error = crate::Error::new(crate::ErrorKind::Corrupt, problem);
-        self.warnings
-            .note_damage(&error.at(end - record.body.record_length()).in_file(self.path()));
+        self.note_damage(Error::new(ErrorKind::Corrupt, problem).at(offset));
+    }
+
+    fn note_damage(&mut self, error: Error) {
+        self.warnings.note_damage(&error.in_file(self.path()));
     }
 
     pub fn path(&self) -> &'a Path {
@@ -153,6 +173,7 @@ impl<'a> Survey<'a> {
     }
 }
 
+#[inline(always)]
 pub(super) fn valid_rank(rank: i32) -> Option<u32> {
     u32::try_from(rank).ok().filter(|&rank| rank < crate::limits::RANKS)
 }

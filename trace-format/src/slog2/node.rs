@@ -77,7 +77,7 @@ impl OpenNode {
         self.length == EMPTY
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, drawable: &Drawable<'_>, exclusive: f64) -> Result<()> {
         let Drawable { shape, category, cargo, vertices } = *drawable;
         let length = self.length + Self::length_of(drawable);
@@ -183,7 +183,7 @@ fn in_order(list: &[Held], span: Span) -> impl Iterator<Item = &Held> {
     let held = move |key: u64| &list[key as u32 as usize];
     let mut keys: Vec<u64> =
         list.iter().zip(0..).map(|(held, at)| u64::from(rounded(held)) << 32 | at).collect();
-    keys.sort_unstable();
+    radsort::sort_by_key(&mut keys, |key| (key >> 32) as u32);
     for alike in keys.chunk_by_mut(|a, b| a >> 32 == b >> 32).filter(|alike| alike.len() > 1) {
         alike.sort_unstable_by_key(|&key| (held(key).span().sort_key(), Reverse(key)));
     }

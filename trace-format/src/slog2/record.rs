@@ -1,5 +1,7 @@
 //! What the tree is made of.
 
+use byteorder::{BE, ByteOrder};
+
 use super::wire::{Cursor, Wire, in_order};
 use crate::Time;
 
@@ -180,17 +182,26 @@ impl<'a> Drawable<'a> {
     }
 
     /// The cargo's length must have been checked.
-    #[inline]
+    #[inline(always)]
     pub(super) fn put(&self, out: &mut Vec<u8>) {
-        self.category.put(out);
-        (self.cargo.len() as i16).put(out);
+        // Appending two arrays takes half the time of appending each field.
+        let mut head = [0; 6];
+        BE::write_i32(&mut head[..4], self.category);
+        BE::write_i16(&mut head[4..], self.cargo.len() as i16);
+        out.extend_from_slice(&head);
         if !self.cargo.is_empty() {
             out.extend_from_slice(self.cargo);
         }
-        (self.shape.vertices() as i16).put(out);
-        self.vertices[0].put(out);
-        if self.shape != Shape::Event {
-            self.vertices[1].put(out);
+        let mut tail = [0; 2 + 2 * Vertex::LENGTH];
+        BE::write_i16(&mut tail, self.shape.vertices() as i16);
+        for (vertex, bytes) in self.vertices.iter().zip(tail[2..].chunks_exact_mut(Vertex::LENGTH))
+        {
+            BE::write_f64(bytes, vertex.time.seconds());
+            BE::write_i32(&mut bytes[8..], vertex.line);
+        }
+        out.extend_from_slice(&tail);
+        if self.shape == Shape::Event {
+            out.truncate(out.len() - Vertex::LENGTH);
         }
     }
 }

@@ -1,19 +1,29 @@
 //! Sums over the drawables in a node and below it, from which its previews are made.
 
-use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 
 use super::wire::Wire;
 use super::{Category, Drawable, Shape, Span, Vertex, Weight};
 use crate::Time;
 
 /// What the drawables of one tally share. Those that differ only in category share a preview.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key {
     pub lines: [i32; 2],
     pub shape: Shape,
     pub category: i32,
+}
+
+impl Key {
+    #[inline(always)]
+    fn hash(self, seed: &RandomState) -> u64 {
+        let [from, to, category] =
+            [self.lines[0], self.lines[1], self.category].map(|part| u64::from(part as u32));
+        seed.hash_one((from << 32 | to, category))
+    }
 }
 
 /// Sums over some drawables.
@@ -61,29 +71,28 @@ impl Tally {
 
 /// A summary in the making.
 pub(super) struct Tallies {
-    positions: HashMap<Key, u32>,
-    tallies: Vec<(Key, Tally)>,
+    table: HashTable<(Key, Tally)>,
+    seed: RandomState,
 }
 
 impl Tallies {
     pub fn with_capacity(keys: usize) -> Self {
-        let positions = HashMap::with_capacity_and_hasher(keys, Default::default());
-        Self { positions, tallies: Vec::with_capacity(keys) }
+        Self { table: HashTable::with_capacity(keys), seed: RandomState::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, key: Key, tally: &Tally) {
-        match self.positions.entry(key) {
-            Entry::Occupied(known) => self.tallies[*known.get() as usize].1.add(tally),
-            Entry::Vacant(new) => {
-                new.insert(self.tallies.len() as u32);
-                self.tallies.push((key, *tally));
-            }
+        let hash = key.hash(&self.seed);
+        match self.table.find_mut(hash, |known| known.0 == key) {
+            Some((_, known)) => known.add(tally),
+            None => drop(
+                self.table.insert_unique(hash, (key, *tally), |known| known.0.hash(&self.seed)),
+            ),
         }
     }
 
     pub fn finish(self) -> Summary {
-        let mut tallies = self.tallies;
+        let mut tallies: Vec<_> = self.table.into_iter().collect();
         tallies.sort_unstable_by_key(|&(key, _)| key);
         Summary(tallies.into_boxed_slice())
     }

@@ -117,11 +117,14 @@ macro_rules! in_order {
 pub(super) use in_order;
 
 /// A length as the type that the format has for it.
-#[inline]
+#[inline(always)]
 pub(super) fn fit<T: TryFrom<usize>>(length: usize, what: &str) -> Result<T> {
-    T::try_from(length).map_err(|_| {
-        Error::new(ErrorKind::Limit, format!("SLOG2 cannot hold {what} of length {length}"))
-    })
+    T::try_from(length).map_err(|_| too_long(length, what))
+}
+
+#[cold]
+fn too_long(length: usize, what: &str) -> Error {
+    Error::new(ErrorKind::Limit, format!("SLOG2 cannot hold {what} of length {length}"))
 }
 
 pub(super) fn put_string(out: &mut Vec<u8>, text: &[u8]) -> Result<()> {

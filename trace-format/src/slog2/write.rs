@@ -74,7 +74,7 @@ impl<W: Write + Seek> Writer<W> {
     ///
     /// If a time is not finite, the cargo has over 32,767 bytes, a node reaches 2 GiB, or the
     /// output fails.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, drawable: &Drawable<'_>, exclusive: f64) -> Result<()> {
         let mut drawable = *drawable;
         if drawable.shape == Shape::Event {

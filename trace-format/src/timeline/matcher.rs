@@ -1,85 +1,41 @@
 //! Pairing sends with receives.
 
 use std::collections::VecDeque;
-use std::hash::{BuildHasher, Hash, Hasher};
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 use slab::Slab;
 
-use crate::{CommId, Direction, Half, Pairing, Place};
-
-/// A path on which messages cannot overtake each other: MPI pairs its sends and receives in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub struct Channel {
-    /// The sender's world rank.
-    pub from: u32,
-    /// The receiver's world rank.
-    pub to: u32,
-    /// The sender's communicator.
-    pub comm: CommId,
-    /// The tag.
-    pub tag: i32,
-    /// A message that its file had already paired has a channel to itself.
-    known: u32,
-}
-
-impl Channel {
-    /// The channel of a half logged at `place`, if its peer is known.
-    #[inline]
-    pub fn of(place: Place, half: &Half) -> Option<Self> {
-        let (from, to, comm) = match half.direction {
-            Direction::Send => (place.rank, half.peer?, place.comm),
-            Direction::Receive => (half.peer?, place.rank, half.peer_comm),
-        };
-        let known = if let Pairing::Known(number) = half.pairing { number } else { u32::MAX };
-        Some(Self { from, to, comm, tag: half.tag, known })
-    }
-
-    /// A hash by which channels with neighbouring tags are neighbours in a table. A backlog of
-    /// numbered messages then misses the cache once for sixteen of them.
-    #[inline]
-    fn place(self, seed: &RandomState) -> u64 {
-        let neighbours = seed.hash_one(Self { tag: self.tag >> 4, ..self });
-        // The table takes a position from the low bits, and tells neighbours apart by the top seven.
-        neighbours.wrapping_add((self.tag & 0xf) as u64 * (1 << 57 | 1))
-    }
-}
-
-impl Hash for Channel {
-    #[inline]
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        let Self { from, to, comm, tag, known } = *self;
-        state.write_u64(u64::from(from) << 40 ^ u64::from(to) << 20 ^ u64::from(comm.0));
-        state.write_u64(u64::from(known) << 32 | u64::from(tag as u32));
-    }
-}
+use super::Channel;
+use crate::{Direction, Half, Place};
 
 /// Holds a `T` for each half of a message until its partner comes, whichever is first.
 #[derive(Clone, Debug)]
 pub struct Matcher<T> {
-    channels: HashTable<(Channel, Waiting)>,
+    /// Each value with the key of the next in its line.
+    values: Slab<(T, u32)>,
+    lines: HashTable<Line>,
     seed: RandomState,
-    values: Slab<T>,
-    /// Emptied queues, which spare a busy channel from allocating.
-    #[expect(clippy::vec_box, reason = "the boxes are what is used again")]
-    spare: Vec<Box<Queues>>,
+    /// The channels on which a receive has overtaken, until nothing waits there. They have no line.
+    tangles: HashMap<Channel, Tangle>,
 }
 
-/// What waits on one channel, as keys of `values`. Nearly always it is a single half.
-#[derive(Clone, Debug)]
-enum Waiting {
-    One(Direction, usize),
-    Many(Box<Queues>),
+/// The halves that wait on one channel, which are all of one side, as keys of the values.
+#[derive(Clone, Copy, Debug)]
+struct Line {
+    channel: Channel,
+    direction: Direction,
+    first: u32,
+    last: u32,
 }
 
+/// What waits on a channel whose receives do not come in order.
 #[derive(Clone, Debug, Default)]
-struct Queues {
-    sends: VecDeque<usize>,
+struct Tangle {
+    sends: VecDeque<u32>,
     /// With how many sends each passes over.
-    receives: VecDeque<(usize, usize)>,
+    receives: VecDeque<(u32, u32)>,
 }
 
 impl<T> Default for Matcher<T> {
@@ -92,101 +48,108 @@ impl<T> Matcher<T> {
     /// A matcher with nothing waiting.
     pub fn new() -> Self {
         Self {
-            channels: HashTable::new(),
-            seed: RandomState::default(),
             values: Slab::new(),
-            spare: Vec::new(),
+            lines: HashTable::new(),
+            seed: RandomState::default(),
+            tangles: HashMap::default(),
         }
     }
 
     /// Adds a half, and calls `matched` with the values of the send and the receive of each message
     /// that this completes. Each rank's halves must come in the order in which it logged them.
+    ///
+    /// # Panics
+    ///
+    /// If 2³² halves wait at once.
     #[inline(always)]
     pub fn push(&mut self, place: Place, half: &Half, value: T, mut matched: impl FnMut(T, T)) {
         let Some(channel) = Channel::of(place, half) else {
-            self.values.insert(value);
+            keep(&mut self.values, value);
             return;
         };
-        let (direction, passes) = (half.direction, half.pairing.overtakes() as usize);
-        let hash = channel.place(&self.seed);
-        match self.channels.find_entry(hash, |entry| entry.0 == channel) {
-            Err(absent) if passes == 0 => {
-                let entry = (channel, Waiting::One(direction, self.values.insert(value)));
-                absent.into_table().insert_unique(hash, entry, |entry| entry.0.place(&self.seed));
+        let (direction, passes) = (half.direction, half.pairing.overtakes());
+        if passes > 0 || !self.tangles.is_empty() && self.tangles.contains_key(&channel) {
+            let key = keep(&mut self.values, value);
+            return self.untangle(channel, direction, key, passes, &mut matched);
+        }
+        let hash = channel.spread(&self.seed);
+        let mut entry = match self.lines.find_entry(hash, |line| line.channel == channel) {
+            Ok(entry) => entry,
+            Err(absent) => {
+                let key = keep(&mut self.values, value);
+                let line = Line { channel, direction, first: key, last: key };
+                absent
+                    .into_table()
+                    .insert_unique(hash, line, |line| line.channel.spread(&self.seed));
                 return;
             }
-            Ok(entry) if passes == 0 => match entry.get().1 {
-                Waiting::One(other, key) if other != direction => {
-                    entry.remove();
-                    let partner = self.values.remove(key);
-                    return match direction {
-                        Direction::Send => matched(value, partner),
-                        Direction::Receive => matched(partner, value),
-                    };
-                }
-                _ => {}
-            },
-            _ => {}
-        }
-        self.queue(channel, direction, passes, value, &mut matched);
-    }
-
-    /// Adds a half that has others of its side before it, or that overtakes.
-    #[inline(never)]
-    fn queue(
-        &mut self,
-        channel: Channel,
-        direction: Direction,
-        passes: usize,
-        value: T,
-        matched: &mut impl FnMut(T, T),
-    ) {
-        let place = |channel: Channel| channel.place(&self.seed);
-        let is_own = |entry: &(Channel, _)| entry.0 == channel;
-        let mut entry = match self.channels.entry(place(channel), is_own, |entry| place(entry.0)) {
-            Entry::Occupied(entry) => entry,
-            Entry::Vacant(entry) => {
-                entry.insert((channel, Waiting::Many(self.spare.pop().unwrap_or_default())))
-            }
         };
-        let waiting = &mut entry.get_mut().1;
-        if let Waiting::One(direction, key) = *waiting {
-            let mut queues = self.spare.pop().unwrap_or_default();
-            queues.push(direction, key, 0);
-            *waiting = Waiting::Many(queues);
+        let line = entry.get_mut();
+        if line.direction == direction {
+            let key = keep(&mut self.values, value);
+            self.values[std::mem::replace(&mut line.last, key) as usize].1 = key;
+            return;
         }
-        if let Waiting::Many(queues) = waiting {
-            queues.push(direction, self.values.insert(value), passes);
-            while let Some((send, receive)) = queues.pop_pair() {
-                matched(self.values.remove(send), self.values.remove(receive));
-            }
-            if queues.sends.is_empty()
-                && queues.receives.is_empty()
-                && let ((_, Waiting::Many(queues)), _) = entry.remove()
-            {
-                self.spare.push(queues);
-            }
+        let (partner, next) = self.values.remove(line.first as usize);
+        if std::mem::replace(&mut line.first, next) == line.last {
+            entry.remove();
+        }
+        match direction {
+            Direction::Send => matched(value, partner),
+            Direction::Receive => matched(partner, value),
         }
     }
 
     /// The values of the halves that are still waiting, in an order that depends only on the input.
     pub fn into_unmatched(self) -> Vec<T> {
-        self.values.into_iter().map(|(_, value)| value).collect()
+        self.values.into_iter().map(|(_, (value, _))| value).collect()
+    }
+
+    #[cold]
+    fn untangle(
+        &mut self,
+        channel: Channel,
+        direction: Direction,
+        key: u32,
+        passes: u32,
+        matched: &mut impl FnMut(T, T),
+    ) {
+        let tangle = self.tangles.entry(channel).or_default();
+        let hash = channel.spread(&self.seed);
+        if let Ok(entry) = self.lines.find_entry(hash, |line| line.channel == channel) {
+            let (line, _) = entry.remove();
+            let next = |&key: &u32| (key != line.last).then(|| self.values[key as usize].1);
+            std::iter::successors(Some(line.first), next)
+                .for_each(|key| tangle.push(line.direction, key, 0));
+        }
+        tangle.push(direction, key, passes);
+        while let Some(pair) = tangle.pop_pair() {
+            let [send, receive] = pair.map(|key| self.values.remove(key as usize).0);
+            matched(send, receive);
+        }
+        if tangle.sends.is_empty() && tangle.receives.is_empty() {
+            self.tangles.remove(&channel);
+        }
     }
 }
 
-impl Queues {
-    fn push(&mut self, direction: Direction, key: usize, passes: usize) {
+#[inline(always)]
+fn keep<T>(values: &mut Slab<(T, u32)>, value: T) -> u32 {
+    u32::try_from(values.insert((value, 0))).expect("under 2³² halves wait at once")
+}
+
+impl Tangle {
+    fn push(&mut self, direction: Direction, key: u32, passes: u32) {
         match direction {
             Direction::Send => self.sends.push_back(key),
             Direction::Receive => self.receives.push_back((key, passes)),
         }
     }
 
-    fn pop_pair(&mut self) -> Option<(usize, usize)> {
+    fn pop_pair(&mut self) -> Option<[u32; 2]> {
         let &(receive, passes) = self.receives.front()?;
-        let send = self.sends.remove(passes)?;
+        let send = self.sends.remove(passes as usize)?;
         self.receives.pop_front();
-        Some((send, receive))
+        Some([send, receive])
     }
 }

@@ -3,14 +3,16 @@
 //! [`Trace::timeline`] is the usual way in. A [`Timeline`] does the same for events that have been
 //! changed or filtered on the way.
 
+mod channel;
 mod item;
 mod matcher;
 mod stack;
 
 use std::collections::VecDeque;
 
+pub use channel::Channel;
 pub use item::{Call, Endpoint, Instant, Item, Message, State};
-pub use matcher::{Channel, Matcher};
+pub use matcher::Matcher;
 
 use crate::{
     Direction, Error, Event, EventKind, Half, Result, Role, Time, TimeOrder, Trace, Warnings,

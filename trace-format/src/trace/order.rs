@@ -1,26 +1,14 @@
 //! Merging the events of several ranks by time.
 
 use std::hint::select_unpredictable;
-use std::ops::ControlFlow;
+use std::iter::FusedIterator;
+use std::ops::{ControlFlow, Range};
 
 use crate::{Event, EventKind, Other, Place, RankEvents, Time};
 
 /// The events that are read from a rank at once. Staying with one rank for a while keeps its bytes
 /// in the cache and its branches predictable.
-const RUN: usize = 16;
-
-/// A stream's next event.
-#[derive(Clone, Copy, Debug)]
-struct Next {
-    /// Its time's sort key.
-    time: u64,
-    /// Where it is among the runs.
-    place: usize,
-}
-
-impl Next {
-    const NONE: Self = Self { time: u64::MAX - 1, place: usize::MAX };
-}
+const SHELF: usize = 16;
 
 /// The events of several ranks, earliest first.
 ///
@@ -30,12 +18,12 @@ impl Next {
 pub struct TimeOrder<'a, F = fn(usize, &mut [Event<'a>])> {
     streams: Vec<RankEvents<'a>>,
     adjust: F,
-    /// A run of events for each stream, and how many of each are real.
-    runs: Vec<Event<'a>>,
-    lengths: Vec<u8>,
-    /// A tournament: node `n` holds the earlier of nodes `2n` and `2n + 1`, and the second half
-    /// holds the next event of each stream.
-    tree: Vec<Next>,
+    /// A shelf of events for each stream, and where the real ones on each end.
+    shelves: Vec<Event<'a>>,
+    ends: Vec<usize>,
+    tournament: Tournament,
+    /// The events on the winner's shelf that come before those of any other stream.
+    burst: Range<usize>,
 }
 
 impl<'a, F: FnMut(usize, &mut [Event<'a>])> TimeOrder<'a, F> {
@@ -47,78 +35,72 @@ impl<'a, F: FnMut(usize, &mut [Event<'a>])> TimeOrder<'a, F> {
         let blank = Event { time: Time::default(), place: Place::default(), kind };
         let mut order = Self {
             adjust,
-            runs: vec![blank; streams.len() * RUN],
-            lengths: vec![0; streams.len()],
-            tree: vec![Next::NONE; 2 * streams.len().next_power_of_two()],
+            shelves: vec![blank; streams.len() * SHELF],
+            ends: vec![0; streams.len()],
+            tournament: Tournament::new(streams.len()),
+            burst: 0..0,
             streams,
         };
-        for position in 0..order.streams.len() {
-            let next = order.read_run(position);
-            order.replay(position, next);
+        for stream in 0..order.streams.len() {
+            let first = order.restock(stream);
+            order.tournament.enter(stream, first);
         }
+        order.find_burst();
         order
     }
 
-    /// Appends the next `count` events to `batch`, or all that are left. That is faster than
-    /// taking them one by one.
-    pub fn fill(&mut self, batch: &mut Vec<Event<'a>>, count: usize) {
-        for _ in 0..count {
-            let place = self.tree[1].place;
-            let Some(event) = self.runs.get(place) else { break };
-            batch.extend_from_slice(std::slice::from_ref(event));
-            self.step(place);
-        }
+    /// The next few events, which are all of one stream. That is faster than taking each alone.
+    #[inline]
+    pub fn next_burst(&mut self) -> Option<&[Event<'a>]> {
+        self.require_burst()?;
+        let start = std::mem::replace(&mut self.burst.start, self.burst.end);
+        Some(&self.shelves[start..self.burst.end])
     }
 
-    /// Moves on from the event at `place`.
     #[inline(always)]
-    fn step(&mut self, place: usize) {
-        let position = place / RUN;
-        prefetch_index::prefetch_index(&self.runs, place + 2);
-        let has_more = place % RUN + 1 < self.lengths[position].into();
-        let next = if has_more { self.next_at(place + 1) } else { self.read_run(position) };
-        self.replay(position, next);
+    fn require_burst(&mut self) -> Option<()> {
+        if self.burst.is_empty() {
+            let place = self.burst.end;
+            let stream = place.checked_sub(1)? / SHELF;
+            let next =
+                if place < self.ends[stream] { self.entrant(place) } else { self.restock(stream) };
+            self.tournament.enter(stream, next);
+            self.find_burst();
+        }
+        (!self.burst.is_empty()).then_some(())
     }
 
-    /// Returns the run's first event.
+    #[inline(always)]
+    fn find_burst(&mut self) {
+        let start = self.tournament.winner().place;
+        let Some(&end) = self.ends.get(start / SHELF) else { return self.burst = 0..0 };
+        let limit = self.tournament.runner_up(start / SHELF);
+        let followers = self.shelves[start + 1..end].iter();
+        self.burst =
+            start..start + 1 + followers.take_while(|event| event.time.sort_key() < limit).count();
+    }
+
+    /// Fills a stream's shelf, and returns the first event on it.
     #[inline(never)]
-    fn read_run(&mut self, position: usize) -> Next {
-        let run = &mut self.runs[position * RUN..][..RUN];
-        let mut length = 0;
-        let _ = self.streams[position].visit(
+    fn restock(&mut self, stream: usize) -> Entrant {
+        let start = stream * SHELF;
+        let (shelf, mut length) = (&mut self.shelves[start..][..SHELF], 0);
+        let _ = self.streams[stream].visit(
             #[inline(always)]
             |event| {
-                run[length] = *event;
+                shelf[length] = *event;
                 length += 1;
-                if length < RUN { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                if length < SHELF { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             },
         );
-        (self.adjust)(position, &mut run[..length]);
-        self.lengths[position] = length as u8;
-        if length == 0 { Next::NONE } else { self.next_at(position * RUN) }
+        (self.adjust)(stream, &mut shelf[..length]);
+        self.ends[stream] = start + length;
+        if length == 0 { Entrant::NONE } else { self.entrant(start) }
     }
 
     #[inline(always)]
-    fn next_at(&self, place: usize) -> Next {
-        Next { time: self.runs[place].time.sort_key(), place }
-    }
-
-    /// Replays the matches that a stream takes part in.
-    #[inline(always)]
-    fn replay(&mut self, position: usize, mut next: Next) {
-        let (pairs, _) = self.tree.as_chunks_mut::<2>();
-        let mut node = pairs.len() + position;
-        while node > 1 {
-            let (pair, side) = (&mut pairs[node / 2], node % 2);
-            let rival = pair[1 - side];
-            pair[side] = next;
-            // The rival also wins a tie if it is on the left.
-            let loses = rival.time < next.time + side as u64;
-            next.time = select_unpredictable(loses, rival.time, next.time);
-            next.place = select_unpredictable(loses, rival.place, next.place);
-            node /= 2;
-        }
-        pairs[0][1] = next;
+    fn entrant(&self, place: usize) -> Entrant {
+        Entrant { time: self.shelves[place].time.sort_key(), place }
     }
 }
 
@@ -126,9 +108,70 @@ impl<'a, F: FnMut(usize, &mut [Event<'a>])> Iterator for TimeOrder<'a, F> {
     type Item = Event<'a>;
 
     fn next(&mut self) -> Option<Event<'a>> {
-        let place = self.tree[1].place;
-        let event = *self.runs.get(place)?;
-        self.step(place);
-        Some(event)
+        self.require_burst()?;
+        self.burst.next().map(|place| self.shelves[place])
     }
+}
+
+impl<'a, F: FnMut(usize, &mut [Event<'a>])> FusedIterator for TimeOrder<'a, F> {}
+
+/// A stream's next event: the sort key of its time, and its place on the shelves.
+#[derive(Clone, Copy, Debug)]
+struct Entrant {
+    time: u64,
+    place: usize,
+}
+
+impl Entrant {
+    const NONE: Self = Self { time: u64::MAX - 1, place: usize::MAX };
+}
+
+/// Node `n` holds the earlier of nodes `2n` and `2n + 1`. The second half has one for each stream.
+#[derive(Clone, Debug)]
+struct Tournament(Vec<Entrant>);
+
+impl Tournament {
+    fn new(streams: usize) -> Self {
+        Self(vec![Entrant::NONE; 2 * streams.next_power_of_two()])
+    }
+
+    #[inline(always)]
+    fn winner(&self) -> Entrant {
+        self.0[1]
+    }
+
+    /// Gives a stream a new entrant, and replays its matches.
+    #[inline(always)]
+    fn enter(&mut self, stream: usize, mut best: Entrant) {
+        let (pairs, _) = self.0.as_chunks_mut::<2>();
+        for (pair, side) in path(pairs.len(), stream) {
+            let rival = pairs[pair][1 - side];
+            pairs[pair][side] = best;
+            // The rival also wins a tie if it is on the left.
+            let loses = rival.time < best.time + side as u64;
+            best.time = select_unpredictable(loses, rival.time, best.time);
+            best.place = select_unpredictable(loses, rival.place, best.place);
+        }
+        pairs[0][1] = best;
+    }
+
+    /// The earliest time of any other stream.
+    #[inline(always)]
+    fn runner_up(&self, stream: usize) -> u64 {
+        let (pairs, _) = self.0.as_chunks::<2>();
+        path(pairs.len(), stream)
+            .map(|(pair, side)| pairs[pair][1 - side].time)
+            .fold(u64::MAX, u64::min)
+    }
+}
+
+/// The matches of a stream, each as a pair of nodes and the stream's side in it.
+#[inline(always)]
+fn path(pairs: usize, stream: usize) -> impl Iterator<Item = (usize, usize)> {
+    let leaf = pairs + stream;
+    (0..pairs.trailing_zeros()).scan(leaf, |node, _| {
+        let side = *node % 2;
+        *node /= 2;
+        Some((*node, side))
+    })
 }

@@ -18,6 +18,7 @@ use trace_format::{
 use super::census::{Census, ShortChannel, Sides, Trust, orders_ranks};
 use super::correction::{Correction, Corrector, Lift};
 use super::evidence::Witness;
+use super::steady::Steady;
 use crate::console::Console;
 pub use meeting::Meeting;
 use meeting::{MeetingId, OpenCall};
@@ -102,7 +103,7 @@ struct Runner<'a> {
 }
 
 enum Clock<'a> {
-    Recorded(super::correction::Steady),
+    Recorded(Steady),
     Corrected(Corrector<'a>),
 }
 

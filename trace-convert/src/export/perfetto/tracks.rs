@@ -43,7 +43,7 @@ enum Row {
 pub struct Tracks<'a> {
     trace: &'a Trace,
     ids: HashMap<(u32, u32, Row), TrackId>,
-    /// For each rank, the main track of thread 0.
+    /// For each world rank, the main track of thread 0.
     usual: Vec<Option<TrackId>>,
     /// For each rank and thread, when the last slice of each lane ends.
     lane_ends: HashMap<(u32, u32), Vec<Nanos>>,
@@ -54,30 +54,26 @@ impl<'a> Tracks<'a> {
         Self {
             trace,
             ids: HashMap::default(),
-            usual: vec![None; trace.ranks().len()],
+            usual: vec![None; trace.world_size() as usize],
             lane_ends: HashMap::default(),
         }
     }
 
     /// The main track of a thread. `declare` is called if it is new.
-    #[inline]
+    #[inline(always)]
     pub fn of_thread(
         &mut self,
         place: Place,
         declare: impl FnOnce(&Track) -> io::Result<()>,
     ) -> io::Result<TrackId> {
-        let Some(position) = self.trace.position(place.rank).filter(|_| place.thread == 0) else {
-            return self.find(place, Row::Band(0), declare);
-        };
-        if let Some(id) = self.usual[position] {
-            return Ok(id);
+        match self.usual[place.rank as usize] {
+            Some(id) if place.thread == 0 => Ok(id),
+            _ => self.find(place, Row::Band(0), declare),
         }
-        let id = self.find(place, Row::Band(0), declare)?;
-        Ok(*self.usual[position].insert(id))
     }
 
     /// The track of a state. A thread's states must come in the order in which they end.
-    #[inline]
+    #[inline(always)]
     pub fn of_state(
         &mut self,
         state: &State<'_>,
@@ -86,11 +82,8 @@ impl<'a> Tracks<'a> {
     ) -> io::Result<TrackId> {
         let place = state.place;
         if state.overlaps {
-            let ends = self.lane_ends.entry((place.rank, place.thread)).or_default();
-            let lane = ends.iter().position(|&last| last <= start).unwrap_or(ends.len());
-            ends.resize(ends.len().max(lane + 1), 0);
-            ends[lane] = end;
-            return self.find(place, Row::Lane(lane as u32), declare);
+            let lane = self.free_lane(place, start, end);
+            return self.find(place, Row::Lane(lane), declare);
         }
         match state.depth / DEPTH_OF_TRACK {
             0 => self.of_thread(place, declare),
@@ -104,6 +97,15 @@ impl<'a> Tracks<'a> {
         !state.overlaps && !state.depth.is_multiple_of(DEPTH_OF_TRACK)
     }
 
+    fn free_lane(&mut self, place: Place, start: Nanos, end: Nanos) -> u32 {
+        let ends = self.lane_ends.entry((place.rank, place.thread)).or_default();
+        let lane = ends.iter().position(|&last| last <= start).unwrap_or(ends.len());
+        ends.resize(ends.len().max(lane + 1), 0);
+        ends[lane] = end;
+        lane as u32
+    }
+
+    #[inline(never)]
     fn find(
         &mut self,
         place: Place,
@@ -127,6 +129,7 @@ impl<'a> Tracks<'a> {
         };
         // A thread whose id is its process's counts as the main one. All other ids are unique.
         let tid = if (thread, row) == (0, Row::Band(0)) {
+            self.usual[rank as usize] = Some(id);
             pid(rank)
         } else {
             pid(self.trace.world_size()) + id.0

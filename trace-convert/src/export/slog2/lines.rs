@@ -33,16 +33,18 @@ impl Lines {
         self.places.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, place: Place) -> i32 {
         match self.recent[place.rank as usize] {
             Some((recent, line)) if recent == place => line,
-            _ => {
-                let line = self.numbers.get(&place).copied().unwrap_or_else(|| self.add(place));
-                self.recent[place.rank as usize] = Some((place, line));
-                line
-            }
+            _ => self.look_up(place),
         }
+    }
+
+    fn look_up(&mut self, place: Place) -> i32 {
+        let line = self.numbers.get(&place).copied().unwrap_or_else(|| self.add(place));
+        self.recent[place.rank as usize] = Some((place, line));
+        line
     }
 
     /// Gives `place` the number that MPE would, or a spare one if that is too large or is taken.
