@@ -17,14 +17,12 @@ impl ByteOrder {
     /// This machine's order.
     pub const NATIVE: Self = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
 
-    /// Calls `work` with this order as a constant. Inlined, it is compiled once for each order, and
+    /// Calls `work` with this order. Inlined, it gets a copy of its own for the native order, which
     /// need not test the order for each field.
     #[inline(always)]
     pub(crate) fn specialise<T>(self, work: impl FnOnce(Self) -> T) -> T {
-        match self {
-            Self::Little => work(Self::Little),
-            Self::Big => work(Self::Big),
-        }
+        // Without `black_box` the compiler would join the two calls again.
+        if self == Self::NATIVE { work(Self::NATIVE) } else { work(std::hint::black_box(self)) }
     }
 }
 

@@ -92,7 +92,7 @@ pub(crate) struct Events<'a> {
 impl<'a> Events<'a> {
     /// Shows `visit` the next events, until it breaks.
     ///
-    /// Each byte order and each usual kind of event has a call of its own. Once `visit` is inlined
+    /// Each usual kind of event has a call of its own. Once `visit` is inlined
     /// there, the event is never stored, and only the fields that it uses are decoded.
     #[inline(always)]
     pub fn visit<B>(&mut self, visit: impl FnMut(&Event<'a>) -> ControlFlow<B>) -> ControlFlow<B> {

@@ -53,10 +53,10 @@ impl<W: Write + Seek> Writer<W> {
             self.end_block()?;
         }
         let bytes = &mut self.block[self.used..][..length];
-        match self.preamble.byte_order {
-            ByteOrder::NATIVE => record.encode(bytes, ByteOrder::NATIVE),
-            other => encode_swapped(*record, bytes, other),
-        }
+        self.preamble.byte_order.specialise(
+            #[inline(always)]
+            |order| record.encode(bytes, order),
+        );
         self.used += length;
         self.marker.time = record.time;
         Ok(())
@@ -141,12 +141,6 @@ impl Record<'_> {
         std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::Release);
         f.i32(20, self.body.code().into());
     }
-}
-
-/// It stays out of line, so that the usual order is written without a test for each field.
-#[inline(never)]
-fn encode_swapped(record: Record<'_>, bytes: &mut [u8], order: ByteOrder) {
-    record.encode(bytes, order);
 }
 
 fn encode_description(f: &mut FieldsMut<'_>, at: usize, [color, name, format]: [&[u8]; 3]) {

@@ -10,7 +10,7 @@ use super::{Category, Drawable, Shape, Span, Vertex, Weight};
 use crate::Time;
 
 /// What the drawables of one tally share. Those that differ only in category share a preview.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Key {
     pub lines: [i32; 2],
     pub shape: Shape,
@@ -18,11 +18,12 @@ pub(super) struct Key {
 }
 
 impl Key {
+    /// An integer that is quick to hash, and sorts by lines, then shape, then category.
     #[inline(always)]
-    fn hash(self, seed: &RandomState) -> u64 {
-        let [from, to, category] =
-            [self.lines[0], self.lines[1], self.category].map(|part| u64::from(part as u32));
-        seed.hash_one((from << 32 | to, category))
+    fn packed(self) -> u128 {
+        let [from, to, category] = [self.lines[0], self.lines[1], self.category]
+            .map(|part| u128::from((part ^ i32::MIN) as u32));
+        from << 96 | to << 64 | (self.shape as u128) << 32 | category
     }
 }
 
@@ -82,18 +83,20 @@ impl Tallies {
 
     #[inline(always)]
     pub fn add(&mut self, key: Key, tally: &Tally) {
-        let hash = key.hash(&self.seed);
+        let hash = self.seed.hash_one(key.packed());
         match self.table.find_mut(hash, |known| known.0 == key) {
             Some((_, known)) => known.add(tally),
-            None => drop(
-                self.table.insert_unique(hash, (key, *tally), |known| known.0.hash(&self.seed)),
-            ),
+            None => {
+                drop(self.table.insert_unique(hash, (key, *tally), |known| {
+                    self.seed.hash_one(known.0.packed())
+                }))
+            }
         }
     }
 
     pub fn finish(self) -> Summary {
         let mut tallies: Vec<_> = self.table.into_iter().collect();
-        tallies.sort_unstable_by_key(|&(key, _)| key);
+        tallies.sort_unstable_by_key(|(key, _)| key.packed());
         Summary(tallies.into_boxed_slice())
     }
 }

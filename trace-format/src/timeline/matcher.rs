@@ -13,21 +13,23 @@ use crate::{Direction, Half, Place};
 /// Holds a `T` for each half of a message until its partner comes, whichever is first.
 #[derive(Clone, Debug)]
 pub struct Matcher<T> {
-    /// Each value with the key of the next in its line.
-    values: Slab<(T, u32)>,
-    lines: HashTable<Line>,
+    waiting: Slab<Waiting<T>>,
+    /// For each channel, the key of the last half in its line. Those are all of one side.
+    lines: HashTable<u32>,
     seed: RandomState,
     /// The channels on which a receive has overtaken, until nothing waits there. They have no line.
     tangles: HashMap<Channel, Tangle>,
+    /// The halves whose peer is not known.
+    strays: Vec<T>,
 }
 
-/// The halves that wait on one channel, which are all of one side, as keys of the values.
-#[derive(Clone, Copy, Debug)]
-struct Line {
+#[derive(Clone, Debug)]
+struct Waiting<T> {
+    value: T,
     channel: Channel,
     direction: Direction,
-    first: u32,
-    last: u32,
+    /// The key of the next half in the line, or, for the last, of the first.
+    next: u32,
 }
 
 /// What waits on a channel whose receives do not come in order.
@@ -48,7 +50,8 @@ impl<T> Matcher<T> {
     /// A matcher with nothing waiting.
     pub fn new() -> Self {
         Self {
-            values: Slab::new(),
+            waiting: Slab::new(),
+            strays: Vec::new(),
             lines: HashTable::new(),
             seed: RandomState::default(),
             tangles: HashMap::default(),
@@ -63,36 +66,38 @@ impl<T> Matcher<T> {
     /// If 2³² halves wait at once.
     #[inline(always)]
     pub fn push(&mut self, place: Place, half: &Half, value: T, mut matched: impl FnMut(T, T)) {
-        let Some(channel) = Channel::of(place, half) else {
-            keep(&mut self.values, value);
-            return;
-        };
+        let Some(channel) = Channel::of(place, half) else { return self.strays.push(value) };
         let (direction, passes) = (half.direction, half.pairing.overtakes());
         if passes > 0 || !self.tangles.is_empty() && self.tangles.contains_key(&channel) {
-            let key = keep(&mut self.values, value);
-            return self.untangle(channel, direction, key, passes, &mut matched);
+            return self.untangle(channel, direction, value, passes, &mut matched);
         }
-        let hash = channel.spread(&self.seed);
-        let mut entry = match self.lines.find_entry(hash, |line| line.channel == channel) {
-            Ok(entry) => entry,
-            Err(absent) => {
-                let key = keep(&mut self.values, value);
-                let line = Line { channel, direction, first: key, last: key };
-                absent
-                    .into_table()
-                    .insert_unique(hash, line, |line| line.channel.spread(&self.seed));
-                return;
-            }
-        };
-        let line = entry.get_mut();
-        if line.direction == direction {
-            let key = keep(&mut self.values, value);
-            self.values[std::mem::replace(&mut line.last, key) as usize].1 = key;
+        let Self { waiting, lines, seed, .. } = self;
+        let hash = channel.spread(seed);
+        let mut line =
+            match lines.find_entry(hash, |&last| waiting[last as usize].channel == channel) {
+                Ok(line) => line,
+                Err(absent) => {
+                    let key = vacant_key(waiting);
+                    waiting.insert(Waiting { value, channel, direction, next: key });
+                    absent.into_table().insert_unique(hash, key, |&last| {
+                        waiting[last as usize].channel.spread(seed)
+                    });
+                    return;
+                }
+            };
+        let (last, key) = (*line.get(), vacant_key(waiting));
+        let tail = &mut waiting[last as usize];
+        let first = tail.next;
+        if tail.direction == direction {
+            (tail.next, *line.get_mut()) = (key, key);
+            waiting.insert(Waiting { value, channel, direction, next: first });
             return;
         }
-        let (partner, next) = self.values.remove(line.first as usize);
-        if std::mem::replace(&mut line.first, next) == line.last {
-            entry.remove();
+        let Waiting { value: partner, next, .. } = waiting.remove(first as usize);
+        if first == last {
+            line.remove();
+        } else {
+            waiting[last as usize].next = next;
         }
         match direction {
             Direction::Send => matched(value, partner),
@@ -102,7 +107,7 @@ impl<T> Matcher<T> {
 
     /// The values of the halves that are still waiting, in an order that depends only on the input.
     pub fn into_unmatched(self) -> Vec<T> {
-        self.values.into_iter().map(|(_, (value, _))| value).collect()
+        self.waiting.into_iter().map(|(_, half)| half.value).chain(self.strays).collect()
     }
 
     #[cold]
@@ -110,21 +115,26 @@ impl<T> Matcher<T> {
         &mut self,
         channel: Channel,
         direction: Direction,
-        key: u32,
+        value: T,
         passes: u32,
         matched: &mut impl FnMut(T, T),
     ) {
         let tangle = self.tangles.entry(channel).or_default();
         let hash = channel.spread(&self.seed);
-        if let Ok(entry) = self.lines.find_entry(hash, |line| line.channel == channel) {
-            let (line, _) = entry.remove();
-            let next = |&key: &u32| (key != line.last).then(|| self.values[key as usize].1);
-            std::iter::successors(Some(line.first), next)
-                .for_each(|key| tangle.push(line.direction, key, 0));
+        let waiting = &mut self.waiting;
+        if let Ok(line) =
+            self.lines.find_entry(hash, |&last| waiting[last as usize].channel == channel)
+        {
+            let (last, _) = line.remove();
+            let next = |&key: &u32| (key != last).then(|| waiting[key as usize].next);
+            let Waiting { direction, next: first, .. } = waiting[last as usize];
+            std::iter::successors(Some(first), next).for_each(|key| tangle.push(direction, key, 0));
         }
+        let key = vacant_key(waiting);
+        waiting.insert(Waiting { value, channel, direction, next: key });
         tangle.push(direction, key, passes);
         while let Some(pair) = tangle.pop_pair() {
-            let [send, receive] = pair.map(|key| self.values.remove(key as usize).0);
+            let [send, receive] = pair.map(|key| waiting.remove(key as usize).value);
             matched(send, receive);
         }
         if tangle.sends.is_empty() && tangle.receives.is_empty() {
@@ -134,8 +144,8 @@ impl<T> Matcher<T> {
 }
 
 #[inline(always)]
-fn keep<T>(values: &mut Slab<(T, u32)>, value: T) -> u32 {
-    u32::try_from(values.insert((value, 0))).expect("under 2³² halves wait at once")
+fn vacant_key<T>(slab: &Slab<T>) -> u32 {
+    slab.vacant_key().try_into().expect("under 2³² halves wait at once")
 }
 
 impl Tangle {

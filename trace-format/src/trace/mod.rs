@@ -128,6 +128,7 @@ impl Trace {
     /// # Panics
     ///
     /// May panic if the id is from another trace.
+    #[inline]
     pub fn communicator(&self, id: CommId) -> &Communicator {
         &self.communicators[id.index()]
     }
