@@ -49,14 +49,6 @@ impl Sandbox {
         assert!(named.iter().all(|name| stderr.contains(name)), "{words}: {stderr}");
         assert_eq!((self.files(), stdout), (before, Vec::new()));
     }
-
-    /// The program, started by a shell that has run `setup`.
-    fn after(&self, setup: &str, words: &str) -> Command {
-        let mut command = Command::new("sh");
-        command.current_dir(self.path("")).arg("-c");
-        command.arg(format!("{setup}; exec \"$0\" {words}")).arg(PROGRAM);
-        command
-    }
 }
 
 #[test]
@@ -217,6 +209,7 @@ fn a_file_that_is_no_trace_gets_advice() {
         (&b"{\"traceEvents\": []}"[..], "give the logs that the run wrote"),
         (b"", "check that the run wrote its log"),
         (b"PK\x03\x04", "unpack it"),
+        (b"@ mpiP\n@ Command : ./app\n", "mpiP's report"),
         (&zstd::encode_all(&tar[..], 0).unwrap(), "unpack it"),
     ] {
         sandbox.put("input", bytes);

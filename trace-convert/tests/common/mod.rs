@@ -63,6 +63,14 @@ impl Sandbox {
         command
     }
 
+    /// The program, started by a shell that has run `setup`.
+    pub fn after(&self, setup: &str, words: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.current_dir(self.path("")).arg("-c");
+        command.arg(format!("{setup}; exec \"$0\" {words}")).arg(PROGRAM);
+        command
+    }
+
     pub fn run(&self, words: &str, inputs: &[impl AsRef<OsStr>]) -> Outcome {
         let Output { status, stdout, stderr } = self.command(words, inputs).output().unwrap();
         Outcome { code: status.code(), stdout, stderr: String::from_utf8(stderr).unwrap() }

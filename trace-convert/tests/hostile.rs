@@ -1,0 +1,63 @@
+//! Small files that claim huge counts, sizes or times, under a login node's limit on memory.
+
+mod common;
+
+use common::{Sandbox, fixture};
+use fastrand::Rng;
+
+const SEEDS: [&str; 8] = [
+    "mpe/user/mpe.clog2",
+    "mpe/comms/mpe.clog2",
+    "mpe/resync/mpe.clog2",
+    "mpe/threads/mpe.clog2",
+    "mpe/user/mpe.slog2",
+    "rlog/legacyA/log0.irlog",
+    "rlog/legacyB/legacyB.rlog",
+    "rlog/fanin3/fanin3.rlog",
+];
+
+const JOBS: [&str; 10] = [
+    "convert -o out.clog2",
+    "convert -o out.slog2",
+    "convert -o out.json",
+    "convert -o out.pftrace",
+    "convert -o out.rlog",
+    "convert -o out.dlog",
+    "convert -o out.csv --from 0.001",
+    "report -o out.html",
+    "info",
+    "dump",
+];
+
+const COUNTS: [i32; 9] = [0, 1, 11, -1, 65_535, 1_048_575, 999_999_999, i32::MAX, i32::MIN];
+const TIMES: [f64; 7] = [f64::NAN, f64::INFINITY, 3.9e9, -3.9e9, 1e300, 5e-324, 1000.0];
+
+/// The start of a real file, with extreme numbers written over a few of its fields.
+fn hostile(name: &str, random: &mut Rng) -> Vec<u8> {
+    let mut bytes = std::fs::read(fixture(name)).unwrap();
+    bytes.truncate(random.usize(4_000..30_000));
+    for _ in 0..random.usize(1..12) {
+        let mut number = match random.bool() {
+            true => random.choice(COUNTS).unwrap().to_be_bytes().to_vec(),
+            false => random.choice(TIMES).unwrap().to_be_bytes().to_vec(),
+        };
+        if name.ends_with("rlog") {
+            number.reverse();
+        }
+        let at = random.usize(..bytes.len() / 4 - 2) * 4;
+        bytes[at..at + number.len()].copy_from_slice(&number);
+    }
+    bytes
+}
+
+#[test]
+fn every_job_ends_with_a_result_or_an_error_that_names_the_file() {
+    let (sandbox, mut random) = (Sandbox::new(), Rng::with_seed(1));
+    for (name, job) in SEEDS.iter().flat_map(|name| JOBS.map(|job| (name, job))) {
+        std::fs::write(sandbox.path("input"), hostile(name, &mut random)).unwrap();
+        let outcome = sandbox.after("ulimit -d 262144", &format!("{job} input")).output().unwrap();
+        let stderr = String::from_utf8_lossy(&outcome.stderr);
+        let is_refused = outcome.status.code() == Some(1) && stderr.contains("error: input");
+        assert!(outcome.status.success() || is_refused, "{job} on {name}: {stderr}");
+    }
+}
