@@ -4,11 +4,13 @@
 
 mod common;
 
+use std::path::Path;
+
 use common::{Sandbox, fixture};
 use serde_json::Value;
 use trace_bench::{Pattern, Skew, Workload};
 use trace_format::timeline::Item;
-use trace_format::{Event, EventKind, Trace};
+use trace_format::{Event, EventKind, Trace, clog2};
 
 /// About 4 s of run.
 const STEPS: u32 = 1700;
@@ -22,8 +24,14 @@ struct Repaired {
 
 impl Repaired {
     fn of(workload: Workload) -> Self {
+        Self::after(workload, |_| {})
+    }
+
+    /// `damage` is given the folder of the skewed run.
+    fn after(workload: Workload, damage: impl FnOnce(&Path)) -> Self {
         let sandbox = Sandbox::new();
         workload.write(&sandbox.path("skewed")).unwrap();
+        damage(&sandbox.path("skewed"));
         Workload { skew: Skew::default(), ..workload }.write(&sandbox.path("true")).unwrap();
         sandbox.ok("merge", &["skewed"]);
         let clock = sandbox.json("info", &["skewed"])["clock"].take();
@@ -169,13 +177,57 @@ fn offsets_of_hours() {
     run.assert_within_uncertainty();
 }
 
+/// A run in which one rank's clock jumps after 0.4 s.
+fn jump(pattern: Pattern, rank: u32, seconds: f64, wander: f64) -> Repaired {
+    let skew = Skew { jump: Some((rank, 0.4, seconds)), wander, ..Skew::USUAL };
+    Repaired::of(Workload { skew, ..Workload::new(pattern, 6, 300) })
+}
+
 #[test]
-fn a_clock_that_jumps_once() {
-    for seconds in [-1.0, -1e-3, 1e-3, 1.0] {
-        let skew = Skew { jump: Some((3, 0.4, seconds)), ..Skew::USUAL };
-        let run = Repaired::of(Workload { skew, ..Workload::new(Pattern::Halo, 6, 300) });
-        // Order is restored. No time is off by more than two steps, and the jump if it is forward.
-        assert!(run.error(&format!("jump of {seconds} s")) < seconds.max(0.0) + 5e-3);
+fn a_clock_that_jumps_by_more_than_its_pauses() {
+    for pattern in [Pattern::Halo, Pattern::Barriers] {
+        for (rank, seconds) in [(3, -1.0), (3, 1.0), (0, -0.01), (0, 0.01), (5, 3600.0)] {
+            let run = jump(pattern, rank, seconds, 0.0);
+            assert!(run.error(&format!("{pattern:?}, rank {rank} jumps {seconds} s")) < 2e-6);
+            assert!(run.share_of_true_lengths() >= 0.99);
+        }
+    }
+}
+
+#[test]
+fn a_jump_among_wandering_clocks() {
+    assert!(jump(Pattern::Halo, 3, 1.0, 40e-6).error("jump and wander") < 8e-6);
+}
+
+#[test]
+fn a_jump_that_hides_in_a_pause() {
+    for seconds in [-1e-3, 1e-4] {
+        let run = jump(Pattern::Halo, 3, seconds, 0.0);
+        // It is put in order, and no time is off by more than two steps of the run.
+        assert!(run.error(&format!("jump of {seconds} s")) < 5e-3);
+    }
+}
+
+#[test]
+fn one_damaged_time_moves_no_other() {
+    // The start of the computation, a send and a receive, in the hundredth step.
+    for (record, seconds) in [(0, 1e6), (0, -1e3), (3, 1e6), (3, -1e3), (9, 1e6), (9, -1e3)] {
+        let workload = Workload::new(Pattern::Halo, 6, 300);
+        let run = Repaired::after(workload, |folder| {
+            let path = folder.join("rank2.clog2");
+            let bytes = std::fs::read(&path).unwrap();
+            let reader = clog2::Reader::new(&bytes).unwrap();
+            let file = std::fs::File::create(&path).unwrap();
+            let mut writer = clog2::Writer::new(file, reader.preamble().clone()).unwrap();
+            for (number, mut one) in reader.records().flatten().enumerate() {
+                if number == 4 + 99 * 12 + 4 * 2 + record {
+                    one.time = one.time + seconds;
+                }
+                writer.write(&one).unwrap();
+            }
+            writer.finish(&reader.table().collect::<Vec<_>>()).unwrap();
+        });
+        assert!(run.error(&format!("record {record} off by {seconds} s")) < 2e-6);
     }
 }
 

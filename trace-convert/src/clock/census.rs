@@ -13,7 +13,7 @@ use trace_format::{
     CategoryId, CommId, Direction, Event, EventKind, Format, Half, Other, Rank, Role, Trace,
 };
 
-use super::steady::{Course, Steady};
+use super::steady::{Course, Jump, Steady};
 
 /// How far evidence is believed when it contradicts other evidence, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,8 +27,9 @@ pub enum Trust {
 }
 
 pub struct Census {
-    /// By rank.
+    /// By rank, with its jumps taken out.
     pub courses: Vec<Course>,
+    pub jumps: Vec<Vec<Jump>>,
     pub series: Vec<Series>,
     /// The channels with more receives than sends.
     pub short_channels: HashMap<Channel, ShortChannel>,
@@ -38,7 +39,6 @@ pub struct Census {
 
 #[derive(Default)]
 struct RankCensus {
-    steady: Steady,
     /// For each peer and direction, a sum over the halves' channels that the peer's must equal.
     checksums: HashMap<(u32, Direction), u64>,
     /// How many calls of each kind it entered, and whether any had its root and size logged.
@@ -64,24 +64,26 @@ pub struct ShortChannel {
 }
 
 impl Census {
-    pub fn take(trace: &Trace) -> Self {
-        let ranks: Vec<_> =
-            trace.ranks().par_iter().map(|rank| RankCensus::take(trace, rank)).collect();
+    /// Takes each rank's `jumps` out of its times.
+    pub fn take(trace: &Trace, jumps: Vec<Vec<Jump>>) -> Self {
+        let take = |(rank, jumps): (_, &Vec<_>)| RankCensus::take(trace, rank, jumps);
+        let (ranks, courses): (Vec<_>, _) = trace.ranks().par_iter().zip(&jumps).map(take).unzip();
         let (series, short_channels) = (series(trace, &ranks), short_channels(trace, &ranks));
-        let courses = ranks.iter().map(|rank| rank.steady.course()).collect();
+
         let ambiguous_collectives = ranks.iter().map(|rank| rank.ambiguous_calls).sum();
-        Self { courses, series, short_channels, ambiguous_collectives }
+        Self { courses, jumps, series, short_channels, ambiguous_collectives }
     }
 }
 
 impl RankCensus {
-    fn take(trace: &Trace, rank: &Rank) -> Self {
+    fn take(trace: &Trace, rank: &Rank, jumps: &[Jump]) -> (Self, Course) {
+        let mut steady = Steady::new(jumps);
         let (mut census, mut sides, mut last_call) = (Self::default(), Sides::default(), None);
         let categories = trace.categories();
         let _ = trace.rank_events(rank.number()).visit::<()>(
             #[inline(always)]
             |event| {
-                census.steady.time(event);
+                steady.time(event);
                 match &event.kind {
                     EventKind::Message(half) => census.count_half(event, half),
                     EventKind::Enter(mark) => {
@@ -111,7 +113,7 @@ impl RankCensus {
                 ControlFlow::Continue(())
             },
         );
-        census
+        (census, steady.course())
     }
 
     #[inline(always)]

@@ -1,13 +1,13 @@
 //! From a rank's recorded times to its repaired ones, in three steps:
 //!
-//! 1. the *steady* time takes out the tracer's shifts and any step back;
+//! 1. the *steady* time takes out the tracer's shifts and any jump;
 //! 2. the *fitted* time adds the curve that the fit found;
 //! 3. the causal pass *lifts* that wherever a receive would still precede its send.
 
 use trace_format::{Event, EventKind, Time};
 
-use super::curve::Curve;
-use super::steady::Steady;
+use super::curve::{Curve, Line};
+use super::steady::{Jump, Steady};
 
 /// The slope at which a lift builds up before the receive that needs it.
 const RISE: f64 = 1e-2;
@@ -34,6 +34,7 @@ struct Ramp {
 pub struct Correction {
     /// None if nothing ties the rank to another, so that it keeps its recorded shifts too.
     pub curve: Option<Curve>,
+    jumps: Vec<Jump>,
     largest_step: f64,
     /// By time. None lies wholly under a later one.
     ramps: Vec<Ramp>,
@@ -42,8 +43,9 @@ pub struct Correction {
 }
 
 impl Correction {
-    pub fn new(curve: Option<Curve>, largest_step: f64) -> Self {
+    pub fn new(curve: Option<Curve>, jumps: Vec<Jump>, largest_step: f64) -> Self {
         Self {
+            jumps,
             largest_step: if curve.is_some() { largest_step } else { 0.0 },
             curve,
             ..Self::default()
@@ -96,9 +98,9 @@ pub struct Corrector<'a> {
     curve: Option<&'a Curve>,
     ramps: &'a [Ramp],
     lifts: &'a [Lift],
-    /// Whether the curve is all there is to it.
-    is_plain: bool,
-    steady: Steady,
+    /// The curve, if it is straight and is all there is to it.
+    plain: Option<Line>,
+    steady: Steady<'a>,
     events: u64,
     /// Of the latest event.
     fitted: f64,
@@ -108,13 +110,14 @@ pub struct Corrector<'a> {
 
 impl<'a> Corrector<'a> {
     pub fn new(correction: &'a Correction) -> Self {
-        let Correction { curve, largest_step, ramps, lifts } = correction;
+        let Correction { curve, jumps, largest_step, ramps, lifts } = correction;
+        let is_plain = *largest_step == 0.0 && ramps.is_empty() && lifts.is_empty();
         Self {
-            is_plain: *largest_step == 0.0 && ramps.is_empty() && lifts.is_empty(),
+            plain: curve.as_ref().and_then(Curve::line).filter(|_| is_plain),
             curve: curve.as_ref(),
             ramps,
             lifts,
-            steady: Steady::default(),
+            steady: Steady::new(jumps),
             events: 0,
             fitted: f64::MIN,
             lift: 0.0,
@@ -147,11 +150,11 @@ impl<'a> Corrector<'a> {
     /// Puts the next events on the repaired clock.
     #[inline]
     pub fn correct(&mut self, events: &mut [Event<'_>]) {
-        if let Some(curve) = self.curve.filter(|_| self.is_plain) {
+        if let Some(line) = self.plain {
             // The same sums as below, less those that come to nothing.
             let mut latest = Time::from_seconds(self.time);
             for event in events {
-                latest = latest.max(event.time + curve.at(event.time.seconds()));
+                latest = latest.max(event.time + line.at(event.time.seconds()));
                 event.time = latest;
             }
             self.time = latest.seconds();

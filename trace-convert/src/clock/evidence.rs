@@ -8,6 +8,7 @@ use super::causal::Audit;
 use super::census::{Census, Trust};
 use super::curve::Grid;
 use super::hull::Hull;
+use super::steady::Course;
 use super::walk::{Meeting, Pair, Stamp, Visitor, Walker};
 
 /// About how many constraints all collective calls may give. Beyond that they are sampled.
@@ -56,12 +57,30 @@ pub struct Evidence {
 impl Evidence {
     /// Walks the trace, and also returns how it stands on its recorded clocks.
     pub fn gather(walker: &Walker<'_>, pieces: u32) -> (Self, Audit) {
+        let spans = walker.census.courses.iter().map(|course| course.span).collect();
+        Self::gather_on(walker, Nodes::Ranks, spans, pieces)
+    }
+
+    /// Evidence for straight clocks, in which each of a log's [`Course::parts`] counts as a rank.
+    pub fn gather_parts(walker: &Walker<'_>) -> Self {
+        let courses = &walker.census.courses;
+        let spans = courses.iter().flat_map(Course::parts).collect();
+        Self::gather_on(walker, Nodes::Parts(courses), spans, 1).0
+    }
+
+    fn gather_on(
+        walker: &Walker<'_>,
+        nodes: Nodes<'_>,
+        spans: Vec<[f64; 2]>,
+        pieces: u32,
+    ) -> (Self, Audit) {
         let census = walker.census;
         let attendances: u64 =
             census.series.iter().flat_map(|series| &series.members).map(|member| member.1).sum();
         let mut gatherer = Gatherer {
             census,
-            grids: census.courses.iter().map(|course| Grid::new(course.span, pieces)).collect(),
+            nodes,
+            grids: spans.iter().map(|&span| Grid::new(span, pieces)).collect(),
             links: HashMap::default(),
             stride: (2 * attendances).div_ceil(COLLECTIVE_BUDGET).max(1),
             samples: BTreeMap::new(),
@@ -71,8 +90,8 @@ impl Evidence {
 
         let mut evidence = Self {
             constraints: Vec::new(),
-            spans: census.courses.iter().map(|course| course.span).collect(),
-            nodes: census.courses.len(),
+            nodes: spans.len(),
+            spans,
             pieces,
             is_complete: gatherer.stride == 1,
             steps: census.courses.iter().map(|course| course.largest_step).collect(),
@@ -114,11 +133,11 @@ impl Evidence {
         let Some(first_exit) = sample.exits.first().filter(|_| !sample.entries.is_empty()) else {
             return;
         };
-        let hub = (self.nodes, first_exit.steady);
+        let hub = (self.nodes, first_exit.1);
         self.nodes += 1;
-        let point = |stamp: &Stamp| (stamp.rank as usize, stamp.steady);
-        let entries = sample.entries.iter().map(|entry| (point(entry), hub));
-        let exits = sample.exits.iter().map(|exit| (hub, point(exit)));
+
+        let entries = sample.entries.iter().map(|&entry| (entry, hub));
+        let exits = sample.exits.iter().map(|&exit| (hub, exit));
         self.constraints.extend(entries.chain(exits).map(|(earlier, later)| Constraint {
             earlier,
             later,
@@ -138,13 +157,33 @@ struct Link {
 }
 
 struct Sample {
-    entries: Vec<Stamp>,
-    exits: Vec<Stamp>,
+    entries: Vec<(usize, f64)>,
+    exits: Vec<(usize, f64)>,
     is_violated: bool,
+}
+
+/// What has a clock of its own.
+#[derive(Clone, Copy)]
+enum Nodes<'a> {
+    Ranks,
+    Parts(&'a [Course]),
+}
+
+impl Nodes<'_> {
+    /// An event's node, and its time there.
+    #[inline]
+    fn point(self, Stamp { rank, turns, steady, .. }: Stamp) -> (usize, f64) {
+        let rank = rank as usize;
+        match self {
+            Self::Ranks => (rank, steady),
+            Self::Parts(courses) => (Course::PARTS * rank + courses[rank].part(turns), steady),
+        }
+    }
 }
 
 struct Gatherer<'a> {
     census: &'a Census,
+    nodes: Nodes<'a>,
     grids: Vec<Grid>,
     links: HashMap<Link, Hull>,
     /// One call of this many is kept: the first that is violated, or else the first.
@@ -159,13 +198,11 @@ impl Visitor for Gatherer<'_> {
         self.audit.message(pair);
         let Pair { send, receive, trust, in_cycle } = *pair;
         if !in_cycle && send.rank != receive.rank {
-            let piece =
-                |stamp: Stamp| u64::from(self.grids[stamp.rank as usize].locate(stamp.steady).0);
+            let [from, to] = [self.nodes.point(send), self.nodes.point(receive)];
+            let piece = |(node, time): (usize, f64)| u64::from(self.grids[node].locate(time).0);
             let link = Link {
-                ranks: u64::from(send.rank) << 32 | u64::from(receive.rank),
-                pieces: piece(send) << 32
-                    | piece(receive) << 1
-                    | u64::from(trust == Trust::Suspect),
+                ranks: (from.0 as u64) << 32 | to.0 as u64,
+                pieces: piece(from) << 32 | piece(to) << 1 | u64::from(trust == Trust::Suspect),
             };
             let may_wait = (WAITING_BUDGET >> self.links.len().max(1).ilog2()).clamp(4, 512);
             self.links.entry(link).or_default().add([send.steady, receive.steady], may_wait);
@@ -185,8 +222,8 @@ impl Visitor for Gatherer<'_> {
             self.samples.insert(
                 key,
                 Sample {
-                    entries: meeting.entries().collect(),
-                    exits: meeting.exits().collect(),
+                    entries: meeting.entries().map(|entry| self.nodes.point(entry)).collect(),
+                    exits: meeting.exits().map(|exit| self.nodes.point(exit)).collect(),
                     is_violated,
                 },
             );

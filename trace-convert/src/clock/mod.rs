@@ -1,7 +1,7 @@
 //! Clock repair. `docs/clocks.md` explains the method.
 //!
 //! ```text
-//! census -> walk: evidence -> fit -> walk: causal pass -> a Correction for each rank
+//! census -> walk: evidence -> fit (straight, with jumps, or bent) -> walk: causal pass -> Corrections
 //! ```
 //!
 //! Ranks go by their position in the trace throughout, and times are plain seconds.
@@ -14,9 +14,12 @@ mod curve;
 mod evidence;
 mod fit;
 mod hull;
+mod jumps;
 mod steady;
 mod summary;
 mod walk;
+
+use std::ops::ControlFlow;
 
 use foldhash::HashSet;
 use serde::Serialize;
@@ -27,6 +30,7 @@ use causal::Audit;
 use census::Census;
 use correction::{Correction, Corrector};
 use evidence::{Evidence, Witness};
+use fit::Fit;
 pub use summary::{RankSummary, Summary};
 use walk::Walker;
 
@@ -86,9 +90,14 @@ impl Clocks {
         self.study.as_ref()?.corrections.get(position).map(Corrector::new)
     }
 
-    /// The time of the last event of the rank at `position`.
+    /// The time of the last of [`Self::events`], found in less time.
     pub fn last_time(&self, trace: &Trace, position: usize) -> Time {
-        self.events(trace, position).last().map(|event| event.time).unwrap_or_default()
+        let (mut corrector, mut last) = (self.corrector(position), 0.0);
+        let _ = trace.rank_events(trace.ranks()[position].number()).visit::<()>(|event| {
+            last = corrector.as_mut().map_or(event.time.seconds(), |clock| clock.advance(event).1);
+            ControlFlow::Continue(())
+        });
+        Time::from_seconds(last)
     }
 
     pub fn warnings(&self) -> &Warnings {
@@ -134,9 +143,8 @@ impl Clocks {
 
 impl Study {
     fn new(trace: &Trace, mode: Mode, console: &Console) -> Self {
-        let census = Census::take(trace);
-        let walker = Walker { trace, census: &census, console };
-        let (evidence, before) = Evidence::gather(&walker, 1);
+        let mut census = Census::take(trace, vec![Vec::new(); trace.ranks().len()]);
+        let (evidence, before) = Evidence::gather(&Walker { trace, census: &census, console }, 1);
         let is_disordered = census.courses.iter().any(|course| course.steps_back);
         let mut study = Self {
             evidence,
@@ -149,7 +157,7 @@ impl Study {
             return study;
         }
 
-        let fit = fit::choose(&walker, &mut study.evidence);
+        let fit = fit_clocks(trace, &mut census, &mut study.evidence, console);
         study.discredited = fit.discredited;
         study.discredited.extend(&study.before.in_cycles);
         let is_excused = |witness| {
@@ -159,10 +167,10 @@ impl Study {
             return study;
         }
 
-        let correction = |(curve, course): (Option<_>, &steady::Course)| {
-            Correction::new(curve, course.largest_step)
+        let correction = |(rank, curve): (usize, _)| {
+            Correction::new(curve, census.jumps[rank].clone(), census.courses[rank].largest_step)
         };
-        study.corrections = fit.curves.into_iter().zip(&census.courses).map(correction).collect();
+        study.corrections = fit.curves.into_iter().enumerate().map(correction).collect();
         // The evidence holds all that can bind, so a fit that satisfies it needs no second look.
         let is_certain = fit.satisfies_all
             && study.evidence.is_complete
@@ -171,9 +179,33 @@ impl Study {
         study.after = if is_certain {
             Audit::default()
         } else {
-            causal::enforce(&walker, &mut study.corrections, &study.discredited)
+            causal::enforce(
+                &Walker { trace, census: &census, console },
+                &mut study.corrections,
+                &study.discredited,
+            )
         };
         study.after.ambiguous_collectives = census.ambiguous_collectives;
         study
     }
+}
+
+/// Tries ever freer models of the clocks. `census` and `evidence` end up as those of the last.
+fn fit_clocks(
+    trace: &Trace,
+    census: &mut Census,
+    evidence: &mut Evidence,
+    console: &Console,
+) -> Fit {
+    let straight = |evidence: &Evidence| {
+        let bar = console.progress("fitting clocks", 1);
+        bar.tick();
+        fit::straight(evidence)
+    };
+    let fit = straight(evidence).or_else(|| {
+        *census = Census::take(trace, jumps::find(&Walker { trace, census, console })?);
+        *evidence = Evidence::gather(&Walker { trace, census, console }, 1).0;
+        straight(evidence)
+    });
+    fit.unwrap_or_else(|| fit::bent(&Walker { trace, census, console }, evidence))
 }

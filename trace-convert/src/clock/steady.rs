@@ -1,23 +1,36 @@
-//! Taking the tracer's shifts and any step back out of a rank's times.
+//! Taking the tracer's shifts, any step back and any known jump out of a rank's times.
 
 use trace_format::{Event, EventKind};
 
 /// Time that runs back by more than this within a thread is a clock being set, and not jitter.
-const SMALLEST_JUMP: f64 = 100e-6;
+pub const SMALLEST_JUMP: f64 = 100e-6;
 
 /// Turns one rank's recorded times, in order, into steady ones.
+///
+/// Nearly every event just follows the one before. The others are *turns*: the first event, a
+/// shift, one whose time runs back, and one after the longest pause so far.
 #[derive(Clone, Copy, Debug)]
-pub struct Steady {
+pub struct Steady<'a> {
     /// The recorded time and the thread of the event before. The time is NaN before the first.
     recorded: f64,
     thread: u32,
+    turns: u32,
     /// The seconds between that time and its steady one.
     added: f64,
+    longest_pause: f64,
     /// The shift that the log starts with, which is kept.
     first_shift: f64,
     shift_change: f64,
-    jumped_back: f64,
+    jumped: f64,
+    jumps: &'a [Jump],
     course: Course,
+}
+
+/// Seconds to add to a rank's times from one of its turns on.
+#[derive(Clone, Copy, Debug)]
+pub struct Jump {
+    pub turn: u32,
+    pub seconds: f64,
 }
 
 /// How a rank's clock ran.
@@ -29,39 +42,96 @@ pub struct Course {
     pub steps_back: bool,
     /// The greatest distance between a recorded time and its steady one.
     pub largest_step: f64,
+    pub longest_pause: Break,
+    /// The furthest step back that was taken out, and its seconds.
+    furthest_back: (Break, f64),
+}
+
+/// A turn at which the clock may have been set, with the steady times on either side.
+#[derive(Clone, Copy, Debug)]
+pub struct Break {
+    pub turn: u32,
+    pub before: f64,
+    pub after: f64,
+}
+
+impl Break {
+    /// One that never comes.
+    const NONE: Self = Self { turn: u32::MAX, before: f64::MAX, after: f64::MAX };
+
+    pub fn length(&self) -> f64 {
+        self.after - self.before
+    }
 }
 
 impl Course {
+    /// The parts into which the breaks cut a log.
+    pub const PARTS: usize = 3;
+
+    /// In order.
+    pub fn breaks(&self) -> [Break; 2] {
+        let mut breaks = [self.longest_pause, self.furthest_back.0];
+        breaks.sort_by_key(|at| at.turn);
+        breaks
+    }
+
+    /// The span of each part.
+    pub fn parts(&self) -> [[f64; 2]; Self::PARTS] {
+        let ([start, end], [one, other]) = (self.span, self.breaks());
+        [[start, one.before], [one.after, other.before], [other.after, end]]
+            .map(|span| span.map(|time| time.min(end)))
+    }
+
+    /// The part that an event lies in, after this many turns.
+    pub fn part(&self, turns: u32) -> usize {
+        usize::from(self.longest_pause.turn <= turns)
+            + usize::from(self.furthest_back.0.turn <= turns)
+    }
+
     fn include(&mut self, time: f64) {
         self.span = [self.span[0].min(time), self.span[1].max(time)];
     }
 }
 
-impl Default for Steady {
-    fn default() -> Self {
+impl<'a> Steady<'a> {
+    pub fn new(jumps: &'a [Jump]) -> Self {
         Self {
             recorded: f64::NAN,
             thread: 0,
+            turns: 0,
             added: 0.0,
+            longest_pause: 0.0,
             first_shift: 0.0,
             shift_change: 0.0,
-            jumped_back: 0.0,
-            course: Course { span: [f64::MAX, f64::MIN], steps_back: false, largest_step: 0.0 },
+            jumped: 0.0,
+            jumps,
+            course: Course {
+                span: [f64::MAX, f64::MIN],
+                steps_back: false,
+                largest_step: 0.0,
+                longest_pause: Break::NONE,
+                furthest_back: (Break::NONE, 0.0),
+            },
         }
     }
-}
 
-impl Steady {
     #[inline(always)]
     pub fn time(&mut self, event: &Event<'_>) -> f64 {
         let (recorded, thread) = (event.time.seconds(), event.place.thread);
+        let pause = recorded - self.recorded;
         let time = match event.kind {
             EventKind::Shift(shift) => self.turn(recorded, thread, Some(shift)),
-            _ if recorded >= self.recorded => recorded + self.added,
+            // As integers, negative numbers and NaN are greater than any pause.
+            _ if pause.to_bits() <= self.longest_pause.to_bits() => recorded + self.added,
             _ => self.turn(recorded, thread, None),
         };
         (self.recorded, self.thread) = (recorded, thread);
         time
+    }
+
+    #[inline(always)]
+    pub fn turns(&self) -> u32 {
+        self.turns
     }
 
     pub fn first_shift(&self) -> f64 {
@@ -75,26 +145,38 @@ impl Steady {
         course
     }
 
-    /// The steady time of an event that does not simply follow the one before.
     #[cold]
     fn turn(&mut self, recorded: f64, thread: u32, shift: Option<f64>) -> f64 {
-        let last = self.recorded + self.added;
+        let (last, course) = (self.recorded + self.added, &mut self.course);
+        self.turns = self.turns.wrapping_add(1);
         if let Some(shift) = shift {
             if last.is_nan() {
                 self.first_shift = shift;
             }
             self.shift_change = shift - self.first_shift;
         }
-        let mut time = recorded + (self.jumped_back - self.shift_change);
+        let mut time = recorded + (self.jumped - self.shift_change);
         if time < last - SMALLEST_JUMP && thread == self.thread {
-            self.jumped_back += last - time;
+            if last - time > course.furthest_back.1 {
+                course.furthest_back =
+                    (Break { turn: self.turns, before: last, after: last }, last - time);
+            }
+            self.jumped += last - time;
             time = last;
+        } else if shift.is_none() && recorded - self.recorded > self.longest_pause {
+            self.longest_pause = recorded - self.recorded;
+            course.longest_pause = Break { turn: self.turns, before: last, after: time };
         }
-        self.added = self.jumped_back - self.shift_change;
-        self.course.include(last);
-        self.course.include(time);
-        self.course.steps_back |= recorded < self.recorded;
-        self.course.largest_step = self.course.largest_step.max(self.added.abs());
+        for jump in self.jumps.iter().filter(|jump| jump.turn == self.turns) {
+            let seconds = jump.seconds.max(last - time);
+            self.jumped += seconds;
+            time += seconds;
+        }
+        self.added = self.jumped - self.shift_change;
+        course.include(last);
+        course.include(time);
+        course.steps_back |= recorded < self.recorded;
+        course.largest_step = course.largest_step.max(self.added.abs());
         time
     }
 }

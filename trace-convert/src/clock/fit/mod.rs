@@ -10,7 +10,8 @@ use super::census::Trust;
 use super::curve::Curve;
 use super::evidence::{Constraint, Evidence, Witness};
 use super::walk::Walker;
-use problem::{Goal, LARGEST_MARGIN, Problem, Solution};
+pub use problem::Solution;
+use problem::{Goal, LARGEST_MARGIN, Problem};
 
 /// The numbers of pieces to try when straight clocks do not fit.
 const PIECES: [u32; 2] = [32, 256];
@@ -38,15 +39,20 @@ pub struct Fit {
     pub beyond_repair: HashSet<Witness>,
 }
 
-/// Fits the clocks. If that takes pieces, `evidence` is replaced with evidence for them.
-pub fn choose(walker: &Walker<'_>, evidence: &mut Evidence) -> Fit {
-    let bar = walker.console.progress("fitting clocks", 1);
-    bar.tick();
-    if let Some(solution) = quick(evidence).or_else(|| exact(evidence, Trust::Suspect)) {
-        return judge(evidence, solution, Trust::Suspect);
-    }
-    drop(bar);
+/// Straight clocks that satisfy all of the evidence, if any do.
+pub fn straight(evidence: &Evidence) -> Option<Fit> {
+    let solution = quick(evidence).or_else(|| exact(evidence, Trust::Suspect))?;
+    Some(judge(evidence, solution, Trust::Suspect))
+}
 
+/// The clocks that satisfy the evidence, or else as much of it as can be.
+pub fn closest(evidence: &Evidence) -> Solution {
+    exact(evidence, Trust::Suspect).unwrap_or_else(|| tolerant(evidence))
+}
+
+/// Fits clocks that cannot be [`straight`]. If that takes pieces, `evidence` is replaced with
+/// evidence for them.
+pub fn bent(walker: &Walker<'_>, evidence: &mut Evidence) -> Fit {
     // The best evidence there is cannot be dropped: if it does not fit, the model is at fault.
     let best = evidence
         .constraints
@@ -81,8 +87,7 @@ pub fn choose(walker: &Walker<'_>, evidence: &mut Evidence) -> Fit {
             }
         }
     }
-    let solution = exact(evidence, Trust::Suspect).unwrap_or_else(|| tolerant(evidence));
-    judge(evidence, solution, if model_holds { Trust::Barrier } else { Trust::Suspect })
+    judge(evidence, closest(evidence), if model_holds { Trust::Barrier } else { Trust::Suspect })
 }
 
 /// Fits to the messages and a few of the collective calls. If the other calls then hold with some

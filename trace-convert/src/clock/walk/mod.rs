@@ -30,6 +30,8 @@ const LEAD: u32 = 256;
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp {
     pub rank: u32,
+    /// How many turns its [`Steady`] clock had taken, in a walk on recorded clocks.
+    pub turns: u32,
     pub steady: f64,
     /// Under the corrections of the walk.
     pub time: f64,
@@ -103,7 +105,7 @@ struct Runner<'a> {
 }
 
 enum Clock<'a> {
-    Recorded(Steady),
+    Recorded(Steady<'a>),
     Corrected(Corrector<'a>),
 }
 
@@ -138,9 +140,10 @@ impl<'a, V: Visitor> Walk<'a, V> {
     ) -> Self {
         let ranks = walker.trace.ranks();
         let runner = |position: usize| Runner {
-            clock: corrections.map_or(Clock::Recorded(Default::default()), |all| {
-                Clock::Corrected(Corrector::new(&all[position]))
-            }),
+            clock: match corrections {
+                Some(all) => Clock::Corrected(Corrector::new(&all[position])),
+                None => Clock::Recorded(Steady::new(&walker.census.jumps[position])),
+            },
             status: Status::Ready,
             lead: 0,
             lead_limit: LEAD,
@@ -213,11 +216,11 @@ impl<'a, V: Visitor> Walk<'a, V> {
     #[inline(always)]
     fn step(&mut self, rank: usize, event: &Event<'_>) -> ControlFlow<()> {
         let (runner, place) = (&mut self.runners[rank], event.place);
-        let (steady, time) = match &mut runner.clock {
-            Clock::Recorded(clock) => (clock.time(event), event.time.seconds()),
-            Clock::Corrected(clock) => clock.advance(event),
+        let ((steady, time), turns) = match &mut runner.clock {
+            Clock::Recorded(clock) => ((clock.time(event), event.time.seconds()), clock.turns()),
+            Clock::Corrected(clock) => (clock.advance(event), 0),
         };
-        let stamp = Stamp { rank: rank as u32, steady, time };
+        let stamp = Stamp { rank: rank as u32, turns, steady, time };
         let role = |mark: Mark<'_>| self.categories[mark.category.index()].role();
         match event.kind {
             EventKind::Message(half) => self.half(rank, place, half, stamp),
