@@ -51,14 +51,38 @@ fn print_line(line: &str) {
 
 /// Text from a trace, with the characters that would command a terminal written as escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let commands =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(commands) {
         return text.into();
     }
     text.chars()
         .map(|c| if commands(c) { c.escape_default().to_string() } else { c.to_string() })
         .collect()
+}
+
+fn commands(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Passes on JSON, with those characters escaped too. JSON itself asks that only of the ASCII ones.
+pub struct PrintableJson<W>(pub W);
+
+impl<W: Write> Write for PrintableJson<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if bytes.is_ascii() {
+            return self.0.write(bytes);
+        }
+        for c in String::from_utf8_lossy(bytes).chars() {
+            match c {
+                '\u{80}'.. if commands(c) => write!(self.0, "\\u{:04x}", u32::from(c))?,
+                _ => write!(self.0, "{c}")?,
+            }
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// A span of time in the unit that suits it, to three or four digits.
@@ -83,6 +107,13 @@ mod tests {
     #[test]
     fn control_characters_become_text() {
         assert_eq!(printable("a\u{1b}[2J\né\\"), "a\\u{1b}[2J\\né\\");
+    }
+
+    #[test]
+    fn json_escapes_what_would_command_a_terminal() {
+        let mut json = Vec::new();
+        serde_json::to_writer(PrintableJson(&mut json), "é\u{9b}2J\u{202e}\u{1b}").unwrap();
+        assert_eq!(String::from_utf8(json).unwrap(), r#""é\u009b2J\u202e\u001b""#);
     }
 
     #[test]

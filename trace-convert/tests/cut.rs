@@ -156,3 +156,11 @@ fn a_cut_that_keeps_nothing_says_so() {
     assert!(sandbox.ok("convert --from 100", &ranks).stderr.contains("ends before --from"));
     assert_eq!(sandbox.run("convert --ranks 9", &ranks).code, Some(1));
 }
+
+#[test]
+fn info_and_report_agree_on_the_duration_of_some_ranks() {
+    let (sandbox, ranks) = (Sandbox::new(), mpe_ranks("crash"));
+    let duration = |words| sandbox.json(words, &ranks)["duration_s"].as_f64().unwrap();
+    assert_eq!(duration("info --ranks 1"), duration("report --ranks 1"));
+    assert!(duration("info --ranks 1") < duration("info"));
+}

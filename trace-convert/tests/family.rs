@@ -152,6 +152,17 @@ fn an_irlog_without_its_end_record_is_recovered() {
 }
 
 #[test]
+fn the_details_of_a_collective_call_name_its_start_event_in_clog2() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("merge --ranks 0", &[fixture("mpip/dwarfcode")]);
+    let dump = sandbox.ok("dump --json", &["merged.clog2"]);
+    let records: Vec<Value> =
+        dump.text().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let calls: Vec<_> = records.windows(2).filter(|pair| pair[1]["type"] == "coll").collect();
+    assert!(!calls.is_empty() && calls.iter().all(|pair| pair[0]["event"] == pair[1]["event"]));
+}
+
+#[test]
 fn dump_shows_calls_and_dlog_records() {
     let sandbox = Sandbox::new();
     let calls = sandbox.ok("dump --json", &[fixture("mpip/dwarfcode/0.trace")]);

@@ -103,7 +103,7 @@ fn single(sandbox: &Sandbox, name: &str, shape: Shape, format: &str, cargo: &[u8
     let mut writer = Writer::new(Cursor::new(Vec::new()), 1000, 2).unwrap();
     let vertices = [0, 1].map(|line| Vertex { time: Time::from_seconds(line.into()), line });
     writer.write(&Drawable { shape, category: 0, cargo, vertices }, 0.0).unwrap();
-    let mut category = Category::new(0, name.as_bytes(), shape, Color::spread(0));
+    let mut category = Category::new(0, name.as_bytes(), shape, Color::from_rgb([255, 0, 0]));
     category.format = CargoFormat::new(format);
     let path = sandbox.path("single.slog2");
     std::fs::write(&path, writer.finish(&[category], &[]).unwrap().into_inner()).unwrap();

@@ -96,7 +96,9 @@ impl Category {
     /// A category with no cargo and no numbers. Without a colour it gets one made from its name.
     pub(crate) fn new(shape: Shape, name: String, color: Option<Color>) -> Self {
         let role = if shape == Shape::State { Role::of(&name) } else { Role::User };
-        let color = color.unwrap_or_else(|| Color::spread(name.bytes().map(u32::from).sum()));
+        let color = color.unwrap_or_else(|| {
+            Color::spread(name.bytes().map(u32::from).fold(0, u32::wrapping_add))
+        });
         Self {
             name,
             shape,

@@ -38,7 +38,7 @@ impl Color {
     }
 
     /// The `index`th of a sequence in which colours near each other are easy to tell apart.
-    pub fn spread(index: u32) -> Self {
+    pub(crate) fn spread(index: u32) -> Self {
         const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
         let hue = (f64::from(index) * GOLDEN_RATIO).fract() * 6.0;
         let value = [240.0, 200.0, 160.0][index as usize % 3];

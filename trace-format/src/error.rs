@@ -37,6 +37,8 @@ pub enum ErrorKind {
     Limit,
     /// The files do not belong together.
     Mismatch,
+    /// A writer was given what its documentation rules out.
+    InvalidInput,
 }
 
 impl Error {

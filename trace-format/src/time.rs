@@ -41,9 +41,9 @@ impl Time {
         self.0.abs() <= limits::SECONDS
     }
 
-    /// An integer that sorts as the time does.
+    /// An integer that sorts as the time does, by [`f64::total_cmp`].
     #[inline]
-    pub(crate) fn sort_key(self) -> u64 {
+    pub fn sort_key(self) -> u64 {
         let bits = self.0.to_bits();
         bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)
     }

@@ -181,6 +181,46 @@ fn a_cut_is_reported_wherever_it_falls() {
 }
 
 #[test]
+fn a_record_that_a_killed_process_was_writing_is_no_end_of_log() {
+    let mut file = Bytes::new(&PREAMBLE.replace("|2048|", "|0|"), ByteOrder::Little, 0);
+    // The file was reserved beyond its last whole block.
+    file.header(5).ints(&[600]).pad().header(0).fill_to(2000);
+    assert_eq!(read(&file.bytes), (vec![records()[3]], vec![(ErrorKind::Cut, 1056)]));
+}
+
+#[test]
+fn reading_allocates_nothing() {
+    let bytes = every_record(ByteOrder::Big, 0);
+    let (reader, mut count) = (Reader::new(&bytes).unwrap(), 0);
+    let allocations = allocation_counter::measure(|| count = reader.records().flatten().count());
+    assert_eq!((count, allocations.count_total), (12, 0));
+}
+
+#[test]
+#[cfg(all(unix, feature = "mmap", target_pointer_width = "64"))]
+fn records_past_4_gib_are_found() {
+    use std::os::unix::fs::FileExt;
+
+    // Blocks of 1 GiB, which are holes but for their first records.
+    let block = |number: u64| 1024 + (number << 30);
+    let words = PREAMBLE
+        .replace("|512|", "|1073741824|")
+        .replace("|0|1073741824|2048|", "|5|1073741824|1024|");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let put = |bytes: &[u8], offset| file.as_file().write_all_at(bytes, offset).unwrap();
+    for number in 0..5 {
+        let mut part = Bytes::new(&words, ByteOrder::Little, 0);
+        part.real(number as f64).ints(&[0, 0, 0, 5, 5000]).pad().marker((number < 4).into());
+        put(&part.bytes[..1024], 0);
+        put(&part.bytes[1024..], block(number));
+    }
+    put(&[0; 4], block(5));
+    let trace = trace_format::Trace::open([file.path()]).unwrap();
+    assert!(trace.ranks()[0].is_complete());
+    assert!(trace.events().map(|event| event.time.seconds()).eq([0.0, 1.0, 2.0, 3.0, 4.0]));
+}
+
+#[test]
 fn versions_from_02_30_have_fewer_keys() {
     for order in ORDERS {
         let words = "CLOG-02.30|is_big_endian=|ORDER|block_size=|512|num_buffered_blocks=|128|\

@@ -295,12 +295,12 @@ fn the_writer_refuses_what_jumpshot_could_not_open() {
     let state = |end, cargo| [drawable(Shape::State, [0.0, end], [0; 2], cargo)];
     let kind = |result: Result<_>| result.unwrap_err().kind();
     let (all, long) = (categories(), [0; 1 << 15]);
-    assert_eq!(kind(write_with(&state(f64::NAN, &[]), 99, 2, &all, &[])), ErrorKind::Limit);
+    assert_eq!(kind(write_with(&state(f64::NAN, &[]), 99, 2, &all, &[])), ErrorKind::InvalidInput);
     assert_eq!(kind(write_with(&state(1.0, &long), 99, 2, &all, &[])), ErrorKind::Limit);
-    assert_eq!(kind(write_with(&state(1.0, &[]), 99, 1, &all, &[])), ErrorKind::Limit);
-    assert_eq!(kind(write_with(&state(1.0, &[]), 99, 2, &all[..1], &[])), ErrorKind::Mismatch);
+    assert_eq!(kind(write_with(&state(1.0, &[]), 99, 1, &all, &[])), ErrorKind::InvalidInput);
+    assert_eq!(kind(write_with(&state(1.0, &[]), 99, 2, &all[..1], &[])), ErrorKind::InvalidInput);
     let empty = [LineMap::new("View", &[])];
-    assert_eq!(kind(write_with(&state(1.0, &[]), 99, 2, &all, &empty)), ErrorKind::Mismatch);
+    assert_eq!(kind(write_with(&state(1.0, &[]), 99, 2, &all, &empty)), ErrorKind::InvalidInput);
 }
 
 type Sketch = (Shape, [f64; 2], [i32; 2], Vec<u8>);

@@ -10,7 +10,7 @@ use trace_format::{Direction, Time, Trace};
 
 use crate::cli::InfoArgs;
 use crate::clock;
-use crate::console::{Console, counted, duration, printable};
+use crate::console::{Console, PrintableJson, counted, duration, printable};
 use crate::pipeline::Pipeline;
 
 #[derive(Serialize)]
@@ -54,7 +54,7 @@ pub fn run(args: &InfoArgs, console: &Console) -> Result<()> {
     let info = Info::gather(&pipeline)?;
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
-        writeln!(out, "{}", serde_json::to_string_pretty(&info)?)?;
+        writeln!(PrintableJson(&mut out), "{}", serde_json::to_string_pretty(&info)?)?;
     } else {
         for line in info.lines(&pipeline) {
             writeln!(out, "{}", printable(line.trim_end()))?;

@@ -34,12 +34,15 @@ pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {
 
 fn choose_form(destination: &Destination, json: bool) -> Result<Form> {
     let named = match destination {
-        Destination::File(path) => match path.extension().and_then(OsStr::to_str) {
-            Some("txt") => Some(Form::Text),
-            Some("json") => Some(Form::Json),
-            Some("html" | "htm") => Some(Form::Html),
-            _ => None,
-        },
+        Destination::File(path) => {
+            match path.extension().map(OsStr::to_ascii_lowercase).as_deref().and_then(OsStr::to_str)
+            {
+                Some("txt") => Some(Form::Text),
+                Some("json") => Some(Form::Json),
+                Some("html" | "htm") => Some(Form::Html),
+                _ => None,
+            }
+        }
         Destination::Stdout => None,
     };
     match named {

@@ -6,6 +6,8 @@ use trace_format::cargo::Value;
 use trace_format::timeline::{Endpoint, State};
 use trace_format::{Category, CommId, Half, Trace};
 
+use crate::console::PrintableJson;
+
 /// A value, in the types that both JSON and protobuf have.
 pub enum Argument {
     Integer(i64),
@@ -100,7 +102,6 @@ pub fn push_json_member(out: &mut Vec<u8>, name: &str, value: &Argument) {
 
 /// Appends a string. Perfetto before v53 rejects a file in which one ends in `\\`.
 pub fn push_json_string(out: &mut Vec<u8>, text: &str) {
-    out.extend_from_slice(
-        serde_json::Value::from(text).to_string().replace(r"\\", r"\u005c").as_bytes(),
-    );
+    let json = serde_json::Value::from(text).to_string().replace(r"\\", r"\u005c");
+    PrintableJson(out).write_all(json.as_bytes()).expect("a vector takes any bytes");
 }

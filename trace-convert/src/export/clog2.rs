@@ -34,6 +34,7 @@ pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
         numbers,
         declared: HashSet::default(),
         last_declared: vec![None; trace.world_size() as usize],
+        last_number: vec![0; trace.world_size() as usize],
         counts_elements: None,
         counts_overtaking: false,
         pairing: PairingCheck::default(),
@@ -111,8 +112,9 @@ struct Merger<'a, 'o> {
     defined: Vec<bool>,
     /// The pairs of a communicator and a rank in it that have had their record.
     declared: HashSet<(i32, i32)>,
-    /// For each world rank, the communicator that was last found there.
+    /// For each world rank, the communicator that was last found there, and its last event number.
     last_declared: Vec<Option<CommId>>,
+    last_number: Vec<i32>,
     /// The unit of the file's message sizes, which its first message settles.
     counts_elements: Option<bool>,
     /// Whether the file has declared that the padding of a receive has a meaning.
@@ -153,6 +155,7 @@ impl Merger<'_, '_> {
             self.define(event, mark)?;
         }
         let number = self.numbers[mark.category.index()][side];
+        self.last_number[event.place.rank as usize] = number;
         if mark.cargo.is_empty() {
             return self.put(event, Body::Event(number));
         }
@@ -199,9 +202,14 @@ impl Merger<'_, '_> {
         let body = match event.kind {
             EventKind::Shift(seconds) => Some(Body::Shift(-seconds)),
             EventKind::Collective(call) => {
-                let bytes = i32::try_from(call.bytes).unwrap_or(i32::MAX);
+                let bytes = i32::try_from(call.bytes).unwrap_or_else(|_| {
+                    let what =
+                        "sizes of collective calls that CLOG2 cannot hold, written as its largest";
+                    self.warnings.note(what, || format!("{} bytes on {}", call.bytes, event.place));
+                    i32::MAX
+                });
                 Some(Body::Collective(Collective {
-                    event: call.clog2_event.unwrap_or(0),
+                    event: call.clog2_event.unwrap_or(self.last_number[event.place.rank as usize]),
                     root: call.root,
                     bytes,
                 }))

@@ -2,15 +2,14 @@
 
 use anyhow::Result;
 use trace_format::dlog::{Body, Record, Writer};
-use trace_format::timeline::Matcher;
+
 use trace_format::{
-    ByteOrder, Category, CommId, Direction, Event, EventKind, Half, Mark, Pairing, Place, Rank,
-    Shape, Warnings,
+    ByteOrder, Category, Direction, Event, EventKind, Half, Mark, Place, Rank, Shape, Warnings,
 };
 
 use super::fit_text;
-use super::pairing::PairingCheck;
-use super::rlog::losses::Losses;
+use super::losses::Losses;
+use super::pairing::{MessageCheck, PairingCheck};
 use crate::output::Output;
 use crate::pipeline::Pipeline;
 
@@ -90,33 +89,5 @@ fn half_arrow(place: Place, half: &Half, losses: &mut Losses<'_>) -> Body<'stati
         peer: half.peer.map_or(ANY_SOURCE, |peer| peer as i32),
         tag: half.tag,
         elements: losses.elements(place, half.size),
-    }
-}
-
-/// Notices messages that pair differently once their ranks, tag and order are all that is left.
-#[derive(Default)]
-struct MessageCheck {
-    halves: u64,
-    as_logged: Matcher<u64>,
-    as_written: Matcher<u64>,
-}
-
-impl MessageCheck {
-    fn check(&mut self, mut place: Place, mut half: Half, warnings: &mut Warnings) {
-        if half.peer.is_none() {
-            return;
-        }
-        self.halves += 1;
-        let (mut logged, mut written) = (None, None);
-        self.as_logged
-            .push(place, &half, self.halves, |send, receive| logged = Some((send, receive)));
-        (place.comm, half.peer_comm, half.pairing) =
-            (CommId::WORLD, CommId::WORLD, Pairing::InOrder);
-        self.as_written
-            .push(place, &half, self.halves, |send, receive| written = Some((send, receive)));
-        if written.is_some() && written != logged {
-            let what = "messages that the output's reader will pair differently";
-            warnings.note(what, || format!("{place}, tag {}", half.tag));
-        }
     }
 }

@@ -4,6 +4,7 @@ mod arguments;
 mod clog2;
 mod csv;
 mod dlog;
+mod losses;
 mod pairing;
 mod perfetto;
 mod rlog;

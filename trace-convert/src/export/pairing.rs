@@ -4,7 +4,7 @@
 
 use foldhash::HashMap;
 use trace_format::timeline::Matcher;
-use trace_format::{CategoryId, Event, EventKind, Pairing, Warnings};
+use trace_format::{CategoryId, CommId, Event, EventKind, Half, Pairing, Place, Warnings};
 
 #[derive(Default)]
 pub struct PairingCheck {
@@ -51,5 +51,33 @@ impl PairingCheck {
             _ => {}
         }
         changes
+    }
+}
+
+/// Notices messages that pair differently once their ranks, tag and order are all that is left.
+#[derive(Default)]
+pub struct MessageCheck {
+    halves: u64,
+    as_logged: Matcher<u64>,
+    as_written: Matcher<u64>,
+}
+
+impl MessageCheck {
+    pub fn check(&mut self, mut place: Place, mut half: Half, warnings: &mut Warnings) {
+        if half.peer.is_none() {
+            return;
+        }
+        self.halves += 1;
+        let (mut logged, mut written) = (None, None);
+        self.as_logged
+            .push(place, &half, self.halves, |send, receive| logged = Some((send, receive)));
+        (place.comm, half.peer_comm, half.pairing) =
+            (CommId::WORLD, CommId::WORLD, Pairing::InOrder);
+        self.as_written
+            .push(place, &half, self.halves, |send, receive| written = Some((send, receive)));
+        if written.is_some() && written != logged {
+            let what = "messages that the output's reader will pair differently";
+            warnings.note(what, || format!("{place}, tag {}", half.tag));
+        }
     }
 }

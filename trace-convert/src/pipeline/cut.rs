@@ -110,7 +110,10 @@ impl<'a> Cut<'a> {
         self.stage = Stage::Inside;
         let last_times = self.pipeline.last_times();
         let is_alive = |rank| {
-            self.pipeline.trace.position(rank).is_some_and(|position| last_times[position] >= from)
+            self.pipeline
+                .trace
+                .position(rank)
+                .is_some_and(|position| last_times[position] >= Some(from))
         };
         let mut open: Vec<_> = self
             .open

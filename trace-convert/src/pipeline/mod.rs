@@ -2,10 +2,9 @@
 
 mod cut;
 mod early;
-mod rank_set;
 
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::{OnceLock, mpsc};
 use std::thread;
 
 use anyhow::{Result, bail};
@@ -13,11 +12,10 @@ use rayon::prelude::*;
 use trace_format::timeline::{Item, Timeline};
 use trace_format::{Event, OpenOptions, Rank, Time, TimeOrder, Trace, Warnings};
 
-use crate::cli::{CutArgs, ReadingArgs, TraceArgs, UsageError};
+use crate::cli::{CutArgs, RankSet, TraceArgs, UsageError};
 use crate::clock::Clocks;
 use crate::console::Console;
 use cut::Cut;
-pub use rank_set::RankSet;
 
 /// Events that pass from the reading thread at once. A few batches fit a core's cache.
 const BATCH: usize = 2048;
@@ -34,6 +32,7 @@ pub struct Pipeline {
     origin: Time,
     from: Option<Time>,
     until: Option<Time>,
+    last_times: OnceLock<Vec<Option<Time>>>,
     console: Console,
 }
 
@@ -67,9 +66,7 @@ impl Pipeline {
         }
 
         let clocks = Clocks::new(&trace, args.clock, console);
-        let firsts =
-            (0..trace.ranks().len()).filter_map(|position| clocks.events(&trace, position).next());
-        let origin = firsts.map(|event| event.time).reduce(Time::min).unwrap_or_default();
+        let origin = first_time(&trace, &clocks, 0..trace.ranks().len());
         let [from, until] =
             [cut.from, cut.until].map(|seconds| seconds.map(|seconds| origin + seconds));
         Ok(Self {
@@ -80,6 +77,7 @@ impl Pipeline {
             origin,
             from,
             until,
+            last_times: OnceLock::new(),
             console: *console,
         })
     }
@@ -94,10 +92,11 @@ impl Pipeline {
         self.positions().map(|position| &self.trace.ranks()[position])
     }
 
-    /// The times between which the kept events lie. It takes a pass over the trace.
+    /// The times between which the kept events lie. The first call takes a pass over them.
     pub fn span(&self) -> (Time, Time) {
-        let start = self.from.unwrap_or(self.origin);
-        let last = self.last_times().into_iter().fold(start, Time::max);
+        let start =
+            self.from.unwrap_or_else(|| first_time(&self.trace, &self.clocks, self.positions()));
+        let last = self.last_times().iter().flatten().copied().fold(start, Time::max);
         (start, self.until.map_or(last, |until| until.min(last)))
     }
 
@@ -193,32 +192,18 @@ impl Pipeline {
         self.ranks.as_ref().is_none_or(|set| set.contains(rank))
     }
 
-    /// The time of each rank's last record, by position.
-    fn last_times(&self) -> Vec<Time> {
-        let last = |position| self.clocks.last_time(&self.trace, position);
-        (0..self.trace.ranks().len()).into_par_iter().map(last).collect()
+    /// The time of the last record of each kept rank, by position.
+    fn last_times(&self) -> &[Option<Time>] {
+        let last = |(position, rank): (_, &Rank)| {
+            self.keeps(rank.number()).then(|| self.clocks.last_time(&self.trace, position))
+        };
+        self.last_times
+            .get_or_init(|| self.trace.ranks().par_iter().enumerate().map(last).collect())
     }
 }
 
-impl ReadingArgs {
-    /// The folder for scratch files.
-    pub fn temp_dir(&self, output_folder: Option<&Path>) -> Result<PathBuf> {
-        match &self.temp_dir {
-            Some(folder) if !folder.is_dir() => {
-                bail!("--temp-dir {} is not a folder; create it or name another", folder.display())
-            }
-            Some(folder) => Ok(folder.clone()),
-            None => Ok(output_folder.map_or_else(std::env::temp_dir, Path::to_owned)),
-        }
-    }
-
-    /// With `--strict`, makes damage an error.
-    pub fn check(&self, warnings: &Warnings) -> Result<()> {
-        match warnings.iter().find(|warning| warning.is_damage()) {
-            Some(damage) if self.strict => bail!(
-                "the input is damaged; without --strict it would be read with this warning: {damage}"
-            ),
-            _ => Ok(()),
-        }
-    }
+/// The time of the first record of the ranks at `positions`.
+fn first_time(trace: &Trace, clocks: &Clocks, positions: impl Iterator<Item = usize>) -> Time {
+    let firsts = positions.filter_map(|position| clocks.events(trace, position).next());
+    firsts.map(|event| event.time).reduce(Time::min).unwrap_or_default()
 }

@@ -25,7 +25,7 @@ use trace_format::{Direction, Format, Trace, Warnings};
 
 use crate::cli::CutArgs;
 use crate::clock;
-use crate::console::{counted, duration};
+use crate::console::{PrintableJson, counted, duration};
 use crate::pipeline::Pipeline;
 use names::Names;
 use overview::Overview;
@@ -146,7 +146,7 @@ impl Report {
             Form::Text => text::write(self, verbose, out),
             Form::Html => write!(out, "{}", html::Page { report: self, verbose }),
             Form::Json => {
-                serde_json::to_writer_pretty(&mut *out, self)?;
+                serde_json::to_writer_pretty(PrintableJson(&mut *out), self)?;
                 writeln!(out)
             }
         }

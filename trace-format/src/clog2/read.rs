@@ -233,7 +233,11 @@ impl<'a> Records<'a> {
         if self.has_table {
             return later_blocks.is_empty();
         }
-        record.fields().bytes.iter().any(|&byte| byte != 0) && later_blocks.len() < self.block_size
+        // What follows may be a table that the preamble does not point to, but not reserved space.
+        let is_written = |bytes: &[u8]| bytes.iter().any(|&byte| byte != 0);
+        is_written(record.fields().bytes)
+            && later_blocks.len() < self.block_size
+            && (later_blocks.is_empty() || is_written(later_blocks))
     }
 
     /// Whether the file ends within the record that `rest` starts with.

@@ -130,5 +130,8 @@ impl<W: Write> Writer<W> {
 }
 
 fn miscounted() -> Error {
-    Error::new(ErrorKind::Corrupt, "an RLOG section was not given the entries that it began with")
+    Error::new(
+        ErrorKind::InvalidInput,
+        "an RLOG section was not given the entries that it began with",
+    )
 }

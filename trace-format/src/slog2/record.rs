@@ -7,7 +7,6 @@ use crate::Time;
 
 /// One part of the tree. All that follow a [`Record::Node`] belong to it, up to the next.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Record<'a> {
     /// The start of a node.
     Node(Node),

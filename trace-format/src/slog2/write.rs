@@ -51,7 +51,7 @@ impl<W: Write + Seek> Writer<W> {
         fit::<i32>(leaf_size as usize, "a leaf")?;
         if !(2..=i16::MAX as u16).contains(&children) {
             let message = format!("an SLOG2 node has 2 to {} children, not {children}", i16::MAX);
-            return Err(Error::new(ErrorKind::Limit, message));
+            return Err(Error::new(ErrorKind::InvalidInput, message));
         }
         let header = Header { children, leaf_size, ..Header::default() };
         out.write_all(&header.encode())?;
@@ -82,7 +82,7 @@ impl<W: Write + Seek> Writer<W> {
         }
         if !drawable.vertices.iter().all(|vertex| vertex.time.seconds().is_finite()) {
             return Err(Error::new(
-                ErrorKind::Limit,
+                ErrorKind::InvalidInput,
                 "SLOG2 cannot hold a time that is not finite",
             ));
         }
@@ -220,7 +220,7 @@ fn categories_in_use<'a>(
     }
     for ((index, shape), total) in totals {
         let category = by_index.get(&index).filter(|one| one.shape == shape).ok_or_else(|| {
-            Error::new(ErrorKind::Mismatch, format!("there is no {shape:?} category {index}"))
+            Error::new(ErrorKind::InvalidInput, format!("there is no {shape:?} category {index}"))
         })?;
         let Weight { inclusive, exclusive, count, .. } = total.weight(index, whole);
         in_use.push(Category { inclusive, exclusive, count, ..Category::clone(category) });
@@ -233,7 +233,10 @@ fn identity_map(others: &[LineMap<'_>], summary: &Summary) -> Result<LineMap<'st
     let lines: BTreeSet<i32> = summary.tallies().iter().flat_map(|(key, _)| key.lines).collect();
     for map in others {
         if let Some(line) = lines.difference(&map.rows().map(|(line, _)| line).collect()).next() {
-            return Err(Error::new(ErrorKind::Mismatch, format!("a line map lacks line {line}")));
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                format!("a line map lacks line {line}"),
+            ));
         }
     }
     let mut identity = LineMap::new("Identity Map", &["LineID"]);

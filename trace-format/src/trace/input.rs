@@ -78,6 +78,8 @@ fn advice(bytes: &[u8]) -> &'static str {
     let is_tar = bytes.get(257..).is_some_and(|rest| rest.starts_with(b"ustar"));
     if bytes.is_empty() {
         "the file is empty; check that the run wrote its log, and that it was copied whole"
+    } else if bytes.starts_with(b"@ mpiP") {
+        "not a trace but mpiP's report, which has only sums; record the run with MPE or trace-record"
     } else if is_tar || bytes.starts_with(b"PK\x03\x04") {
         "not a trace but an archive; unpack it, and give the files in it"
     } else {

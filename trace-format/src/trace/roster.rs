@@ -1,6 +1,6 @@
 //! Which ranks a trace has, and which file each came from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -63,6 +63,8 @@ impl fmt::Display for Rank {
 pub(crate) struct Roster {
     ranks: BTreeMap<u32, Rank>,
     claimed_size: u32,
+    /// The sources that stop early.
+    cut: BTreeSet<usize>,
 }
 
 impl Roster {
@@ -90,12 +92,9 @@ impl Roster {
         self.ranks.get_mut(&number)
     }
 
-    /// Marks the ranks that came from `source` as stopping early.
+    /// Marks the ranks of `source` as stopping early.
     pub fn mark_cut(&mut self, source: &Source<'_>) {
-        self.ranks
-            .values_mut()
-            .filter(|rank| rank.source == source.index)
-            .for_each(|rank| rank.complete = false);
+        self.cut.insert(source.index);
     }
 
     /// Notes that a file says the run had this many ranks, so that any without events is missing.
@@ -111,6 +110,10 @@ impl Roster {
             format!("rank {first} of {}", self.claimed_size)
         });
         let size = self.ranks.keys().next_back().map_or(0, |last| last + 1).max(self.claimed_size);
-        (self.ranks.into_values().collect(), size)
+        let finish = |rank: Rank| Rank {
+            complete: rank.complete && !self.cut.contains(&rank.source),
+            ..rank
+        };
+        (self.ranks.into_values().map(finish).collect(), size)
     }
 }

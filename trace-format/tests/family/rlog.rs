@@ -123,7 +123,7 @@ fn a_section_is_held_to_its_limit_and_its_count() {
     }
     let mut short = writer();
     short.begin_arrows(1).unwrap();
-    assert_eq!(short.finish().unwrap_err().kind(), ErrorKind::Corrupt);
+    assert_eq!(short.finish().unwrap_err().kind(), ErrorKind::InvalidInput);
 }
 
 fn any_description() -> impl Strategy<Value = Description<'static>> {

@@ -16,7 +16,7 @@ use serde_json::Value;
 use trace_format::{Format, OpenOptions, Warnings};
 
 use crate::cli::{DumpArgs, UsageError};
-use crate::console::{Console, printable};
+use crate::console::{Console, PrintableJson, printable};
 
 pub fn run(args: &DumpArgs, console: &Console) -> Result<()> {
     if args.file.is_dir() {
@@ -82,7 +82,7 @@ impl Printer<'_> {
     /// Prints a record, given as an object whose first key is `type`: as JSON, or as `key=value`s.
     fn record(&mut self, record: &Value) -> Result<()> {
         if self.json {
-            return Ok(writeln!(self.out, "{record}")?);
+            return Ok(writeln!(PrintableJson(&mut self.out), "{record}")?);
         }
         let fields = record.as_object().into_iter().flatten().map(|(key, value)| {
             match (key.as_str(), value) {

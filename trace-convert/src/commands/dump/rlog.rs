@@ -35,7 +35,7 @@ pub fn description_json(Description { state, color, name }: Description<'_>) -> 
 
 pub fn interval_json(Interval { rank, state, level, start, end }: Interval) -> Value {
     json!({
-        "type": "event", "rank": rank, "state": state, "level": level,
+        "type": "interval", "rank": rank, "state": state, "level": level,
         "start": start.seconds(), "end": end.seconds(),
     })
 }

@@ -72,7 +72,6 @@ fn record(record: Record<'_>) -> Value {
         }
         Record::Child(child) => node("child", child),
         Record::Preview(one) => preview(&one),
-        other => json!({"type": "other", "record": format!("{other:?}")}),
     }
 }
 

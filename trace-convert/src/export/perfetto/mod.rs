@@ -6,6 +6,7 @@
 mod json;
 mod pace;
 mod protobuf;
+mod schema;
 mod tracks;
 mod wire;
 

@@ -3,7 +3,6 @@
 //! The file holds its arrows by time and then its states by rank and level, each behind a count,
 //! so both pass through scratch files.
 
-pub(super) mod losses;
 mod sorter;
 
 use std::collections::BTreeMap;
@@ -15,9 +14,10 @@ use trace_format::timeline::{Item, Message, State};
 use trace_format::{ByteOrder, Category, Shape, Time, Trace, Warnings};
 
 use super::fit_text;
+use super::losses::Losses;
 use crate::output::Output;
 use crate::pipeline::Pipeline;
-use losses::Losses;
+
 use sorter::Sorter;
 
 const NAME_WIDTH: usize = 40;
@@ -99,10 +99,9 @@ impl Sections<'_> {
         self.losses.place(send.place);
         self.losses.place(receive.place);
         let elements = self.losses.elements(send.place, send.half.size);
-        let later = bits(send.time.max(receive.time));
+
         self.arrows.push([
-            // This sorts as the time does, whatever its sign.
-            if later >> 63 == 0 { later | 1 << 63 } else { !later },
+            send.time.max(receive.time).sort_key(),
             join(send.place.rank as i32, receive.place.rank as i32),
             join(send.half.tag, elements),
             bits(send.time),

@@ -69,6 +69,7 @@ pub struct WaitSum {
 #[derive(Serialize)]
 pub struct WaitRow {
     pub pattern: Pattern,
+    #[serde(rename = "name")]
     pub call: String,
     #[serde(flatten)]
     pub sum: WaitSum,

@@ -1,13 +1,17 @@
 //! The command line.
 
-use std::fmt;
-use std::path::PathBuf;
+mod rank_set;
 
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
 use clap::{Args, Parser, Subcommand, ValueHint};
+use trace_format::Warnings;
 
 use crate::clock;
 use crate::export::Target;
-use crate::pipeline::RankSet;
+pub use rank_set::RankSet;
 
 /// Merges MPI traces, repairs their clocks, and converts them for Perfetto or Jumpshot.
 ///
@@ -144,7 +148,7 @@ pub struct ReportArgs {
     #[arg(long)]
     pub json: bool,
 
-    /// Add the figures of each rank to the text
+    /// Show every row, and each rank's figures, in the text and on the page
     #[arg(short, long)]
     pub verbose: bool,
 
@@ -222,6 +226,29 @@ impl Cli {
                 _ => argument,
             }
         }))
+    }
+}
+
+impl ReadingArgs {
+    /// The folder for scratch files.
+    pub fn temp_dir(&self, output_folder: Option<&Path>) -> Result<PathBuf> {
+        match &self.temp_dir {
+            Some(folder) if !folder.is_dir() => {
+                bail!("--temp-dir {} is not a folder; create it or name another", folder.display())
+            }
+            Some(folder) => Ok(folder.clone()),
+            None => Ok(output_folder.map_or_else(std::env::temp_dir, Path::to_owned)),
+        }
+    }
+
+    /// With `--strict`, makes damage an error.
+    pub fn check(&self, warnings: &Warnings) -> Result<()> {
+        match warnings.iter().find(|warning| warning.is_damage()) {
+            Some(damage) if self.strict => bail!(
+                "the input is damaged; without --strict it would be read with this warning: {damage}"
+            ),
+            _ => Ok(()),
+        }
     }
 }
 

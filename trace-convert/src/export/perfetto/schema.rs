@@ -1,0 +1,53 @@
+//! Field numbers and values from Perfetto's schema, by message.
+
+pub mod packet {
+    pub const IN_TRACE: u32 = 1;
+    pub const TIMESTAMP: u32 = 8;
+    pub const SEQUENCE_ID: u32 = 10;
+    pub const TRACK_EVENT: u32 = 11;
+    pub const INTERNED_DATA: u32 = 12;
+    pub const SEQUENCE_FLAGS: u32 = 13;
+    pub const TRACK_DESCRIPTOR: u32 = 60;
+    pub const STATE_CLEARED: u64 = 1;
+}
+
+pub mod event {
+    pub const ANNOTATION: u32 = 4;
+    pub const TYPE: u32 = 9;
+    pub const NAME_IID: u32 = 10;
+    pub const TRACK_UUID: u32 = 11;
+    pub const FLOW_ID: u32 = 47;
+    pub const TERMINATING_FLOW_ID: u32 = 48;
+    pub const BEGIN: u64 = 1;
+    pub const END: u64 = 2;
+    pub const INSTANT: u64 = 3;
+}
+
+pub mod annotation {
+    pub const NAME_IID: u32 = 1;
+    pub const BOOL: u32 = 2;
+    pub const INT: u32 = 4;
+    pub const DOUBLE: u32 = 5;
+    pub const STRING: u32 = 6;
+}
+
+pub mod interned {
+    pub const EVENT_NAME: u32 = 2;
+    pub const ANNOTATION_NAME: u32 = 3;
+    pub const IID: u32 = 1;
+    pub const TEXT: u32 = 2;
+}
+
+pub mod descriptor {
+    pub const UUID: u32 = 1;
+    pub const PROCESS: u32 = 3;
+    pub const THREAD: u32 = 4;
+    pub const ORDER_RANK: u32 = 12;
+    pub const PROCESS_ORDERING: u32 = 19;
+    pub const THREAD_ORDERING: u32 = 20;
+    pub const EXPLICIT: u64 = 1;
+    pub const PID: u32 = 1;
+    pub const TID: u32 = 2;
+    pub const THREAD_NAME: u32 = 5;
+    pub const PROCESS_NAME: u32 = 6;
+}
