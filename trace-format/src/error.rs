@@ -7,11 +7,10 @@ use std::{fmt, io};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, and where.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[error("{0}")]
 pub struct Error(Box<Details>);
 
-#[derive(Debug)]
 struct Details {
     kind: ErrorKind,
     message: String,
@@ -74,6 +73,13 @@ impl Error {
     /// The byte offset concerned, counted after decompression, if known.
     pub fn offset(&self) -> Option<u64> {
         self.0.offset
+    }
+}
+
+/// This is what a `main` that returns the error prints, so it leads with the sentence.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} ({:?})", self.kind())
     }
 }
 
