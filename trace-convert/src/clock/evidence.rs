@@ -74,7 +74,7 @@ impl Evidence {
         spans: Vec<[f64; 2]>,
         pieces: u32,
     ) -> (Self, Audit) {
-        let census = walker.census;
+        let census = &walker.census;
         let attendances: u64 =
             census.series.iter().flat_map(|series| &series.members).map(|member| member.1).sum();
         let mut gatherer = Gatherer {

@@ -16,23 +16,19 @@ mod fit;
 mod hull;
 mod jumps;
 mod steady;
+mod study;
 mod summary;
 mod walk;
 
 use std::ops::ControlFlow;
 
-use foldhash::HashSet;
 use serde::Serialize;
 use trace_format::{Event, Time, Trace, Warnings};
 
 use crate::console::{Console, counted, duration};
-use causal::Audit;
-use census::Census;
 use correction::{Correction, Corrector};
-use evidence::{Evidence, Witness};
-use fit::Fit;
+use study::Study;
 pub use summary::{RankSummary, Summary};
-use walk::Walker;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,17 +46,6 @@ pub struct Clocks {
     study: Option<Study>,
     warnings: Warnings,
     console: Console,
-}
-
-/// What the messages and collective calls say of the clocks.
-struct Study {
-    evidence: Evidence,
-    /// By rank, or empty if no time changes.
-    corrections: Vec<Correction>,
-    /// Witnesses that contradict better ones.
-    discredited: HashSet<Witness>,
-    before: Audit,
-    after: Audit,
 }
 
 impl Clocks {
@@ -139,73 +124,4 @@ impl Clocks {
             study.after.backward,
         )
     }
-}
-
-impl Study {
-    fn new(trace: &Trace, mode: Mode, console: &Console) -> Self {
-        let mut census = Census::take(trace, vec![Vec::new(); trace.ranks().len()]);
-        let (evidence, before) = Evidence::gather(&Walker { trace, census: &census, console }, 1);
-        let is_disordered = census.courses.iter().any(|course| course.steps_back);
-        let mut study = Self {
-            evidence,
-            corrections: Vec::new(),
-            discredited: HashSet::default(),
-            after: before.clone(),
-            before,
-        };
-        if mode == Mode::Recorded || study.before.violated().next().is_none() && !is_disordered {
-            return study;
-        }
-
-        let fit = fit_clocks(trace, &mut census, &mut study.evidence, console);
-        study.discredited = fit.discredited;
-        study.discredited.extend(&study.before.in_cycles);
-        let is_excused = |witness| {
-            study.before.in_cycles.contains(&witness) || fit.beyond_repair.contains(&witness)
-        };
-        if !is_disordered && study.before.violated().all(is_excused) {
-            return study;
-        }
-
-        let correction = |(rank, curve): (usize, _)| {
-            Correction::new(curve, census.jumps[rank].clone(), census.courses[rank].largest_step)
-        };
-        study.corrections = fit.curves.into_iter().enumerate().map(correction).collect();
-        // The evidence holds all that can bind, so a fit that satisfies it needs no second look.
-        let is_certain = fit.satisfies_all
-            && study.evidence.is_complete
-            && !study.before.has_cycles()
-            && !is_disordered;
-        study.after = if is_certain {
-            Audit::default()
-        } else {
-            causal::enforce(
-                &Walker { trace, census: &census, console },
-                &mut study.corrections,
-                &study.discredited,
-            )
-        };
-        study.after.ambiguous_collectives = census.ambiguous_collectives;
-        study
-    }
-}
-
-/// Tries ever freer models of the clocks. `census` and `evidence` end up as those of the last.
-fn fit_clocks(
-    trace: &Trace,
-    census: &mut Census,
-    evidence: &mut Evidence,
-    console: &Console,
-) -> Fit {
-    let straight = |evidence: &Evidence| {
-        let bar = console.progress("fitting clocks", 1);
-        bar.tick();
-        fit::straight(evidence)
-    };
-    let fit = straight(evidence).or_else(|| {
-        *census = Census::take(trace, jumps::find(&Walker { trace, census, console })?);
-        *evidence = Evidence::gather(&Walker { trace, census, console }, 1).0;
-        straight(evidence)
-    });
-    fit.unwrap_or_else(|| fit::bent(&Walker { trace, census, console }, evidence))
 }

@@ -79,7 +79,7 @@ impl Info {
         let mut counts = Counts::default();
         let mut last_calls: Vec<Option<State<'_>>> = vec![None; trace.ranks().len()];
         let mut warnings = pipeline.warnings();
-        warnings.merge(pipeline.items(|item| {
+        warnings.merge(pipeline.items_here(|item| {
             counts.add(item);
             if let Item::State(state) = item
                 && let Some(position) = trace.position(state.place.rank)

@@ -34,6 +34,7 @@ pub struct Cut<'a> {
     early: EarlyHalves,
     /// The ranks that are known to outlast the window.
     outlasting: Vec<bool>,
+    kept: Vec<Event<'a>>,
     warnings: Warnings,
 }
 
@@ -47,6 +48,7 @@ impl<'a> Cut<'a> {
             shown_open: 0,
             early: EarlyHalves::default(),
             outlasting: vec![false; pipeline.trace.ranks().len()],
+            kept: Vec::new(),
             warnings: Warnings::default(),
         }
     }
@@ -64,11 +66,17 @@ impl<'a> Cut<'a> {
         self.warnings
     }
 
-    /// Adds to `kept` what `event` becomes.
-    pub fn push(&mut self, mut event: Event<'a>, kept: &mut Vec<Event<'a>>) {
+    /// What the next `events` become.
+    pub fn keep(&mut self, events: &[Event<'a>]) -> &[Event<'a>] {
+        self.kept.clear();
+        events.iter().for_each(|&event| self.push(event));
+        &self.kept
+    }
+
+    fn push(&mut self, mut event: Event<'a>) {
         let Pipeline { from, until, .. } = *self.pipeline;
         if let Some(from) = from.filter(|&from| self.stage == Stage::Before && event.time >= from) {
-            self.open_window(from, kept);
+            self.open_window(from);
         }
         if until.is_some_and(|until| event.time > until) {
             self.stage = Stage::After;
@@ -99,14 +107,14 @@ impl<'a> Cut<'a> {
             _ => inside,
         };
         if keep {
-            kept.push(event);
+            self.kept.push(event);
         } else if self.stage == Stage::After {
-            self.note_outlasting(event, kept);
+            self.note_outlasting(event);
         }
     }
 
     /// Starts the states that are open, except on ranks whose log has already stopped.
-    fn open_window(&mut self, from: Time, kept: &mut Vec<Event<'a>>) {
+    fn open_window(&mut self, from: Time) {
         self.stage = Stage::Inside;
         let last_times = self.pipeline.last_times();
         let is_alive = |rank| {
@@ -125,7 +133,7 @@ impl<'a> Cut<'a> {
         self.shown_open = open.len();
         for open in open {
             open.shown = true;
-            kept.push(open.start);
+            self.kept.push(open.start);
         }
     }
 
@@ -154,12 +162,12 @@ impl<'a> Cut<'a> {
     }
 
     /// Shows, once for each rank, that a state without an end lasts to the end of the window.
-    fn note_outlasting(&mut self, mut event: Event<'a>, kept: &mut Vec<Event<'a>>) {
+    fn note_outlasting(&mut self, mut event: Event<'a>) {
         let position = self.pipeline.trace.position(event.place.rank);
         if position.is_some_and(|position| !std::mem::replace(&mut self.outlasting[position], true))
         {
             event.kind = EventKind::Other(Other::default());
-            kept.push(event);
+            self.kept.push(event);
         }
     }
 }

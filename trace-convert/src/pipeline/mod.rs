@@ -2,10 +2,10 @@
 
 mod cut;
 mod early;
+mod relay;
 
 use std::path::{Path, PathBuf};
-use std::sync::{OnceLock, mpsc};
-use std::thread;
+use std::sync::OnceLock;
 
 use anyhow::{Result, bail};
 use rayon::prelude::*;
@@ -16,11 +16,10 @@ use crate::cli::{CutArgs, RankSet, TraceArgs, UsageError};
 use crate::clock::Clocks;
 use crate::console::Console;
 use cut::Cut;
+pub use relay::{Belt, relay};
 
-/// Events that pass from the reading thread at once. A few batches fit a core's cache.
-const BATCH: usize = 2048;
-/// Batches that may wait.
-const BACKLOG: usize = 16;
+/// The events between two steps of the progress bar.
+const STRIDE: u64 = 1 << 16;
 
 /// An open trace with its clocks fitted, which can be run through as often as wanted.
 pub struct Pipeline {
@@ -108,79 +107,63 @@ impl Pipeline {
     }
 
     /// Gives `sink` the kept events by time, which another thread reads meanwhile.
-    pub fn events<'a>(
-        &'a self,
-        mut sink: impl FnMut(&Event<'a>) -> Result<()>,
-    ) -> Result<Warnings> {
-        let (sender, batches) = mpsc::sync_channel::<Vec<Event<'a>>>(BACKLOG);
-        let (recycle, spent) = mpsc::channel();
-        thread::scope(|scope| {
-            let reader = scope.spawn(move || {
-                self.read(|batch| {
-                    let empty = spent.try_recv().unwrap_or_else(|_| Vec::new());
-                    sender.send(std::mem::replace(batch, empty)).is_ok()
-                })
-            });
-            for mut batch in batches {
-                for event in &batch {
-                    sink(event)?;
-                }
-                batch.clear();
-                // The reader may have finished.
-                let _ = recycle.send(batch);
-            }
-            Ok(reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })
+    pub fn events<'a>(&'a self, sink: impl FnMut(&Event<'a>) -> Result<()>) -> Result<Warnings> {
+        relay(|belt| self.read(|events| belt.put_all(events)), sink)
     }
 
     /// Gives `sink` the kept states, instants and messages, each as it ends. States that never end
     /// and halves without a partner may come last.
-    pub fn items<'a>(&'a self, mut sink: impl FnMut(&Item<'a>) -> Result<()>) -> Result<Warnings> {
+    ///
+    /// It all happens on this thread, so a sink with much to do should pass that on to a [`relay`].
+    pub fn items_here<'a>(
+        &'a self,
+        mut sink: impl FnMut(&Item<'a>) -> Result<()>,
+    ) -> Result<Warnings> {
         let mut timeline = Timeline::new(&self.trace);
-        let mut warnings = self.events(
-            #[inline(always)]
-            |event| {
+        let mut warnings = self.read(|events| {
+            for event in events {
                 timeline.push(
                     event,
                     #[inline(always)]
                     |item| sink(item),
-                )
-            },
-        )?;
+                )?;
+            }
+            Ok(())
+        })?;
         warnings.merge(timeline.finish(sink)?);
         Ok(warnings)
     }
 
-    /// Fills batches and has `ship` empty them, until that returns false.
-    fn read<'a>(&'a self, mut ship: impl FnMut(&mut Vec<Event<'a>>) -> bool) -> Warnings {
+    /// Like [`Self::items_here`], but another thread finds the items meanwhile.
+    pub fn items<'a>(&'a self, sink: impl FnMut(&Item<'a>) -> Result<()>) -> Result<Warnings> {
+        relay(|belt| self.items_here(|item| belt.put(*item)), sink)
+    }
+
+    /// Gives `sink` the kept events by time, a few at once.
+    fn read<'a>(&'a self, mut sink: impl FnMut(&[Event<'a>]) -> Result<()>) -> Result<Warnings> {
         let bar = self.console.progress("converting", self.ranks().map(Rank::event_count).sum());
         let mut correctors: Vec<_> =
             self.positions().filter_map(|position| self.clocks.corrector(position)).collect();
         let streams = self.ranks().map(|rank| self.trace.rank_events(rank.number()));
-        let mut events = TimeOrder::new(streams, |stream, run| {
+        let mut order = TimeOrder::new(streams, |stream, events| {
             if let Some(corrector) = correctors.get_mut(stream) {
-                corrector.correct(run);
+                corrector.correct(events);
             }
         });
-        let mut cut = (self.ranks.is_some() || self.from.is_some() || self.until.is_some())
-            .then(|| Cut::new(self));
-        let mut batch = Vec::new();
-        loop {
-            let (mut count, mut more) = (0, true);
-            while more && count < BATCH {
-                let burst = events.next_burst().unwrap_or_default();
-                match &mut cut {
-                    Some(cut) => burst.iter().for_each(|&event| cut.push(event, &mut batch)),
-                    None => batch.extend_from_slice(burst),
-                }
-                count += burst.len();
-                more = !burst.is_empty() && !cut.as_ref().is_some_and(Cut::is_done);
+        let is_cut = self.ranks.is_some() || self.from.is_some() || self.until.is_some();
+        let (mut cut, mut unreported) = (is_cut.then(|| Cut::new(self)), 0);
+        while let Some(burst) = order.next_burst() {
+            unreported += burst.len() as u64;
+            if unreported >= STRIDE {
+                bar.inc(std::mem::take(&mut unreported));
             }
-            bar.inc(count as u64);
-            if !(ship(&mut batch) && more) {
-                return cut.map(Cut::finish).unwrap_or_default();
-            }
+            sink(match &mut cut {
+                None => burst,
+                Some(cut) if cut.is_done() => break,
+                Some(cut) => cut.keep(burst),
+            })?;
         }
+        Ok(cut.map(Cut::finish).unwrap_or_default())
     }
 
     fn positions(&self) -> impl Iterator<Item = usize> {

@@ -84,14 +84,10 @@ impl Tallies {
     #[inline(always)]
     pub fn add(&mut self, key: Key, tally: &Tally) {
         let hash = self.seed.hash_one(key.packed());
-        match self.table.find_mut(hash, |known| known.0 == key) {
-            Some((_, known)) => known.add(tally),
-            None => {
-                drop(self.table.insert_unique(hash, (key, *tally), |known| {
-                    self.seed.hash_one(known.0.packed())
-                }))
-            }
+        if let Some((_, known)) = self.table.find_mut(hash, |known| known.0 == key) {
+            return known.add(tally);
         }
+        self.table.insert_unique(hash, (key, *tally), |known| self.seed.hash_one(known.0.packed()));
     }
 
     pub fn finish(self) -> Summary {

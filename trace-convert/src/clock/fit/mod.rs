@@ -40,7 +40,9 @@ pub struct Fit {
 }
 
 /// Straight clocks that satisfy all of the evidence, if any do.
-pub fn straight(evidence: &Evidence) -> Option<Fit> {
+pub fn straight(walker: &Walker<'_>, evidence: &Evidence) -> Option<Fit> {
+    let bar = walker.console.progress("fitting clocks", 1);
+    bar.tick();
     let solution = quick(evidence).or_else(|| exact(evidence, Trust::Suspect))?;
     Some(judge(evidence, solution, Trust::Suspect))
 }

@@ -52,7 +52,7 @@ pub trait Visitor {
 
 pub struct Walker<'a> {
     pub trace: &'a Trace,
-    pub census: &'a Census,
+    pub census: Census,
     pub console: &'a Console,
 }
 
@@ -163,7 +163,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
             ready: (0..ranks.len()).collect(),
             in_flight: Matcher::new(),
             short_channels: walker.census.short_channels.clone(),
-            meetings: meeting::Meetings::new(walker.census),
+            meetings: meeting::Meetings::new(&walker.census),
         }
     }
 

@@ -75,6 +75,17 @@ impl<'a> Protobuf<'a> {
         Ok(Self { trace, out, argument_ids, held: BTreeMap::new() })
     }
 
+    #[inline(never)]
+    fn plain_state(&mut self, track: TrackId, span: Span, name: u64) -> io::Result<()> {
+        let fill = |out: &mut Short<'_>| {
+            push_event(out, span.start, track, event::BEGIN, |event| {
+                event.varint(event::NAME_IID, name)
+            });
+            push_end(out, span, track);
+        };
+        self.out.append(|out| Short::append(out, fill))
+    }
+
     /// A state that has arguments, or whose place in the file depends on another's.
     fn unusual_state(&mut self, track: TrackId, span: Span, state: State<'_>) -> io::Result<()> {
         let key = (track.0, span.start);
@@ -134,22 +145,7 @@ impl Encoder for Protobuf<'_> {
         if arguments::has_any(state) || span.shares_start || !self.held.is_empty() {
             return self.unusual_state(track, span, *state);
         }
-        let name = name_id(state.category);
-        self.out.append(
-            #[inline(always)]
-            |out| {
-                Short::append(
-                    out,
-                    #[inline(always)]
-                    |out| {
-                        push_event(out, span.start, track, event::BEGIN, |event| {
-                            event.varint(event::NAME_IID, name)
-                        });
-                        push_end(out, span, track);
-                    },
-                )
-            },
-        )
+        self.plain_state(track, span, name_id(state.category))
     }
 
     fn instant(&mut self, track: TrackId, time: Nanos, instant: &Instant<'_>) -> io::Result<()> {
@@ -164,7 +160,7 @@ impl Encoder for Protobuf<'_> {
         })
     }
 
-    #[inline]
+    #[inline(never)]
     fn anchor(&mut self, track: TrackId, anchor: &Anchor<'_>) -> io::Result<()> {
         let (name, flow_field) = match anchor.end.half.direction {
             Direction::Send => (1, event::FLOW_ID),
@@ -172,36 +168,21 @@ impl Encoder for Protobuf<'_> {
         };
         let (half, comm) = (anchor.described.half, anchor.described.place.comm);
         let [peer, moved] = anchor.extras();
-        self.out.append(
-            #[inline(always)]
-            |out| {
-                Short::append(
-                    out,
-                    #[inline(always)]
-                    |out| {
-                        push_event(
-                            out,
-                            anchor.time,
-                            track,
-                            event::INSTANT,
-                            #[inline(always)]
-                            |event| {
-                                event.varint(event::NAME_IID, name);
-                                if let Some(flow) = anchor.flow {
-                                    event.fixed64(flow_field, flow);
-                                }
-                                annotate_integer(event, known::TAG, Some(half.tag.into()));
-                                annotate_integer(event, known::COMM, Some(comm.index() as i64));
-                                annotate_integer(event, known::BYTES, half.size.bytes());
-                                annotate_integer(event, known::ELEMENTS, half.size.elements());
-                                annotate_integer(event, known::PEER, peer);
-                                annotate_integer(event, known::MOVED, moved);
-                            },
-                        )
-                    },
-                )
-            },
-        )
+        let fill = |event: &mut Short<'_>| {
+            event.varint(event::NAME_IID, name);
+            if let Some(flow) = anchor.flow {
+                event.fixed64(flow_field, flow);
+            }
+            annotate_integer(event, known::TAG, Some(half.tag.into()));
+            annotate_integer(event, known::COMM, Some(comm.index() as i64));
+            annotate_integer(event, known::BYTES, half.size.bytes());
+            annotate_integer(event, known::ELEMENTS, half.size.elements());
+            annotate_integer(event, known::PEER, peer);
+            annotate_integer(event, known::MOVED, moved);
+        };
+        self.out.append(|out| {
+            Short::append(out, |out| push_event(out, anchor.time, track, event::INSTANT, fill))
+        })
     }
 
     /// What is still held waited for a slice that went to a lane.
@@ -242,23 +223,15 @@ fn push_event<F: Fields>(
     kind: u64,
     fill: impl FnOnce(&mut F),
 ) {
-    out.message(
-        packet::IN_TRACE,
-        #[inline(always)]
-        |packet| {
-            packet.varint(packet::TIMESTAMP, time);
-            packet.varint(packet::SEQUENCE_ID, 1);
-            packet.message(
-                packet::TRACK_EVENT,
-                #[inline(always)]
-                |event| {
-                    event.varint(event::TYPE, kind);
-                    event.varint(event::TRACK_UUID, uuid(track));
-                    fill(event);
-                },
-            );
-        },
-    );
+    let packet = out.open(packet::IN_TRACE);
+    out.varint(packet::TIMESTAMP, time);
+    out.varint(packet::SEQUENCE_ID, 1);
+    let event = out.open(packet::TRACK_EVENT);
+    out.varint(event::TYPE, kind);
+    out.varint(event::TRACK_UUID, uuid(track));
+    fill(out);
+    out.close(event);
+    out.close(packet);
 }
 
 #[inline(always)]
@@ -269,14 +242,10 @@ fn push_end(out: &mut impl Fields, span: Span, track: TrackId) {
 #[inline(always)]
 fn annotate_integer(event: &mut impl Fields, name_id: u64, value: Option<i64>) {
     if let Some(value) = value {
-        event.message(
-            event::ANNOTATION,
-            #[inline(always)]
-            |fields| {
-                fields.varint(annotation::NAME_IID, name_id);
-                fields.varint(annotation::INT, value as u64);
-            },
-        );
+        let annotation = event.open(event::ANNOTATION);
+        event.varint(annotation::NAME_IID, name_id);
+        event.varint(annotation::INT, value as u64);
+        event.close(annotation);
     }
 }
 

@@ -15,8 +15,8 @@ pub trait Fields {
     /// Appends the low `length` bytes of `word`, the lowest first.
     fn push_word(&mut self, word: u64, length: usize);
 
-    /// Gives the length of all since `start` in place of the byte before that.
-    fn set_length(&mut self, start: usize);
+    /// Ends a message, by putting the length of all since `start` in place of the byte before that.
+    fn close(&mut self, start: usize);
 
     #[inline(always)]
     fn varint(&mut self, field: u32, value: u64) {
@@ -30,13 +30,18 @@ pub trait Fields {
         self.push_word(value, 8);
     }
 
+    /// Starts a message within this one, and returns what [`Self::close`] needs to end it.
     #[inline(always)]
-    fn message(&mut self, field: u32, fill: impl FnOnce(&mut Self)) {
+    fn open(&mut self, field: u32) -> usize {
         self.push_varint((field << 3 | DELIMITED).into());
         self.push_word(0, 1);
-        let start = self.position();
+        self.position()
+    }
+
+    fn message(&mut self, field: u32, fill: impl FnOnce(&mut Self)) {
+        let start = self.open(field);
         fill(self);
-        self.set_length(start);
+        self.close(start);
     }
 
     /// Up to eight bytes are spread out in a register and stored at once.
@@ -70,7 +75,7 @@ impl Fields for Vec<u8> {
         self.truncate(self.len() - 8 + length);
     }
 
-    fn set_length(&mut self, start: usize) {
+    fn close(&mut self, start: usize) {
         match self.len() - start {
             length @ ..0x80 => self[start - 1] = length as u8,
             length => {
@@ -123,7 +128,7 @@ impl Fields for Short<'_> {
     }
 
     #[inline(always)]
-    fn set_length(&mut self, start: usize) {
+    fn close(&mut self, start: usize) {
         self.bytes[start - 1] = (self.position - start) as u8;
     }
 }

@@ -2,7 +2,7 @@
 
 use trace_format::cargo::CargoFormat;
 use trace_format::slog2::{Category, Shape};
-use trace_format::{Color, Half, Trace, Warnings};
+use trace_format::{Color, Size, Trace, Warnings};
 
 use crate::export::fit_text;
 
@@ -20,16 +20,16 @@ const ARROWS: [(&str, &str); 4] = [
     ("message (size unknown)", "msg_tag=%d"),
 ];
 
-/// The category and cargo of the arrow that starts with `send`.
+/// The category and cargo of a message's arrow.
 #[inline]
-pub fn arrow<'a>(send: &Half, cargo: &'a mut [u8; ARROW_CARGO]) -> (i32, &'a [u8]) {
-    let (index, amount, width) = match (send.size.bytes(), send.size.elements()) {
+pub fn arrow(tag: i32, size: Size, cargo: &mut [u8; ARROW_CARGO]) -> (i32, &[u8]) {
+    let (index, amount, width) = match (size.bytes(), size.elements()) {
         (Some(bytes), _) if i32::try_from(bytes).is_ok() => (0, bytes << 32, 4),
         (Some(bytes), _) => (1, bytes, 8),
         (_, Some(elements)) => (2, elements, 8),
         _ => (3, 0, 0),
     };
-    cargo[..4].copy_from_slice(&send.tag.to_be_bytes());
+    cargo[..4].copy_from_slice(&tag.to_be_bytes());
     cargo[4..].copy_from_slice(&amount.to_be_bytes());
     (index, &cargo[..4 + width])
 }

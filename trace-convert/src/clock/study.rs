@@ -1,0 +1,81 @@
+//! The steps from a trace to each rank's correction.
+
+use foldhash::HashSet;
+use trace_format::Trace;
+
+use super::causal::{self, Audit};
+use super::census::Census;
+use super::correction::Correction;
+use super::evidence::{Evidence, Witness};
+use super::fit::{self, Fit};
+use super::walk::Walker;
+use super::{Mode, jumps};
+use crate::console::Console;
+
+/// What the messages and collective calls say of the clocks.
+pub struct Study {
+    pub evidence: Evidence,
+    /// By rank, or empty if no time changes.
+    pub corrections: Vec<Correction>,
+    /// Witnesses that contradict better ones.
+    pub discredited: HashSet<Witness>,
+    pub before: Audit,
+    pub after: Audit,
+}
+
+impl Study {
+    pub fn new(trace: &Trace, mode: Mode, console: &Console) -> Self {
+        let census = Census::take(trace, vec![Vec::new(); trace.ranks().len()]);
+        let mut walker = Walker { trace, census, console };
+        let (evidence, before) = Evidence::gather(&walker, 1);
+        let is_disordered = walker.census.courses.iter().any(|course| course.steps_back);
+        let mut study = Self {
+            evidence,
+            corrections: Vec::new(),
+            discredited: HashSet::default(),
+            after: before.clone(),
+            before,
+        };
+        if mode == Mode::Recorded || study.before.violated().next().is_none() && !is_disordered {
+            return study;
+        }
+
+        let fit = fit_clocks(&mut walker, &mut study.evidence);
+        study.discredited = fit.discredited;
+        study.discredited.extend(&study.before.in_cycles);
+        let is_excused = |witness| {
+            study.before.in_cycles.contains(&witness) || fit.beyond_repair.contains(&witness)
+        };
+        if !is_disordered && study.before.violated().all(is_excused) {
+            return study;
+        }
+
+        let census = &walker.census;
+        let correction = |(rank, curve): (usize, _)| {
+            Correction::new(curve, census.jumps[rank].clone(), census.courses[rank].largest_step)
+        };
+        study.corrections = fit.curves.into_iter().enumerate().map(correction).collect();
+        // The evidence holds all that can bind, so a fit that satisfies it needs no second look.
+        let is_certain = fit.satisfies_all
+            && study.evidence.is_complete
+            && !study.before.has_cycles()
+            && !is_disordered;
+        study.after = if is_certain {
+            Audit::default()
+        } else {
+            causal::enforce(&walker, &mut study.corrections, &study.discredited)
+        };
+        study.after.ambiguous_collectives = census.ambiguous_collectives;
+        study
+    }
+}
+
+/// Tries ever freer models of the clocks. The census and `evidence` end up as those of the last.
+fn fit_clocks(walker: &mut Walker<'_>, evidence: &mut Evidence) -> Fit {
+    let fit = fit::straight(walker, evidence).or_else(|| {
+        walker.census = Census::take(walker.trace, jumps::find(walker)?);
+        *evidence = Evidence::gather(walker, 1).0;
+        fit::straight(walker, evidence)
+    });
+    fit.unwrap_or_else(|| fit::bent(walker, evidence))
+}
