@@ -249,6 +249,54 @@ fn broadcasts_and_reductions_with_roots_are_evidence() -> Result<()> {
 }
 
 #[test]
+fn a_pause_of_loosely_tied_groups_is_no_jump() -> Result<()> {
+    for seed in 0..8 {
+        let mut run = Run::new(4, Skew { wander: 40e-6, ..Skew::USUAL }, seed);
+        for step in 0..200 {
+            for (one, other) in [(0, 1), (2, 3)] {
+                run.message(one, other, 0)?;
+                run.message(other, one, 0)?;
+            }
+            // All that ties the pairs together is a message that is received 10 ms late.
+            let sent = run.logs[1].send(2, 1)?;
+            let pause = if step == 100 { 6.0 } else { 0.0 };
+            run.logs.iter_mut().for_each(|log| log.now += 10e-3 + pause);
+            run.logs[2].receive(1, 1, sent)?;
+        }
+        let (info, _) = repair(&run.finish()?, "run");
+        assert!(!warns_of(&info, "jumps of a clock"), "seed {seed}: {info}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_lost_block_is_no_jump() {
+    let sandbox = Sandbox::new();
+    let mut bytes = std::fs::read(fixture("mpe/threads/mpe.clog2")).unwrap();
+    [5120..6144, 6496..7168].into_iter().for_each(|lost| bytes[lost].fill(0));
+    std::fs::write(sandbox.path("lost.clog2"), bytes).unwrap();
+    let info = sandbox.json("info", &["lost.clog2"]);
+    assert!(info["clock"]["repaired"] == false && warns_of(&info, "lacks sends"), "{info}");
+}
+
+#[test]
+fn a_jump_is_reported() -> Result<()> {
+    for (seconds, words) in [(2.0, "by 2.00 s"), (-0.25, "by -250.0 ms")] {
+        let mut run = Run::new(2, Skew { jump: Some((1, 0.0105, seconds)), ..Skew::USUAL }, 1);
+        for _ in 0..30 {
+            run.ping_pong()?;
+            run.logs.iter_mut().for_each(|log| log.now += 1e-3);
+        }
+        let (info, _) = repair(&run.finish()?, "run");
+        assert!(
+            warns_of(&info, "jumps of a clock, taken out: 1 (rank 1") && warns_of(&info, words),
+            "{info}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
 fn a_cycle_is_reported() -> Result<()> {
     let mut run = Run::new(2, Skew::default(), 1);
     for (rank, log) in run.logs.iter_mut().enumerate() {

@@ -220,6 +220,23 @@ fn a_file_that_is_no_trace_gets_advice() {
 }
 
 #[test]
+fn an_input_that_does_not_exist_gets_advice() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("stencil");
+    for (words, advice) in [
+        ("convert absent", "absent: no such file; check the name"),
+        ("dump -", "/dev/stdin"),
+        ("merge log*.clog2", "do not quote"),
+        ("info rank0.clog2 --ranks 0 1", "commas"),
+        ("convert rank0.clog2 out.json", "put -o before it"),
+    ] {
+        sandbox.refuses(1, words, NO_INPUT, &[advice]);
+    }
+    sandbox.ok("convert .", NO_INPUT);
+    sandbox.refuses(1, "convert merged.json", NO_INPUT, &["merged.json: ", "ui.perfetto.dev"]);
+}
+
+#[test]
 fn wrong_sets_of_files_are_refused_with_both_names() {
     let sandbox = Sandbox::new();
     sandbox.copy("user");

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod inputs;
 mod rank_set;
 
 use std::fmt;
@@ -11,6 +12,7 @@ use trace_format::Warnings;
 
 use crate::clock;
 use crate::export::Target;
+pub use inputs::check_exist;
 pub use rank_set::RankSet;
 
 /// Merges MPI traces, repairs their clocks, and converts them for Perfetto or Jumpshot.
@@ -47,7 +49,7 @@ Examples:
   trace-convert merge log*.irlog -o run.rlog")]
     Merge(ConvertArgs),
 
-    /// Convert a trace, repairing its clocks [default output: the input's stem and .json]
+    /// Convert a trace, repairing its clocks [default output: NAME.json, or merged.json for several files]
     #[command(after_help = "\
 Examples:
   trace-convert convert merged.clog2
@@ -176,11 +178,11 @@ pub struct TraceArgs {
 
 #[derive(Debug, Args)]
 pub struct ReadingArgs {
-    /// Fail, writing nothing, if a file is damaged or a rank is missing
+    /// Fail, with no output, if a file is damaged or a rank is missing
     #[arg(long)]
     pub strict: bool,
 
-    /// Where to keep unnamed scratch files [default: beside the output file, if there is one]
+    /// Where to keep unnamed scratch files [default: beside any output file, or else in the system's]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub temp_dir: Option<PathBuf>,
 }

@@ -34,7 +34,7 @@ struct Ramp {
 pub struct Correction {
     /// None if nothing ties the rank to another, so that it keeps its recorded shifts too.
     pub curve: Option<Curve>,
-    jumps: Vec<Jump>,
+    pub jumps: Vec<Jump>,
     largest_step: f64,
     /// By time. None lies wholly under a later one.
     ramps: Vec<Ramp>,

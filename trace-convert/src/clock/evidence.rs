@@ -50,8 +50,6 @@ pub struct Evidence {
     pub pieces: u32,
     /// Whether no collective call was left out by sampling.
     pub is_complete: bool,
-    /// The most by which a recorded time and its steady one differ, by rank.
-    pub steps: Vec<f64>,
 }
 
 impl Evidence {
@@ -94,7 +92,6 @@ impl Evidence {
             spans,
             pieces,
             is_complete: gatherer.stride == 1,
-            steps: census.courses.iter().map(|course| course.largest_step).collect(),
         };
         let mut links: Vec<_> = gatherer.links.into_iter().collect();
         links.sort_unstable_by_key(|&(link, _)| link);
@@ -115,7 +112,7 @@ impl Evidence {
     }
 
     fn add_link(&mut self, link: Link, hull: Hull) {
-        let (from, to) = ((link.ranks >> 32) as u32, link.ranks as u32);
+        let (from, to) = ((link.nodes >> 32) as u32, link.nodes as u32);
         let (trust, witness) = match link.pieces & 1 {
             0 => (Trust::Message, Witness::Messages),
             _ => (Trust::Suspect, Witness::SuspectLink(from, to)),
@@ -150,8 +147,8 @@ impl Evidence {
 /// The messages that share a hull, packed for quick hashing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Link {
-    /// The sender, then the receiver.
-    ranks: u64,
+    /// The sender's node, then the receiver's.
+    nodes: u64,
     /// The sender's piece, the receiver's piece, and in the lowest bit whether they are suspect.
     pieces: u64,
 }
@@ -201,7 +198,7 @@ impl Visitor for Gatherer<'_> {
             let [from, to] = [self.nodes.point(send), self.nodes.point(receive)];
             let piece = |(node, time): (usize, f64)| u64::from(self.grids[node].locate(time).0);
             let link = Link {
-                ranks: (from.0 as u64) << 32 | to.0 as u64,
+                nodes: (from.0 as u64) << 32 | to.0 as u64,
                 pieces: piece(from) << 32 | piece(to) << 1 | u64::from(trust == Trust::Suspect),
             };
             let may_wait = (WAITING_BUDGET >> self.links.len().max(1).ilog2()).clamp(4, 512);

@@ -51,7 +51,7 @@ pub struct Clocks {
 impl Clocks {
     pub fn new(trace: &Trace, mode: Mode, console: &Console) -> Self {
         let study = (mode == Mode::Auto).then(|| Study::new(trace, mode, console));
-        let warnings = study.as_ref().map(|study| study.after.warnings(trace)).unwrap_or_default();
+        let warnings = study.as_ref().map(|study| study.warnings(trace)).unwrap_or_default();
         Self { study, warnings, console: *console }
     }
 

@@ -8,7 +8,8 @@ pub const SMALLEST_JUMP: f64 = 100e-6;
 /// Turns one rank's recorded times, in order, into steady ones.
 ///
 /// Nearly every event just follows the one before. The others are *turns*: the first event, a
-/// shift, one whose time runs back, and one after the longest pause so far.
+/// shift, one whose time runs back, and one after the longest pause so far. They depend only on
+/// the recorded times, so a turn has the same number in every pass.
 #[derive(Clone, Copy, Debug)]
 pub struct Steady<'a> {
     /// The recorded time and the thread of the event before. The time is NaN before the first.
@@ -26,11 +27,18 @@ pub struct Steady<'a> {
     course: Course,
 }
 
-/// Seconds to add to a rank's times from one of its turns on.
+/// Seconds to add to a rank's steady times from one of its breaks on.
 #[derive(Clone, Copy, Debug)]
 pub struct Jump {
-    pub turn: u32,
+    pub at: Break,
     pub seconds: f64,
+}
+
+impl Jump {
+    /// By how much the recorded clock went forward.
+    pub fn size(&self) -> f64 {
+        -(self.seconds + self.at.step_back)
+    }
 }
 
 /// How a rank's clock ran.
@@ -43,8 +51,7 @@ pub struct Course {
     /// The greatest distance between a recorded time and its steady one.
     pub largest_step: f64,
     pub longest_pause: Break,
-    /// The furthest step back that was taken out, and its seconds.
-    furthest_back: (Break, f64),
+    furthest_back: Break,
 }
 
 /// A turn at which the clock may have been set, with the steady times on either side.
@@ -53,15 +60,13 @@ pub struct Break {
     pub turn: u32,
     pub before: f64,
     pub after: f64,
+    /// The seconds by which the recorded time ran back there.
+    step_back: f64,
 }
 
 impl Break {
     /// One that never comes.
-    const NONE: Self = Self { turn: u32::MAX, before: f64::MAX, after: f64::MAX };
-
-    pub fn length(&self) -> f64 {
-        self.after - self.before
-    }
+    const NONE: Self = Self { turn: u32::MAX, before: f64::MAX, after: f64::MAX, step_back: 0.0 };
 }
 
 impl Course {
@@ -70,7 +75,7 @@ impl Course {
 
     /// In order.
     pub fn breaks(&self) -> [Break; 2] {
-        let mut breaks = [self.longest_pause, self.furthest_back.0];
+        let mut breaks = [self.longest_pause, self.furthest_back];
         breaks.sort_by_key(|at| at.turn);
         breaks
     }
@@ -85,7 +90,7 @@ impl Course {
     /// The part that an event lies in, after this many turns.
     pub fn part(&self, turns: u32) -> usize {
         usize::from(self.longest_pause.turn <= turns)
-            + usize::from(self.furthest_back.0.turn <= turns)
+            + usize::from(self.furthest_back.turn <= turns)
     }
 
     fn include(&mut self, time: f64) {
@@ -110,7 +115,7 @@ impl<'a> Steady<'a> {
                 steps_back: false,
                 largest_step: 0.0,
                 longest_pause: Break::NONE,
-                furthest_back: (Break::NONE, 0.0),
+                furthest_back: Break::NONE,
             },
         }
     }
@@ -157,17 +162,18 @@ impl<'a> Steady<'a> {
         }
         let mut time = recorded + (self.jumped - self.shift_change);
         if time < last - SMALLEST_JUMP && thread == self.thread {
-            if last - time > course.furthest_back.1 {
+            if last - time > course.furthest_back.step_back {
                 course.furthest_back =
-                    (Break { turn: self.turns, before: last, after: last }, last - time);
+                    Break { turn: self.turns, before: last, after: last, step_back: last - time };
             }
             self.jumped += last - time;
             time = last;
         } else if shift.is_none() && recorded - self.recorded > self.longest_pause {
             self.longest_pause = recorded - self.recorded;
-            course.longest_pause = Break { turn: self.turns, before: last, after: time };
+            course.longest_pause =
+                Break { turn: self.turns, before: last, after: time, step_back: 0.0 };
         }
-        for jump in self.jumps.iter().filter(|jump| jump.turn == self.turns) {
+        for jump in self.jumps.iter().filter(|jump| jump.at.turn == self.turns) {
             let seconds = jump.seconds.max(last - time);
             self.jumped += seconds;
             time += seconds;

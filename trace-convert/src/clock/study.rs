@@ -1,7 +1,7 @@
 //! The steps from a trace to each rank's correction.
 
 use foldhash::HashSet;
-use trace_format::Trace;
+use trace_format::{Trace, Warnings};
 
 use super::causal::{self, Audit};
 use super::census::Census;
@@ -10,11 +10,13 @@ use super::evidence::{Evidence, Witness};
 use super::fit::{self, Fit};
 use super::walk::Walker;
 use super::{Mode, jumps};
-use crate::console::Console;
+use crate::console::{Console, duration};
 
 /// What the messages and collective calls say of the clocks.
 pub struct Study {
     pub evidence: Evidence,
+    /// By rank, the most by which a recorded time and its steady one differ.
+    pub steps: Vec<f64>,
     /// By rank, or empty if no time changes.
     pub corrections: Vec<Correction>,
     /// Witnesses that contradict better ones.
@@ -31,6 +33,7 @@ impl Study {
         let is_disordered = walker.census.courses.iter().any(|course| course.steps_back);
         let mut study = Self {
             evidence,
+            steps: walker.census.courses.iter().map(|course| course.largest_step).collect(),
             corrections: Vec::new(),
             discredited: HashSet::default(),
             after: before.clone(),
@@ -68,12 +71,30 @@ impl Study {
         study.after.ambiguous_collectives = census.ambiguous_collectives;
         study
     }
+
+    /// What the repair had to guess, and what remains wrong.
+    pub fn warnings(&self, trace: &Trace) -> Warnings {
+        let mut warnings = self.after.warnings(trace);
+        for (rank, correction) in trace.ranks().iter().zip(&self.corrections) {
+            for jump in &correction.jumps {
+                warnings.note("jumps of a clock, taken out", || {
+                    format!(
+                        "rank {} at {:.6} s, by {}",
+                        rank.number(),
+                        jump.at.before,
+                        duration(jump.size())
+                    )
+                });
+            }
+        }
+        warnings
+    }
 }
 
 /// Tries ever freer models of the clocks. The census and `evidence` end up as those of the last.
 fn fit_clocks(walker: &mut Walker<'_>, evidence: &mut Evidence) -> Fit {
     let fit = fit::straight(walker, evidence).or_else(|| {
-        walker.census = Census::take(walker.trace, jumps::find(walker)?);
+        walker.census = Census::take(walker.trace, jumps::find(walker, evidence)?);
         *evidence = Evidence::gather(walker, 1).0;
         fit::straight(walker, evidence)
     });

@@ -56,7 +56,7 @@ impl Summary {
             let correction = corrections.get(position).unwrap_or(&unchanged);
             // The bounds are those of the fitted clock, which lifts and kept shifts depart from.
             let departure =
-                if repaired { correction.largest_lift() } else { evidence.steps[position] };
+                if repaired { correction.largest_lift() } else { study.steps[position] };
             let bound = if reference == Some(position) {
                 Some(0.0)
             } else {

@@ -102,7 +102,7 @@ fn target_of(path: &Path, to: Option<Target>) -> Result<Target> {
     let named = bare.extension().and_then(|extension| extension.to_str()?.parse().ok());
     let target: Target = to.or(named).ok_or_else(|| {
         UsageError(format!(
-            "cannot tell a format from the name {}; end it in one of {}, or use --to",
+            "cannot tell a format from the name {}; end it in one of {}, or use --to (for a page or a summary, use `report`)",
             path.display(),
             Format::list()
         ))

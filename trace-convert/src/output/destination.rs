@@ -51,6 +51,8 @@ impl Destination {
             .iter()
             .any(|input| input.is_file() && same_file::is_same_file(input, path).unwrap_or(false))
         {
+            // If it is no trace, that is the mistake.
+            Input::open(path)?;
             bail!("{self} is an input and is not replaced; choose another name with -o");
         }
         if Input::is_per_rank_log(path)? {
@@ -106,7 +108,15 @@ impl Opened {
         let mut slot = temporary.lock();
         let mut builder = tempfile::Builder::new();
         builder.prefix(".trace-convert-").permissions(Permissions::from_mode(0o666));
-        let (file, name) = builder.tempfile_in(folder_of(&path))?.into_parts();
+        let (file, name) = builder
+            .tempfile_in(folder_of(&path))
+            .map_err(|error| {
+                io::Error::new(
+                    error.kind(),
+                    format!("{}; choose another folder with -o", error.kind()),
+                )
+            })?
+            .into_parts();
         *slot = Some(name);
         drop(slot);
         Ok(Self { file, pending: Some((temporary, path)) })

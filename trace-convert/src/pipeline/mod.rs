@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use trace_format::timeline::{Item, Timeline};
 use trace_format::{Event, OpenOptions, Rank, Time, TimeOrder, Trace, Warnings};
 
-use crate::cli::{CutArgs, RankSet, TraceArgs, UsageError};
+use crate::cli::{CutArgs, RankSet, TraceArgs, UsageError, check_exist};
 use crate::clock::Clocks;
 use crate::console::Console;
 use cut::Cut;
@@ -20,6 +20,8 @@ pub use relay::{Belt, relay};
 
 /// The events between two steps of the progress bar.
 const STRIDE: u64 = 1 << 16;
+/// Up to this many ranks, ordering and pairing their events fit in the cache of one core.
+const FEW_RANKS: usize = 256;
 
 /// An open trace with its clocks fitted, which can be run through as often as wanted.
 pub struct Pipeline {
@@ -46,6 +48,7 @@ impl Pipeline {
         if cut.from.zip(cut.until).is_some_and(|(from, until)| from >= until) {
             bail!(UsageError("--from must be less than --until".to_owned()));
         }
+        check_exist(&args.inputs)?;
         let temp_dir = args.reading.temp_dir(output_folder)?;
         let trace = {
             let bar = console.progress("reading", 1);
@@ -114,22 +117,32 @@ impl Pipeline {
     /// Gives `sink` the kept states, instants and messages, each as it ends. States that never end
     /// and halves without a partner may come last.
     ///
-    /// It all happens on this thread, so a sink with much to do should pass that on to a [`relay`].
+    /// It pairs them on this thread, so a sink with much to do should pass that on to a [`relay`].
     pub fn items_here<'a>(
         &'a self,
         mut sink: impl FnMut(&Item<'a>) -> Result<()>,
     ) -> Result<Warnings> {
         let mut timeline = Timeline::new(&self.trace);
-        let mut warnings = self.read(|events| {
-            for event in events {
+        let reads_apart = self.ranks().count() > FEW_RANKS || rayon::current_num_threads() > 2;
+        let mut warnings = if reads_apart {
+            self.events(|event| {
                 timeline.push(
                     event,
                     #[inline(always)]
                     |item| sink(item),
-                )?;
-            }
-            Ok(())
-        })?;
+                )
+            })
+        } else {
+            self.read(|events| {
+                events.iter().try_for_each(|event| {
+                    timeline.push(
+                        event,
+                        #[inline(always)]
+                        |item| sink(item),
+                    )
+                })
+            })
+        }?;
         warnings.merge(timeline.finish(sink)?);
         Ok(warnings)
     }

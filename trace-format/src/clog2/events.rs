@@ -211,7 +211,7 @@ impl<'a> Events<'a> {
         Half { direction, peer, peer_comm, peer_comm_rank, tag, size, pairing }
     }
 
-    /// Takes a record of any other type. The end of a block is no event.
+    /// Takes a record of any other type. At the end of a block it goes on to the next, with no event.
     #[cold]
     fn rare(&mut self) -> Option<Event<'a>> {
         let record = RawRecord::parse(self.rest, self.file.preamble.byte_order);

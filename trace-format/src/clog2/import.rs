@@ -60,7 +60,6 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
             counts_overtaking: survey.counts_overtaking,
             counts_elements: survey.counts_elements,
             slots,
-
             ranks: ranks.into_iter().map(|(rank, _)| rank).collect(),
         });
     }

@@ -83,9 +83,11 @@ impl Preamble {
             return Err(Error::new(ErrorKind::NotATrace, "not a CLOG2 file"));
         }
         let Some(bytes) = file.get(..LENGTH) else {
-            return Err(
-                Error::new(ErrorKind::Cut, "the file ends inside its preamble").at(file.len())
-            );
+            return Err(Error::new(
+                ErrorKind::Cut,
+                "the file ends inside its preamble; copy it again, or leave it out",
+            )
+            .at(file.len()));
         };
         let words = Words(bytes.split(|&byte| byte == 0).map(text).collect());
         let minor_version = words.version()?;

@@ -14,10 +14,10 @@ use crate::{Direction, Half, Place};
 #[derive(Clone, Debug)]
 pub struct Matcher<T> {
     waiting: Slab<Waiting<T>>,
-    /// For each channel, the key of the last half in its line. Those are all of one side.
-    lines: HashTable<u32>,
+    /// For each channel, the key of the last half in its queue. Those are all of one side.
+    queues: HashTable<u32>,
     seed: RandomState,
-    /// The channels on which a receive has overtaken, until nothing waits there. They have no line.
+    /// The channels on which a receive has overtaken, until nothing waits there. They have no queue.
     tangles: HashMap<Channel, Tangle>,
     /// The halves whose peer is not known.
     strays: Vec<T>,
@@ -28,7 +28,7 @@ struct Waiting<T> {
     value: T,
     channel: Channel,
     direction: Direction,
-    /// The key of the next half in the line, or, for the last, of the first.
+    /// The key of the next half in the queue, or, for the last, of the first.
     next: u32,
 }
 
@@ -52,7 +52,7 @@ impl<T> Matcher<T> {
         Self {
             waiting: Slab::new(),
             strays: Vec::new(),
-            lines: HashTable::new(),
+            queues: HashTable::new(),
             seed: RandomState::default(),
             tangles: HashMap::default(),
         }
@@ -69,13 +69,13 @@ impl<T> Matcher<T> {
         let Some(channel) = Channel::of(place, half) else { return self.strays.push(value) };
         let (direction, passes) = (half.direction, half.pairing.overtakes());
         if passes > 0 || !self.tangles.is_empty() && self.tangles.contains_key(&channel) {
-            return self.untangle(channel, direction, value, passes, &mut matched);
+            return self.push_tangled(channel, direction, value, passes, &mut matched);
         }
-        let Self { waiting, lines, seed, .. } = self;
+        let Self { waiting, queues, seed, .. } = self;
         let hash = channel.spread(seed);
-        let mut line =
-            match lines.find_entry(hash, |&last| waiting[last as usize].channel == channel) {
-                Ok(line) => line,
+        let mut queue =
+            match queues.find_entry(hash, |&last| waiting[last as usize].channel == channel) {
+                Ok(queue) => queue,
                 Err(absent) => {
                     let key = vacant_key(waiting);
                     waiting.insert(Waiting { value, channel, direction, next: key });
@@ -85,17 +85,17 @@ impl<T> Matcher<T> {
                     return;
                 }
             };
-        let (last, key) = (*line.get(), vacant_key(waiting));
+        let (last, key) = (*queue.get(), vacant_key(waiting));
         let tail = &mut waiting[last as usize];
         let first = tail.next;
         if tail.direction == direction {
-            (tail.next, *line.get_mut()) = (key, key);
+            (tail.next, *queue.get_mut()) = (key, key);
             waiting.insert(Waiting { value, channel, direction, next: first });
             return;
         }
         let Waiting { value: partner, next, .. } = waiting.remove(first as usize);
         if first == last {
-            line.remove();
+            queue.remove();
         } else {
             waiting[last as usize].next = next;
         }
@@ -111,7 +111,7 @@ impl<T> Matcher<T> {
     }
 
     #[cold]
-    fn untangle(
+    fn push_tangled(
         &mut self,
         channel: Channel,
         direction: Direction,
@@ -122,10 +122,10 @@ impl<T> Matcher<T> {
         let tangle = self.tangles.entry(channel).or_default();
         let hash = channel.spread(&self.seed);
         let waiting = &mut self.waiting;
-        if let Ok(line) =
-            self.lines.find_entry(hash, |&last| waiting[last as usize].channel == channel)
+        if let Ok(queue) =
+            self.queues.find_entry(hash, |&last| waiting[last as usize].channel == channel)
         {
-            let (last, _) = line.remove();
+            let (last, _) = queue.remove();
             let next = |&key: &u32| (key != last).then(|| waiting[key as usize].next);
             let Waiting { direction, next: first, .. } = waiting[last as usize];
             std::iter::successors(Some(first), next).for_each(|key| tangle.push(direction, key, 0));

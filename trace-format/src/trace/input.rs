@@ -45,7 +45,7 @@ impl Input {
     pub fn is_per_rank_log(path: impl AsRef<Path>) -> Result<bool> {
         let path = path.as_ref();
         let mut head = Vec::new();
-        let file = File::open(path).map_err(|error| Error::from(error).in_file(path))?;
+        let file = open(path)?;
         if let Ok(content) = Content::of(&file) {
             // Whatever could be decompressed before an error decides.
             let _ = content.reader.take(Format::HEAD as u64).read_to_end(&mut head);
@@ -69,6 +69,13 @@ impl Input {
     }
 }
 
+fn open(path: &Path) -> Result<File> {
+    File::open(path).map_err(|error| {
+        let message = format!("cannot read it: {error}; check its name and its permissions");
+        Error::new(ErrorKind::Io(error.kind()), message).in_file(path)
+    })
+}
+
 pub(super) fn identify(bytes: &[u8]) -> Result<(Format, Layout)> {
     Format::sniff(bytes).ok_or_else(|| Error::new(ErrorKind::NotATrace, advice(bytes)))
 }
@@ -80,11 +87,14 @@ fn advice(bytes: &[u8]) -> &'static str {
         "the file is empty; check that the run wrote its log, and that it was copied whole"
     } else if bytes.starts_with(b"@ mpiP") {
         "not a trace but mpiP's report, which has only sums; record the run with MPE or trace-record"
+    } else if bytes.starts_with(b"{") && bytes.windows(11).take(64).any(|key| key == b"traceEvents")
+    {
+        "this is Perfetto's JSON, which is written but not read; open it at ui.perfetto.dev, or give the logs that the run wrote"
     } else if is_tar || bytes.starts_with(b"PK\x03\x04") {
         "not a trace but an archive; unpack it, and give the files in it"
     } else {
         "not a trace; leave it out, and give the logs that the run wrote or their folder \
-         (CLOG2, SLOG2, RLOG, DLOG, CLOG or mpiP's .trace)"
+         (CLOG2, SLOG2, RLOG, DLOG, CLOG or mpiP's .trace; .pftrace and .csv are only written)"
     }
 }
 
@@ -155,7 +165,7 @@ impl Location {
         copies: &mut Scratch,
         warnings: &mut Warnings,
     ) -> Result<Self> {
-        let file = File::open(path)?;
+        let file = open(path)?;
         let metadata = file.metadata()?;
         let Content { mut reader, compressed } = Content::of(&file)?;
         #[cfg(feature = "mmap")]

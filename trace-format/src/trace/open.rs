@@ -101,7 +101,7 @@ fn per_rank_files(folder: &Path) -> Result<Vec<PathBuf>> {
     if files.is_empty() {
         return Err(Error::new(
             ErrorKind::NotATrace,
-            "the folder holds no per-rank log; name a merged file itself",
+            "there is no per-rank log directly in this folder; name the folder that has them, or a merged file itself",
         ));
     }
     Ok(files)

@@ -123,6 +123,7 @@ struct Entrant {
 }
 
 impl Entrant {
+    /// That of a stream that has ended. Its time leaves room for the 1 that settles ties.
     const NONE: Self = Self { time: u64::MAX - 1, place: usize::MAX };
 }
 

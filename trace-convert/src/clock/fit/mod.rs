@@ -52,6 +52,13 @@ pub fn closest(evidence: &Evidence) -> Solution {
     exact(evidence, Trust::Suspect).unwrap_or_else(|| tolerant(evidence))
 }
 
+/// The seconds by which any straight clocks must violate some constraint of at least this trust.
+pub fn shortfall(evidence: &Evidence, least: Trust) -> f64 {
+    let problem = Problem::new(evidence, believed(evidence, least));
+    let solution = problem.solve(1, Goal::WidestMargin);
+    problem.constraints.iter().map(|constraint| -solution.slack(constraint)).fold(0.0, f64::max)
+}
+
 /// Fits clocks that cannot be [`straight`]. If that takes pieces, `evidence` is replaced with
 /// evidence for them.
 pub fn bent(walker: &Walker<'_>, evidence: &mut Evidence) -> Fit {
@@ -114,10 +121,11 @@ fn quick(evidence: &Evidence) -> Option<Solution> {
 
 /// The clocks that satisfy all constraints of at least this trust by the widest margin, if any do.
 fn exact(evidence: &Evidence, least: Trust) -> Option<Solution> {
-    widest(
-        evidence,
-        evidence.constraints.iter().filter(|constraint| constraint.trust >= least).collect(),
-    )
+    widest(evidence, believed(evidence, least))
+}
+
+fn believed(evidence: &Evidence, least: Trust) -> Vec<&Constraint> {
+    evidence.constraints.iter().filter(|constraint| constraint.trust >= least).collect()
 }
 
 fn widest(evidence: &Evidence, constraints: Vec<&Constraint>) -> Option<Solution> {

@@ -15,13 +15,14 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 use trace_format::{Format, OpenOptions, Warnings};
 
-use crate::cli::{DumpArgs, UsageError};
+use crate::cli::{DumpArgs, UsageError, check_exist};
 use crate::console::{Console, PrintableJson, printable};
 
 pub fn run(args: &DumpArgs, console: &Console) -> Result<()> {
     if args.file.is_dir() {
         bail!(UsageError(format!("{} is a folder; dump takes one file", args.file.display())));
     }
+    check_exist(&[&args.file])?;
     let input = OpenOptions::new().temp_dir(args.reading.temp_dir(None)?).open_input(&args.file)?;
     let dump = match input.format() {
         Format::Clog2 => clog2::dump,

@@ -25,7 +25,7 @@ pub fn write(pipeline: &Pipeline, tree: &TreeArgs, out: &mut Output) -> Result<W
     let legend = Legend::new(trace, &mut warnings);
     let mut writer = Writer::new(out, leaf_size, tree.children.unwrap_or(DEFAULT_CHILDREN))?;
     let mut painter = Painter { trace, lines: Lines::new(trace), warnings };
-    // Filling the tree is half of the work, so everything before it shares the other thread.
+    // Filling the tree is half of the work, so it has a thread to itself.
     let found = relay(
         |belt| {
             pipeline.items_here(
