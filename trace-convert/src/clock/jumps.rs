@@ -19,6 +19,8 @@ use super::walk::Walker;
 /// Cutting the logs must shrink the worst violation by this factor, and a jump must be this many
 /// times what remains, since the parts of clocks that only wander do not quite meet either.
 const CLEAR_OF_WANDER: f64 = 10.0;
+/// A pause alone is no sign of a jump, so a smaller one there is left to clocks that bend.
+const SMALLEST_IN_A_PAUSE: f64 = 1e-3;
 /// The most jumps that are looked into. Each takes a search through all the evidence.
 const MOST_JUMPS: usize = 1024;
 
@@ -37,13 +39,15 @@ pub fn find(walker: &Walker<'_>, whole: &Evidence) -> Option<Vec<Vec<Jump>>> {
 
     let parts = Parts::fit(&evidence);
     let courses = &walker.census.courses;
-    let smallest = SMALLEST_JUMP + doubt;
+    let smallest = |gap: &Gap| {
+        doubt + if gap.jump.at.step_back > 0.0 { SMALLEST_JUMP } else { SMALLEST_IN_A_PAUSE }
+    };
     let mut jumps = vec![Vec::new(); courses.len()];
     (courses.iter().enumerate())
         .flat_map(|(rank, course)| parts.gaps(rank, course))
-        .filter(|gap| gap.jump.seconds.abs() > smallest)
+        .filter(|gap| gap.jump.seconds.abs() > smallest(gap))
         .take(MOST_JUMPS)
-        .filter(|gap| gap.jump.seconds.abs() > smallest + parts.leeway(gap))
+        .filter(|gap| gap.jump.seconds.abs() > smallest(gap) + parts.leeway(gap))
         .for_each(|gap| jumps[gap.rank].push(gap.jump));
     jumps.iter().any(|jumps| !jumps.is_empty()).then_some(jumps)
 }

@@ -61,7 +61,7 @@ pub struct Break {
     pub before: f64,
     pub after: f64,
     /// The seconds by which the recorded time ran back there.
-    step_back: f64,
+    pub step_back: f64,
 }
 
 impl Break {
