@@ -27,11 +27,24 @@ impl<'a> RawRecord<'a> {
         let header = Fields { bytes: bytes.get(..HEADER_LENGTH)?, order };
         let code = header.i32(20) as usize;
         let record = Self { bytes: bytes.get(..*LENGTHS.get(code)?)?, order, code: code as u8 };
-        let plausible = header.time(0).is_plausible()
-            & ((header.i32(12) as u32) < limits::RANKS)
-            & ((header.i32(16) as u32) < limits::THREADS);
         // MPE leaves junk in the headers of some end markers.
-        (plausible || !record.is_ordinary()).then_some(record)
+        (record.is_plausible() || !record.is_ordinary()).then_some(record)
+    }
+
+    #[inline(always)]
+    fn is_plausible(self) -> bool {
+        self.time().is_plausible()
+            && self.line().1 < limits::RANKS
+            && self.thread() < limits::THREADS
+    }
+
+    /// Takes a record of one type from the start of `bytes`, if it is sound.
+    #[inline(always)]
+    pub(super) fn take_plausible(bytes: &mut &'a [u8], order: ByteOrder, code: u8) -> Option<Self> {
+        let mut rest = *bytes;
+        let record = Self::take(&mut rest, order, code).filter(|record| record.is_plausible())?;
+        *bytes = rest;
+        Some(record)
     }
 
     /// Takes an ordinary record from the start of `bytes`.

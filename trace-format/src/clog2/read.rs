@@ -117,6 +117,16 @@ impl<'a> Iterator for Records<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
+        // The usual records go first, by a path that knows their byte order and length.
+        if self.order == ByteOrder::NATIVE {
+            for usual in [code::EVENT, code::MESSAGE, code::CARGO] {
+                if let Some(record) =
+                    RawRecord::take_plausible(&mut self.block, ByteOrder::NATIVE, usual)
+                {
+                    return Some(Ok(record.decode()));
+                }
+            }
+        }
         let record = loop {
             match RawRecord::take_ordinary(&mut self.block, self.order) {
                 Some(record) => break record,
