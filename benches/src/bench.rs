@@ -48,7 +48,12 @@ impl Bench {
     ) -> Result<()> {
         let output = words.rsplit(' ').next().unwrap_or_default();
         command.args(words.split(' ')).args(inputs.iter().map(AsRef::as_ref));
-        let seconds = self.fastest(&mut command, output)?;
+        self.report(name, &mut command, output)
+    }
+
+    /// Prints how long `command` takes, and the size of the `output` that it writes.
+    pub fn report(&self, name: &str, command: &mut Command, output: &str) -> Result<()> {
+        let seconds = self.fastest(command, output)?;
         let size = megabytes(&self.folder.path().join(output));
         println!("  {name:26} {seconds:6.2} s {:6.2} x {size:6.0} MB", seconds / self.md5sum);
         self.remove(output)

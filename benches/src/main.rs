@@ -98,12 +98,8 @@ fn speed(args: &Args, program: &Path) -> Result<()> {
             bench.job(name, Command::new(program), words, &bench.files)?;
         }
         if let Some(join) = &args.clog2_join {
-            bench.job(
-                "MPE: clog2_join",
-                Command::new(join.canonicalize()?),
-                "-o mpe.clog2",
-                &bench.files,
-            )?;
+            let mut join = Command::new(join.canonicalize()?);
+            bench.report("MPE: clog2_join", join.args(&bench.files), "merged.clog2")?;
         }
         if let Some(jar) = &args.clog2_to_slog2 {
             bench.prepare(Command::new(program), "merge --clock recorded -o merged.clog2")?;
