@@ -102,7 +102,8 @@ fn speed(args: &Args, program: &Path) -> Result<()> {
             bench.report("MPE: clog2_join", join.args(&bench.files), "merged.clog2")?;
         }
         if let Some(jar) = &args.clog2_to_slog2 {
-            bench.prepare(Command::new(program), "merge --clock recorded -o merged.clog2")?;
+            // Skewed clocks would make it several times as slow.
+            bench.prepare(Command::new(program), "merge -o merged.clog2")?;
             let mut java = Command::new("java");
             java.arg("-jar").arg(jar.canonicalize()?);
             bench.job("MPE: clog2TOslog2", java, "-o mpe.slog2", &["merged.clog2"])?;

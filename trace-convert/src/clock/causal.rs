@@ -32,6 +32,25 @@ pub fn enforce(
     }
 }
 
+/// Whether every collective call is in order under `corrections`.
+pub fn calls_hold(walker: &Walker<'_>, corrections: &[Correction]) -> bool {
+    struct Holds(bool);
+
+    impl Visitor for Holds {
+        const SEES_MESSAGES: bool = false;
+
+        fn message(&mut self, _: &Pair) {}
+
+        fn meeting(&mut self, meeting: &Meeting) {
+            self.0 &= !meeting.in_cycle && !meeting.is_violated();
+        }
+    }
+
+    let mut holds = Holds(true);
+    walker.inspect(corrections, &mut holds);
+    holds.0
+}
+
 /// The violations that one walk saw.
 #[derive(Clone, Default)]
 pub struct Audit {

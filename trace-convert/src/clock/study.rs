@@ -58,11 +58,11 @@ impl Study {
             Correction::new(curve, census.jumps[rank].clone(), census.courses[rank].largest_step)
         };
         study.corrections = fit.curves.into_iter().enumerate().map(correction).collect();
-        // The evidence holds all that can bind, so a fit that satisfies it needs no second look.
+        // The evidence holds all that can bind, but for any calls that sampling left out.
         let is_certain = fit.satisfies_all
-            && study.evidence.is_complete
             && !study.before.has_cycles()
-            && !is_disordered;
+            && !is_disordered
+            && (study.evidence.is_complete || causal::calls_hold(&walker, &study.corrections));
         study.after = if is_certain {
             Audit::default()
         } else {

@@ -46,6 +46,8 @@ pub struct Pair {
 }
 
 pub trait Visitor {
+    /// Whether the walk pairs messages, which is half of its work.
+    const SEES_MESSAGES: bool = true;
     fn message(&mut self, pair: &Pair);
     fn meeting(&mut self, meeting: &Meeting);
 }
@@ -60,6 +62,11 @@ impl Walker<'_> {
     /// Shows `visitor` the trace on its recorded clocks.
     pub fn observe(&self, visitor: &mut impl Visitor) {
         Walk::new(self, None, None, visitor).run();
+    }
+
+    /// Shows `visitor` the trace under `corrections`.
+    pub fn inspect(&self, corrections: &[Correction], visitor: &mut impl Visitor) {
+        Walk::new(self, Some(corrections), None, visitor).run();
     }
 
     /// Applies `corrections`, lifts every receive and exit that is still early unless its witness
@@ -223,7 +230,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
         let stamp = Stamp { rank: rank as u32, turns, steady, time };
         let role = |mark: Mark<'_>| self.categories[mark.category.index()].role();
         match event.kind {
-            EventKind::Message(half) => self.half(rank, place, half, stamp),
+            EventKind::Message(half) if V::SEES_MESSAGES => self.half(rank, place, half, stamp),
             EventKind::Enter(mark) => match role(mark) {
                 Role::Start => runner.starting.push((place.thread, stamp)),
                 role if orders_ranks(role) => self.enter_call(rank, place, mark, stamp),
