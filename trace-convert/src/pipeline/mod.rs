@@ -117,7 +117,7 @@ impl Pipeline {
     /// Gives `sink` the kept states, instants and messages, each as it ends. States that never end
     /// and halves without a partner may come last.
     ///
-    /// It pairs them on this thread, so a sink with much to do should pass that on to a [`relay`].
+    /// It pairs them on this thread, so a sink with much to do should pass that on to a [`relay()`].
     pub fn items_here<'a>(
         &'a self,
         mut sink: impl FnMut(&Item<'a>) -> Result<()>,

@@ -37,7 +37,7 @@ pub fn relay<T: Send, R: Send>(
     })
 }
 
-/// The producer's end of a [`relay`].
+/// The producer's end of a [`relay()`].
 pub struct Belt<T> {
     batch: Vec<T>,
     full: SyncSender<Vec<T>>,
