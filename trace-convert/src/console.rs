@@ -44,6 +44,28 @@ impl Console {
     }
 }
 
+/// Advances a bar in strides, since each call to one reads the clock.
+pub struct Meter<'a> {
+    bar: &'a ProgressBar,
+    unreported: u64,
+}
+
+impl<'a> Meter<'a> {
+    const STRIDE: u64 = 1 << 16;
+
+    pub fn new(bar: &'a ProgressBar) -> Self {
+        Self { bar, unreported: 0 }
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self, steps: u64) {
+        self.unreported += steps;
+        if self.unreported >= Self::STRIDE {
+            self.bar.inc(std::mem::take(&mut self.unreported));
+        }
+    }
+}
+
 fn print_line(line: &str) {
     // There is nowhere left to report a failure of standard error.
     let _ = writeln!(io::stderr(), "{}", printable(line));

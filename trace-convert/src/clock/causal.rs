@@ -32,23 +32,28 @@ pub fn enforce(
     }
 }
 
-/// Whether every collective call is in order under `corrections`.
+/// Whether every collective call is in order under the curves of `corrections`.
 pub fn calls_hold(walker: &Walker<'_>, corrections: &[Correction]) -> bool {
-    struct Holds(bool);
+    struct Check<'a> {
+        corrections: &'a [Correction],
+        holds: bool,
+    }
 
-    impl Visitor for Holds {
+    impl Visitor for Check<'_> {
         const SEES_MESSAGES: bool = false;
 
         fn message(&mut self, _: &Pair) {}
 
         fn meeting(&mut self, meeting: &Meeting) {
-            self.0 &= !meeting.in_cycle && !meeting.is_violated();
+            let fitted = |Stamp { rank, steady, time, .. }| {
+                let curve = self.corrections[rank as usize].curve.as_ref();
+                curve.map_or(time, |curve| steady + curve.at(steady))
+            };
+            self.holds &= !meeting.in_cycle && !meeting.is_violated_under(fitted);
         }
     }
 
-    let mut holds = Holds(true);
-    walker.inspect(corrections, &mut holds);
-    holds.0
+    walker.observe(|| Check { corrections, holds: true }).iter().all(|leg| leg.holds)
 }
 
 /// The violations that one walk saw.
@@ -75,12 +80,27 @@ struct Tally {
 
 impl Tally {
     fn add(&mut self, example: Option<Stamp>) {
-        self.count += 1;
-        self.first = self.first.or(example);
+        self.append(Self { count: 1, first: example });
+    }
+
+    fn append(&mut self, later: Self) {
+        self.count += later.count;
+        self.first = self.first.or(later.first);
     }
 }
 
 impl Audit {
+    /// Adds what a later leg saw.
+    pub fn append(&mut self, later: Self) {
+        self.backward += later.backward;
+        self.violates_messages |= later.violates_messages;
+        self.violated.extend(later.violated);
+        self.in_cycles.extend(later.in_cycles);
+        self.cyclic_messages.append(later.cyclic_messages);
+        self.mispaired_messages.append(later.mispaired_messages);
+        self.violated_collectives.append(later.violated_collectives);
+    }
+
     /// The witnesses with a violation that is not part of a cycle.
     pub fn violated(&self) -> impl Iterator<Item = Witness> {
         self.violated.iter().copied().chain(self.violates_messages.then_some(Witness::Messages))

@@ -10,9 +10,11 @@ use rayon::prelude::*;
 use trace_format::clog2::{Body, CommKind};
 use trace_format::timeline::Channel;
 use trace_format::{
-    CategoryId, CommId, Direction, Event, EventKind, Format, Half, Other, Rank, Role, Trace,
+    CategoryId, CommId, Direction, Event, EventKind, Format, Half, Other, Place, Rank, RankEvents,
+    Role, Trace,
 };
 
+use super::legs::{self, Bookmark, Legs};
 use super::steady::{Course, Jump, Steady};
 
 /// How far evidence is believed when it contradicts other evidence, from least to most.
@@ -26,7 +28,7 @@ pub enum Trust {
     Message,
 }
 
-pub struct Census {
+pub struct Census<'a> {
     /// By rank, with its jumps taken out.
     pub courses: Vec<Course>,
     pub jumps: Vec<Vec<Jump>>,
@@ -35,16 +37,33 @@ pub struct Census {
     pub short_channels: HashMap<Channel, ShortChannel>,
     /// Calls that may have been on an intercommunicator, and are no evidence.
     pub ambiguous_collectives: u64,
+    pub legs: Legs<'a>,
 }
 
-#[derive(Default)]
+/// What one rank has logged so far.
 struct RankCensus {
+    clock: Steady,
+    sides: Sides,
+    events: u64,
     /// For each peer and direction, a sum over the halves' channels that the peer's must equal.
     checksums: HashMap<(u32, Direction), u64>,
-    /// How many calls of each kind it entered, and whether any had its root and size logged.
-    calls: HashMap<(CommId, CategoryId), (u64, bool)>,
+    calls: Calls,
+    last_call: Option<(CommId, CategoryId)>,
+    /// The calls that a walk follows and that have yet to end.
+    open_calls: u64,
+    world_calls: u64,
     ambiguous_calls: u64,
     hides_sends: bool,
+}
+
+/// How many calls of each kind a rank entered, and whether any had its root and size logged.
+#[derive(Clone, Default)]
+pub struct Calls(HashMap<(CommId, CategoryId), (u64, bool)>);
+
+impl Calls {
+    pub fn entered(&self, series: &Series) -> u64 {
+        self.0.get(&(series.comm, series.category)).map_or(0, |&(count, _)| count)
+    }
 }
 
 /// The calls of one collective function on one communicator. Each rank's nth is the same call.
@@ -63,57 +82,123 @@ pub struct ShortChannel {
     pub trust: Trust,
 }
 
-impl Census {
+impl<'a> Census<'a> {
     /// Takes each rank's `jumps` out of its times.
-    pub fn take(trace: &Trace, jumps: Vec<Vec<Jump>>) -> Self {
-        let take = |(rank, jumps): (_, &Vec<_>)| RankCensus::take(trace, rank, jumps);
-        let (ranks, courses): (Vec<_>, _) = trace.ranks().par_iter().zip(&jumps).map(take).unzip();
+    pub fn take(trace: &'a Trace, jumps: Vec<Vec<Jump>>) -> Self {
+        let candidates = legs::candidates(trace);
+        let take = |(rank, jumps): (_, &Vec<_>)| RankCensus::take(trace, rank, jumps, &candidates);
+        let (ranks, mut bookmarks): (Vec<_>, Vec<_>) =
+            trace.ranks().par_iter().zip(&jumps).map(take).unzip();
         let (series, short_channels) = (series(trace, &ranks), short_channels(trace, &ranks));
-
-        let ambiguous_collectives = ranks.iter().map(|rank| rank.ambiguous_calls).sum();
-        Self { courses, jumps, series, short_channels, ambiguous_collectives }
+        // A walk counts a short channel's sends from the start.
+        if !short_channels.is_empty() {
+            bookmarks.iter_mut().for_each(|marks| marks.truncate(1));
+        }
+        let links = ranks.iter().map(|rank| rank.checksums.len()).sum::<usize>() / 2;
+        Self {
+            courses: ranks.iter().map(|rank| rank.clock.course()).collect(),
+            ambiguous_collectives: ranks.iter().map(|rank| rank.ambiguous_calls).sum(),
+            legs: Legs::new(bookmarks, &series, links),
+            jumps,
+            series,
+            short_channels,
+        }
     }
 }
 
 impl RankCensus {
-    fn take(trace: &Trace, rank: &Rank, jumps: &[Jump]) -> (Self, Course) {
-        let mut steady = Steady::new(jumps);
-        let (mut census, mut sides, mut last_call) = (Self::default(), Sides::default(), None);
-        let categories = trace.categories();
-        let _ = trace.rank_events(rank.number()).visit::<()>(
-            #[inline(always)]
-            |event| {
-                steady.time(event);
-                match &event.kind {
-                    EventKind::Message(half) => census.count_half(event, half),
-                    EventKind::Enter(mark) => {
-                        let category = &categories[mark.category.index()];
-                        match category.role() {
-                            Role::Call => census.hides_sends |= category.name() == "MPI_Ibsend",
-                            role if !orders_ranks(role) => {}
-                            _ if sides.contains(event.place.comm) => {
-                                census.ambiguous_calls += u64::from(event.place.comm_rank == 0)
-                            }
-                            _ => {
-                                census
-                                    .calls
-                                    .entry(*last_call.insert((event.place.comm, mark.category)))
-                                    .or_default()
-                                    .0 += 1
-                            }
-                        }
-                    }
-                    EventKind::Collective(_) => last_call
-                        .take()
-                        .into_iter()
-                        .for_each(|key| census.calls.entry(key).or_default().1 = true),
-                    EventKind::Other(other) => sides.watch(*other),
+    /// Also returns the bookmarks that [`Legs::new`] takes.
+    fn take<'a>(
+        trace: &'a Trace,
+        rank: &Rank,
+        jumps: &[Jump],
+        candidates: &[u64],
+    ) -> (Self, Vec<Option<Bookmark<'a>>>) {
+        let mut census = Self {
+            clock: Steady::new(jumps),
+            sides: Sides::default(),
+            events: 0,
+            checksums: HashMap::default(),
+            calls: Calls::default(),
+            last_call: None,
+            open_calls: 0,
+            world_calls: 0,
+            ambiguous_calls: 0,
+            hides_sends: false,
+        };
+        let (mut stream, mut bookmarks) = (trace.rank_events(rank.number()), Vec::new());
+        loop {
+            let next = candidates.get(bookmarks.len()).copied().unwrap_or(u64::MAX);
+            bookmarks.push(census.bookmark(trace, &stream));
+            let outcome = stream.visit(
+                #[inline(always)]
+                |event| {
+                    census.count(trace, event);
+                    let is_there = census.world_calls == next;
+                    if is_there { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                },
+            );
+            if outcome.is_continue() {
+                return (census, bookmarks);
+            }
+        }
+    }
+
+    fn bookmark<'a>(&self, trace: &Trace, stream: &RankEvents<'a>) -> Option<Bookmark<'a>> {
+        let paired = self.checksums.iter().filter(|((peer, _), _)| trace.position(*peer).is_some());
+        let signed = paired.map(|(&(_, direction), &sum)| match direction {
+            Direction::Send => sum,
+            Direction::Receive => sum.wrapping_neg(),
+        });
+        (self.open_calls == 0).then(|| Bookmark {
+            stream: stream.clone(),
+            clock: self.clock.clone(),
+            sides: self.sides.clone(),
+            calls: self.calls.clone(),
+            events: self.events,
+            balance: signed.fold(0, u64::wrapping_add),
+        })
+    }
+
+    #[inline(always)]
+    fn count(&mut self, trace: &Trace, event: &Event<'_>) {
+        self.events += 1;
+        self.clock.time(event);
+        match &event.kind {
+            EventKind::Message(half) => self.count_half(event, half),
+            EventKind::Enter(mark) => {
+                let category = trace.category(mark.category);
+                match category.role() {
+                    Role::Call => self.hides_sends |= category.name() == "MPI_Ibsend",
+                    Role::Start => self.open_calls += 1,
+                    role if orders_ranks(role) => self.count_call(event.place, mark.category),
                     _ => {}
                 }
-                ControlFlow::Continue(())
-            },
-        );
-        (census, steady.course())
+            }
+            EventKind::Leave(mark) => {
+                let role = trace.category(mark.category).role();
+                if role == Role::Start || orders_ranks(role) {
+                    self.open_calls = self.open_calls.saturating_sub(1);
+                    self.world_calls += u64::from(legs::leaves_world_call(trace, event));
+                }
+            }
+            EventKind::Collective(_) => {
+                if let Some(key) = self.last_call.take() {
+                    self.calls.0.entry(key).or_default().1 = true;
+                }
+            }
+            EventKind::Other(other) => self.sides.watch(*other),
+            _ => {}
+        }
+    }
+
+    fn count_call(&mut self, place: Place, category: CategoryId) {
+        self.open_calls += 1;
+        if self.sides.contains(place.comm) {
+            self.ambiguous_calls += u64::from(place.comm_rank == 0);
+        } else {
+            self.calls.0.entry(*self.last_call.insert((place.comm, category))).or_default().0 += 1;
+        }
     }
 
     #[inline(always)]
@@ -134,7 +219,7 @@ pub fn orders_ranks(role: Role) -> bool {
 ///
 /// From then on, a call that is placed on one may have been on the intercommunicator, where it
 /// orders nothing within the side.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sides(Vec<usize>);
 
 impl Sides {
@@ -155,7 +240,7 @@ impl Sides {
 fn series(trace: &Trace, ranks: &[RankCensus]) -> Vec<Series> {
     let mut found = BTreeMap::<_, (Vec<_>, bool)>::new();
     for (position, rank) in ranks.iter().enumerate() {
-        for (&key, &(count, is_described)) in &rank.calls {
+        for (&key, &(count, is_described)) in &rank.calls.0 {
             let (members, has_details) = found.entry(key).or_default();
             members.push((position, count));
             *has_details |= is_described;

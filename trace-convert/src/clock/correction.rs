@@ -100,7 +100,7 @@ pub struct Corrector<'a> {
     lifts: &'a [Lift],
     /// The curve, if it is straight and is all there is to it.
     plain: Option<Line>,
-    steady: Steady<'a>,
+    steady: Steady,
     events: u64,
     /// Of the latest event.
     fitted: f64,

@@ -30,7 +30,7 @@ pub enum Witness {
 }
 
 /// One thing that happened before another. Each is a node and a steady time on that node's clock.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Constraint {
     pub earlier: (usize, f64),
     pub later: (usize, f64),
@@ -75,7 +75,7 @@ impl Evidence {
         let census = &walker.census;
         let attendances: u64 =
             census.series.iter().flat_map(|series| &series.members).map(|member| member.1).sum();
-        let mut gatherer = Gatherer {
+        let new_gatherer = || Gatherer {
             census,
             nodes,
             grids: spans.iter().map(|&span| Grid::new(span, pieces)).collect(),
@@ -84,7 +84,8 @@ impl Evidence {
             samples: BTreeMap::new(),
             audit: Audit::default(),
         };
-        walker.observe(&mut gatherer);
+        let legs = walker.observe(new_gatherer).into_iter();
+        let gatherer = legs.reduce(Gatherer::append).unwrap_or_else(new_gatherer);
 
         let mut evidence = Self {
             constraints: Vec::new(),
@@ -176,10 +177,17 @@ impl Nodes<'_> {
             Self::Parts(courses) => (Course::PARTS * rank + courses[rank].part(turns), steady),
         }
     }
+
+    /// By node, so that the order in which a walk came to them changes nothing.
+    fn points(self, stamps: impl Iterator<Item = Stamp>) -> Vec<(usize, f64)> {
+        let mut points: Vec<_> = stamps.map(|stamp| self.point(stamp)).collect();
+        points.sort_unstable_by_key(|&(node, _)| node);
+        points
+    }
 }
 
 struct Gatherer<'a> {
-    census: &'a Census,
+    census: &'a Census<'a>,
     nodes: Nodes<'a>,
     grids: Vec<Grid>,
     links: HashMap<Link, Hull>,
@@ -187,6 +195,27 @@ struct Gatherer<'a> {
     stride: u64,
     samples: BTreeMap<(usize, u64), Sample>,
     audit: Audit,
+}
+
+impl Gatherer<'_> {
+    /// Adds what a later leg gave.
+    fn append(mut self, later: Self) -> Self {
+        for (link, hull) in later.links {
+            self.links.entry(link).or_default().join(hull);
+        }
+        for (key, sample) in later.samples {
+            if self.prefers(key, sample.is_violated) {
+                self.samples.insert(key, sample);
+            }
+        }
+        self.audit.append(later.audit);
+        self
+    }
+
+    /// Whether a call is a better sample than any earlier one of its stride.
+    fn prefers(&self, key: (usize, u64), is_violated: bool) -> bool {
+        self.samples.get(&key).is_none_or(|kept| is_violated && !kept.is_violated)
+    }
 }
 
 impl Visitor for Gatherer<'_> {
@@ -213,17 +242,10 @@ impl Visitor for Gatherer<'_> {
             self.stride.min(self.census.series[series].members[0].1.div_ceil(FEWEST_SAMPLES));
         let key = (series, call / stride);
         let is_violated = meeting.is_violated();
-        if !meeting.in_cycle
-            && self.samples.get(&key).is_none_or(|kept| is_violated && !kept.is_violated)
-        {
-            self.samples.insert(
-                key,
-                Sample {
-                    entries: meeting.entries().map(|entry| self.nodes.point(entry)).collect(),
-                    exits: meeting.exits().map(|exit| self.nodes.point(exit)).collect(),
-                    is_violated,
-                },
-            );
+        if !meeting.in_cycle && self.prefers(key, is_violated) {
+            let (entries, exits) =
+                (self.nodes.points(meeting.entries()), self.nodes.points(meeting.exits()));
+            self.samples.insert(key, Sample { entries, exits, is_violated });
         }
     }
 }

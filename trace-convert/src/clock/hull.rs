@@ -27,6 +27,11 @@ impl Hull {
         }
     }
 
+    /// Adds the points of `other`.
+    pub fn join(&mut self, other: Self) {
+        self.waiting.extend(other.into_corners());
+    }
+
     pub fn into_corners(mut self) -> Vec<Point> {
         self.absorb();
         self.corners

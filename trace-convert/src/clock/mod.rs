@@ -15,6 +15,7 @@ mod evidence;
 mod fit;
 mod hull;
 mod jumps;
+mod legs;
 mod steady;
 mod study;
 mod summary;

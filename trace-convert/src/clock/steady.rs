@@ -10,8 +10,8 @@ pub const SMALLEST_JUMP: f64 = 100e-6;
 /// Nearly every event just follows the one before. The others are *turns*: the first event, a
 /// shift, one whose time runs back, and one after the longest pause so far. They depend only on
 /// the recorded times, so a turn has the same number in every pass.
-#[derive(Clone, Copy, Debug)]
-pub struct Steady<'a> {
+#[derive(Clone, Debug)]
+pub struct Steady {
     /// The recorded time and the thread of the event before. The time is NaN before the first.
     recorded: f64,
     thread: u32,
@@ -23,7 +23,7 @@ pub struct Steady<'a> {
     first_shift: f64,
     shift_change: f64,
     jumped: f64,
-    jumps: &'a [Jump],
+    jumps: Box<[Jump]>,
     course: Course,
 }
 
@@ -98,8 +98,8 @@ impl Course {
     }
 }
 
-impl<'a> Steady<'a> {
-    pub fn new(jumps: &'a [Jump]) -> Self {
+impl Steady {
+    pub fn new(jumps: &[Jump]) -> Self {
         Self {
             recorded: f64::NAN,
             thread: 0,
@@ -109,7 +109,7 @@ impl<'a> Steady<'a> {
             first_shift: 0.0,
             shift_change: 0.0,
             jumped: 0.0,
-            jumps,
+            jumps: jumps.into(),
             course: Course {
                 span: [f64::MAX, f64::MIN],
                 steps_back: false,

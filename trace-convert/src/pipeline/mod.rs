@@ -14,12 +14,10 @@ use trace_format::{Event, OpenOptions, Rank, Time, TimeOrder, Trace, Warnings};
 
 use crate::cli::{CutArgs, RankSet, TraceArgs, UsageError, check_exist};
 use crate::clock::Clocks;
-use crate::console::Console;
+use crate::console::{Console, Meter};
 use cut::Cut;
 pub use relay::{Belt, relay};
 
-/// The events between two steps of the progress bar.
-const STRIDE: u64 = 1 << 16;
 /// Up to this many ranks, ordering and pairing their events fit in the cache of one core.
 const FEW_RANKS: usize = 256;
 
@@ -164,12 +162,9 @@ impl Pipeline {
             }
         });
         let is_cut = self.ranks.is_some() || self.from.is_some() || self.until.is_some();
-        let (mut cut, mut unreported) = (is_cut.then(|| Cut::new(self)), 0);
+        let (mut cut, mut meter) = (is_cut.then(|| Cut::new(self)), Meter::new(&bar));
         while let Some(burst) = order.next_burst() {
-            unreported += burst.len() as u64;
-            if unreported >= STRIDE {
-                bar.inc(std::mem::take(&mut unreported));
-            }
+            meter.advance(burst.len() as u64);
             sink(match &mut cut {
                 None => burst,
                 Some(cut) if cut.is_done() => break,

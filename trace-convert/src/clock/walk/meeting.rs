@@ -6,6 +6,7 @@ use trace_format::{CategoryId, Collective, CommId, Mark, Pairing, Place, Role};
 use super::{Stamp, Status, Visitor, Walk};
 use crate::clock::census::Census;
 use crate::clock::evidence::Witness;
+use crate::clock::legs::Leg;
 
 /// The position of a series in the census, and the number of a call in it.
 pub type MeetingId = (usize, u64);
@@ -51,12 +52,17 @@ impl Meeting {
 
     /// Whether a rank seems to leave before one that it needs has entered.
     pub fn is_violated(&self) -> bool {
-        let latest = self.last_entry();
-        self.exits().any(|exit| exit.time < latest)
+        self.is_violated_under(|stamp| stamp.time)
     }
 
-    fn last_entry(&self) -> f64 {
-        self.entries().map(|entry| entry.time).fold(f64::MIN, f64::max)
+    /// The same, on other clocks than those of the walk.
+    pub fn is_violated_under(&self, time: impl Fn(Stamp) -> f64) -> bool {
+        let latest = self.last_entry(&time);
+        self.exits().any(|exit| time(exit) < latest)
+    }
+
+    fn last_entry(&self, time: impl Fn(Stamp) -> f64) -> f64 {
+        self.entries().map(time).fold(f64::MIN, f64::max)
     }
 
     fn may_be_left(&self, role: Role) -> bool {
@@ -77,6 +83,7 @@ pub struct OpenCall {
     attendant: usize,
 }
 
+#[derive(Default)]
 pub struct Meetings {
     series: HashMap<(CommId, CategoryId), usize>,
     /// For each series and rank, the calls entered.
@@ -85,13 +92,15 @@ pub struct Meetings {
 }
 
 impl Meetings {
-    pub fn new(census: &Census) -> Self {
-        let series = census
-            .series
-            .iter()
-            .enumerate()
-            .map(|(index, series)| ((series.comm, series.category), index));
-        Self { series: series.collect(), entered: HashMap::default(), open: HashMap::default() }
+    pub fn new(census: &Census<'_>, leg: Leg<'_>) -> Self {
+        let mut meetings = Self::default();
+        for (index, series) in census.series.iter().enumerate() {
+            meetings.series.insert((series.comm, series.category), index);
+            for &(rank, _) in &series.members {
+                meetings.entered.insert((index, rank), leg.starts[rank].calls.entered(series));
+            }
+        }
+        meetings
     }
 }
 
@@ -175,7 +184,8 @@ impl<V: Visitor> Walk<'_, V> {
                     .discredited
                     .is_some_and(|witnesses| !witnesses.contains(&Witness::Series(id.0)))
             {
-                let latest = meeting.latest_entry.unwrap_or_else(|| meeting.last_entry());
+                let latest =
+                    meeting.latest_entry.unwrap_or_else(|| meeting.last_entry(|entry| entry.time));
                 meeting.latest_entry = Some(latest);
                 exit.time = runner.lift_to(latest.max(exit.time));
             }

@@ -10,6 +10,8 @@ use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use foldhash::{HashMap, HashSet};
+use indicatif::ProgressBar;
+use rayon::prelude::*;
 use trace_format::timeline::{Channel, Matcher};
 use trace_format::{
     Category, Direction, Event, EventKind, Half, Mark, Place, RankEvents, Role, Trace,
@@ -18,8 +20,9 @@ use trace_format::{
 use super::census::{Census, ShortChannel, Sides, Trust, orders_ranks};
 use super::correction::{Correction, Corrector, Lift};
 use super::evidence::Witness;
+use super::legs::Leg;
 use super::steady::Steady;
-use crate::console::Console;
+use crate::console::{Console, Meter};
 pub use meeting::Meeting;
 use meeting::{MeetingId, OpenCall};
 
@@ -54,19 +57,20 @@ pub trait Visitor {
 
 pub struct Walker<'a> {
     pub trace: &'a Trace,
-    pub census: Census,
+    pub census: Census<'a>,
     pub console: &'a Console,
 }
 
 impl Walker<'_> {
-    /// Shows `visitor` the trace on its recorded clocks.
-    pub fn observe(&self, visitor: &mut impl Visitor) {
-        Walk::new(self, None, None, visitor).run();
-    }
-
-    /// Shows `visitor` the trace under `corrections`.
-    pub fn inspect(&self, corrections: &[Correction], visitor: &mut impl Visitor) {
-        Walk::new(self, Some(corrections), None, visitor).run();
+    /// Shows each leg of the trace, on its recorded clocks, to a new visitor, and returns them in order.
+    pub fn observe<V: Visitor + Send>(&self, new_visitor: impl Fn() -> V + Sync) -> Vec<V> {
+        let bar = self.progress();
+        let walk = |leg| {
+            let mut visitor = new_visitor();
+            Walk::new(self, leg, None, &mut visitor).run(&bar);
+            visitor
+        };
+        self.census.legs.each().into_par_iter().map(walk).collect()
     }
 
     /// Applies `corrections`, lifts every receive and exit that is still early unless its witness
@@ -77,7 +81,13 @@ impl Walker<'_> {
         discredited: &HashSet<Witness>,
         visitor: &mut impl Visitor,
     ) -> Vec<Vec<Lift>> {
-        Walk::new(self, Some(corrections), Some(discredited), visitor).run()
+        let leg = self.census.legs.whole();
+        Walk::new(self, leg, Some((corrections, discredited)), visitor).run(&self.progress())
+    }
+
+    fn progress(&self) -> ProgressBar {
+        let events = self.trace.ranks().iter().map(|rank| rank.event_count()).sum();
+        self.console.progress("checking clocks", events)
     }
 }
 
@@ -97,6 +107,8 @@ enum Status {
 struct Runner<'a> {
     clock: Clock<'a>,
     status: Status,
+    /// The most events that it has left in the leg.
+    events_left: u64,
     /// Its sends and collective calls that others have yet to complete, and how many there may be.
     lead: u32,
     lead_limit: u32,
@@ -112,7 +124,7 @@ struct Runner<'a> {
 }
 
 enum Clock<'a> {
-    Recorded(Steady<'a>),
+    Recorded(Steady),
     Corrected(Corrector<'a>),
 }
 
@@ -127,6 +139,7 @@ struct Waiting {
 
 struct Walk<'a, V> {
     walker: &'a Walker<'a>,
+    leg: Leg<'a>,
     categories: &'a [Category],
     discredited: Option<&'a HashSet<Witness>>,
     visitor: &'a mut V,
@@ -141,28 +154,31 @@ struct Walk<'a, V> {
 impl<'a, V: Visitor> Walk<'a, V> {
     fn new(
         walker: &'a Walker<'a>,
-        corrections: Option<&'a [Correction]>,
-        discredited: Option<&'a HashSet<Witness>>,
+        leg: Leg<'a>,
+        enforced: Option<(&'a [Correction], &'a HashSet<Witness>)>,
         visitor: &'a mut V,
     ) -> Self {
+        let (corrections, discredited) = enforced.unzip();
         let ranks = walker.trace.ranks();
         let runner = |position: usize| Runner {
             clock: match corrections {
                 Some(all) => Clock::Corrected(Corrector::new(&all[position])),
-                None => Clock::Recorded(Steady::new(&walker.census.jumps[position])),
+                None => Clock::Recorded(leg.starts[position].clock.clone()),
             },
             status: Status::Ready,
+            events_left: leg.length(position),
             lead: 0,
             lead_limit: LEAD,
             receives: 0,
             starting: Vec::new(),
             open_calls: Vec::new(),
             leaving: None,
-            sides: Sides::default(),
+            sides: leg.starts[position].sides.clone(),
             lifts: Vec::new(),
         };
         Self {
             walker,
+            leg,
             categories: walker.trace.categories(),
             discredited,
             visitor,
@@ -170,24 +186,17 @@ impl<'a, V: Visitor> Walk<'a, V> {
             ready: (0..ranks.len()).collect(),
             in_flight: Matcher::new(),
             short_channels: walker.census.short_channels.clone(),
-            meetings: meeting::Meetings::new(&walker.census),
+            meetings: meeting::Meetings::new(&walker.census, leg),
         }
     }
 
-    fn run(mut self) -> Vec<Vec<Lift>> {
-        const STRIDE: u64 = 1 << 16;
-        let events = self.walker.trace.ranks().iter().map(|rank| rank.event_count()).sum();
-        let bar = self.walker.console.progress("checking clocks", events);
-        let trace = self.walker.trace;
+    fn run(mut self, bar: &ProgressBar) -> Vec<Vec<Lift>> {
         let mut streams: Vec<_> =
-            trace.ranks().iter().map(|rank| trace.rank_events(rank.number())).collect();
-        let mut unreported = 0;
+            self.leg.starts.iter().map(|start| start.stream.clone()).collect();
+        let mut meter = Meter::new(bar);
         loop {
             while let Some(rank) = self.ready.pop_front() {
-                unreported += self.run_rank(rank, &mut streams[rank]);
-                if unreported >= STRIDE {
-                    bar.inc(std::mem::take(&mut unreported));
-                }
+                meter.advance(self.run_rank(rank, &mut streams[rank]));
             }
             if !self.resolve_stall() {
                 break;
@@ -205,16 +214,21 @@ impl<'a, V: Visitor> Walk<'a, V> {
         if self.runners[rank].status != Status::Ready {
             return 0;
         }
-        let mut events = 0;
-        let outcome = stream.visit(
-            #[inline(always)]
-            |event| {
-                events += 1;
-                self.step(rank, event)
-            },
-        );
-        if outcome.is_continue() {
-            self.runners[rank].status = Status::Done;
+        let (mut events, most) = (0, self.runners[rank].events_left);
+        if most > 0 {
+            let _ = stream.visit(
+                #[inline(always)]
+                |event| {
+                    events += 1;
+                    self.step(rank, event)?;
+                    if events < most { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                },
+            );
+        }
+        let runner = &mut self.runners[rank];
+        runner.events_left -= events;
+        if runner.status == Status::Ready {
+            runner.status = Status::Done;
         }
         events
     }
