@@ -155,6 +155,24 @@ fn a_cut_that_keeps_nothing_says_so() {
     let (sandbox, ranks) = (Sandbox::new(), mpe_ranks("stencil"));
     assert!(sandbox.ok("convert --from 100", &ranks).stderr.contains("ends before --from"));
     assert_eq!(sandbox.run("convert --ranks 9", &ranks).code, Some(1));
+    assert_eq!(sandbox.run("convert --until 0", &ranks).code, Some(2));
+}
+
+#[test]
+fn a_choice_of_ranks_warns_of_what_it_leaves_out_and_of_ranks_that_the_run_lacked() {
+    let sandbox = Sandbox::new();
+    let ranks = sandbox.script(&["1 >1, 4 <1", "2 <0, 3 >0", "5 !"]);
+    let warnings = |list| sandbox.ok(&format!("convert -q --ranks {list}"), &ranks).stderr;
+    assert_eq!(
+        warnings("0"),
+        "warning: messages to or from ranks that are missing or left out, which get no arrow: 2 \
+            (first: rank 0 at 1.000000 s, tag 7)\n"
+    );
+    assert_eq!(warnings("0-2"), "");
+    assert_eq!(
+        warnings("9,0-5"),
+        "warning: lists in --ranks that go beyond the run: 1 (rank 3, but the run had 3 ranks)\n"
+    );
 }
 
 #[test]

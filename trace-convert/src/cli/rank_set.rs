@@ -10,6 +10,12 @@ impl RankSet {
     pub fn contains(&self, rank: u32) -> bool {
         self.0.iter().any(|range| range.contains(&rank))
     }
+
+    /// The lowest of its ranks that is `least` or more.
+    pub fn first_from(&self, least: u32) -> Option<u32> {
+        let reaching = self.0.iter().filter(|range| *range.end() >= least);
+        reaching.map(|range| least.max(*range.start())).min()
+    }
 }
 
 impl FromStr for RankSet {

@@ -14,7 +14,7 @@ use trace_format::{Event, OpenOptions, Rank, Time, TimeOrder, Trace, Warnings};
 
 use crate::cli::{CutArgs, RankSet, TraceArgs, UsageError, check_exist};
 use crate::clock::Clocks;
-use crate::console::{Console, Meter};
+use crate::console::{Console, Meter, counted};
 use cut::Cut;
 pub use relay::{Belt, relay};
 
@@ -43,8 +43,10 @@ impl Pipeline {
         output_folder: Option<&Path>,
         console: &Console,
     ) -> Result<Self> {
-        if cut.from.zip(cut.until).is_some_and(|(from, until)| from >= until) {
-            bail!(UsageError("--from must be less than --until".to_owned()));
+        if cut.until.is_some_and(|until| until <= cut.from.unwrap_or(0.0)) {
+            bail!(UsageError(
+                "--until must be greater than --from, which is 0 by default".to_owned()
+            ));
         }
         check_exist(&args.inputs)?;
         let temp_dir = args.reading.temp_dir(output_folder)?;
@@ -100,10 +102,16 @@ impl Pipeline {
         (start, self.until.map_or(last, |until| until.min(last)))
     }
 
-    /// The warnings of the input and of clock repair.
+    /// The warnings of the input, of clock repair and of the choice of ranks.
     pub fn warnings(&self) -> Warnings {
         let mut warnings = self.trace.warnings().clone();
         warnings.merge(self.clocks.warnings().clone());
+        let size = self.trace.world_size();
+        if let Some(rank) = self.ranks.as_ref().and_then(|set| set.first_from(size)) {
+            warnings.note("lists in --ranks that go beyond the run", || {
+                format!("rank {rank}, but the run had {}", counted(size.into(), "rank"))
+            });
+        }
         warnings
     }
 

@@ -131,7 +131,7 @@ impl<'a> Timeline<'a> {
         let mut unmatched = in_flight.into_unmatched();
         unmatched.sort_by_key(|end| (end.time.sort_key(), end.place));
         for end in unmatched {
-            emit(&lone(end, &mut warnings))?;
+            emit(&lone(end, true, &mut warnings))?;
         }
         Ok(warnings)
     }
@@ -144,7 +144,7 @@ impl<'a> Timeline<'a> {
     ) -> Result<(), E> {
         let has_peer = end.half.peer.is_some_and(|peer| self.trace.position(peer).is_some());
         if !has_peer {
-            return emit(&lone(end, &mut self.warnings));
+            return emit(&lone(end, has_peer, &mut self.warnings));
         }
         let mut outcome = Ok(());
         self.in_flight.push(
@@ -171,13 +171,16 @@ impl<'a> Timeline<'a> {
     }
 }
 
-fn lone<'a>(end: Endpoint, warnings: &mut Warnings) -> Item<'a> {
+fn lone<'a>(end: Endpoint, has_peer: bool, warnings: &mut Warnings) -> Item<'a> {
     let Half { direction, tag, peer_comm_rank, .. } = end.half;
     let what = match direction {
-        Direction::Send => "sends without a receive, which get no arrow",
         Direction::Receive if peer_comm_rank < 0 || tag < 0 => {
             "wildcard receives whose sender was not logged, which get no arrow"
         }
+        _ if !has_peer && peer_comm_rank >= 0 => {
+            "messages to or from ranks that are missing or left out, which get no arrow"
+        }
+        Direction::Send => "sends without a receive, which get no arrow",
         Direction::Receive => "receives without a send, which get no arrow",
     };
     warnings.note(what, || format!("{} at {:.6} s, tag {tag}", end.place, end.time));
