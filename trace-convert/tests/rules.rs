@@ -144,6 +144,17 @@ fn completions_know_the_options() {
 }
 
 #[test]
+fn every_output_keeps_the_host_names_or_warns_that_it_does_not() {
+    let sandbox = Sandbox::new();
+    for format in ["clog2", "slog2", "json", "pftrace", "rlog", "dlog", "csv"] {
+        let Outcome { stdout, stderr, .. } =
+            sandbox.ok(&format!("convert -o - --to {format}"), &mpe_ranks("crash"));
+        let keeps = stdout.windows(6).any(|bytes| bytes == b"node03");
+        assert_ne!(keeps, stderr.contains("host names, left out: 4"), "{format}");
+    }
+}
+
+#[test]
 fn what_is_dropped_or_closed_is_one_warning_of_each_kind() {
     let sandbox = Sandbox::new();
     let ranks = sandbox.script(&["1 -a, 2 -b, 3 +c, 4 >1, 5 >1, 6 >1", "7 !"]);

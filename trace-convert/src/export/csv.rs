@@ -8,6 +8,7 @@ use trace_format::timeline::{Endpoint, Item};
 use trace_format::{Category, Direction, Place, Time, Warnings};
 
 use super::arguments::{self, Argument};
+use super::losses;
 use crate::console::printable;
 use crate::output::Output;
 use crate::pipeline::Pipeline;
@@ -54,7 +55,7 @@ struct Row<'a> {
 
 pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
     let trace = &pipeline.trace;
-    let mut warnings = Warnings::default();
+    let mut warnings = losses::of_hosts(pipeline);
     let shown = |name: String| if out.is_terminal() { printable(&name).into_owned() } else { name };
     let names = trace.categories().iter().map(|category| inert_name(category, &mut warnings));
     let names: Vec<_> = names.map(shown).collect();

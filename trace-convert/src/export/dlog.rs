@@ -20,7 +20,7 @@ const ANY_SOURCE: i32 = -2;
 pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
     let trace = &pipeline.trace;
     let mut writer = Writer::new(out, ByteOrder::Little);
-    let mut losses = Losses::new(trace);
+    let mut losses = Losses::new(pipeline);
     let time = pipeline.origin();
 
     // The highest rank with such a record gives the size of the run.

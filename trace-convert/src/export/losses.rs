@@ -1,20 +1,28 @@
-//! Warnings of what RLOG and DLOG have no field for.
+//! Warnings of what an output has no field for.
 
 use trace_format::timeline::Instant;
 use trace_format::{CategoryId, CommId, Place, Size, Trace, Warnings};
 
+use crate::pipeline::Pipeline;
+
+/// The warning of an output that does not name hosts, if the trace does.
+pub fn of_hosts(pipeline: &Pipeline) -> Warnings {
+    let mut warnings = Warnings::default();
+    for rank in pipeline.ranks().filter(|rank| rank.host().is_some()) {
+        warnings.note("host names, left out", || rank.to_string());
+    }
+    warnings
+}
+
+/// What RLOG and DLOG lose.
 pub struct Losses<'a> {
     trace: &'a Trace,
     pub warnings: Warnings,
 }
 
 impl<'a> Losses<'a> {
-    pub fn new(trace: &'a Trace) -> Self {
-        let mut warnings = Warnings::default();
-        for rank in trace.ranks().iter().filter(|rank| rank.host().is_some()) {
-            warnings.note("host names, left out", || rank.to_string());
-        }
-        Self { trace, warnings }
+    pub fn new(pipeline: &'a Pipeline) -> Self {
+        Self { trace: &pipeline.trace, warnings: of_hosts(pipeline) }
     }
 
     #[inline]

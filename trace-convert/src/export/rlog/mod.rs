@@ -30,7 +30,7 @@ pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
         levels: pipeline.ranks().map(|rank| (rank.number(), vec![0])).collect(),
         intervals: Sorter::new(&pipeline.temp_dir),
         arrows: Sorter::new(&pipeline.temp_dir),
-        losses: Losses::new(trace),
+        losses: Losses::new(pipeline),
     };
     let mut warnings = pipeline.items(|item| sections.push(item))?;
     let Sections { ids, levels, intervals, arrows, losses } = sections;

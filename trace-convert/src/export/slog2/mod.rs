@@ -8,6 +8,7 @@ use anyhow::Result;
 use trace_format::Warnings;
 use trace_format::slog2::Writer;
 
+use super::losses;
 use crate::cli::TreeArgs;
 use crate::output::Output;
 use crate::pipeline::{Pipeline, relay};
@@ -21,7 +22,7 @@ pub fn write(pipeline: &Pipeline, tree: &TreeArgs, out: &mut Output) -> Result<W
     let trace = &pipeline.trace;
     let threads = pipeline.ranks().map(|rank| u64::from(rank.thread_count())).sum();
     let leaf_size = tree.leaf_size.unwrap_or_else(|| default_leaf_size(threads));
-    let mut warnings = Warnings::default();
+    let mut warnings = losses::of_hosts(pipeline);
     let legend = Legend::new(trace, &mut warnings);
     let mut writer = Writer::new(out, leaf_size, tree.children.unwrap_or(DEFAULT_CHILDREN))?;
     let mut painter = Painter { trace, lines: Lines::new(trace), warnings };
