@@ -150,7 +150,8 @@ impl RankCensus {
             Direction::Send => sum,
             Direction::Receive => sum.wrapping_neg(),
         });
-        (self.open_calls == 0).then(|| Bookmark {
+        let is_small = self.calls.0.len() * trace.ranks().len() <= legs::MOST_COUNTS;
+        (self.open_calls == 0 && is_small).then(|| Bookmark {
             stream: stream.clone(),
             clock: self.clock.clone(),
             sides: self.sides.clone(),

@@ -15,6 +15,8 @@ const MOST_LEGS: u64 = 4;
 /// Each leg takes memory for every rank and link, so a trace with more of them stays whole.
 const MOST_RANKS: usize = 4096;
 const MOST_LINKS: usize = 1 << 15;
+/// The same for the counts of calls, of which each rank has one for each [`Series`] that it is in.
+pub const MOST_COUNTS: usize = 1 << 18;
 
 /// Where a rank stands between two of its events, and all that a walk needs to go on from there.
 #[derive(Clone)]
@@ -49,7 +51,7 @@ pub struct Legs<'a>(Vec<Vec<Bookmark<'a>>>);
 
 impl<'a> Legs<'a> {
     /// Takes each rank's bookmarks: its start, and then one for each of the [`candidates`] that it
-    /// reached, unless it was still in a call there.
+    /// reached, where it could make one.
     pub fn new(bookmarks: Vec<Vec<Option<Bookmark<'a>>>>, series: &[Series], links: usize) -> Self {
         let reached = bookmarks.iter().map(Vec::len).min().unwrap_or(1);
         let mut ranks: Vec<_> = bookmarks.into_iter().map(Vec::into_iter).collect();

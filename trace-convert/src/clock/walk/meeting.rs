@@ -96,9 +96,11 @@ impl Meetings {
         let mut meetings = Self::default();
         for (index, series) in census.series.iter().enumerate() {
             meetings.series.insert((series.comm, series.category), index);
-            for &(rank, _) in &series.members {
-                meetings.entered.insert((index, rank), leg.starts[rank].calls.entered(series));
-            }
+            let entered =
+                |&(rank, _): &(usize, u64)| ((index, rank), leg.starts[rank].calls.entered(series));
+            meetings
+                .entered
+                .extend(series.members.iter().map(entered).filter(|&(_, calls)| calls > 0));
         }
         meetings
     }
