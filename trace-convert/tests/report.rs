@@ -257,6 +257,20 @@ fn a_cut_bounds_every_ranks_time() {
 }
 
 #[test]
+fn a_rank_that_logs_nothing_inside_the_window_still_lives_through_it() {
+    let sandbox = Sandbox::new();
+    let ranks =
+        sandbox.script(&["0 +a, 1 -a, 9 +a, 10 -a", "0 +a, 1 -a, 4 +a, 5 -a", "0 +a, 1 -a"]);
+    for run in ["run.clog2", "run.slog2", "run.rlog", "run.dlog"] {
+        sandbox.ok(&format!("merge -o {run}"), &ranks);
+        let report = sandbox.json("report --from 2 --until 8", &[run]);
+        let times: Vec<_> = list(&report["ranks"]).iter().map(|rank| &rank["app_time_s"]).collect();
+        assert_eq!(times, [6.0, 3.0, 0.0], "{run}");
+        assert_eq!(report["duration_s"], 6.0, "{run}");
+    }
+}
+
+#[test]
 fn file_bytes_come_from_cargo_and_app_time_lies_between_init_and_finalize() {
     let sandbox = Sandbox::new();
     let mut log = Log::create(&sandbox.path(""), 0, 1, Clock::default()).unwrap();

@@ -174,6 +174,46 @@ fn a_cut_through_a_barrier_keeps_later_ones_together() {
 }
 
 #[test]
+fn a_wait_that_crosses_an_edge_of_the_window_counts_up_to_there() {
+    for (window, seconds) in [("--until 8", 7.0), ("--from 3", 6.0), ("--from 3 --until 8", 5.0)] {
+        let options = format!("--clock recorded {window}");
+        let mut script = Script::new();
+        script.send(1, 0, 9.0);
+        script.receive(0, &[1], [1.0, 9.1]);
+        let report = script.report(&options);
+        assert_seconds(&report, "late_sender_s", [seconds, 0.0, 0.0]);
+        assert_seconds(&report, "caused_wait_s", [0.0, seconds, 0.0]);
+
+        for (call, key) in
+            [(state::BARRIER, "collective_wait_s"), (state::BCAST, "late_broadcast_s")]
+        {
+            let mut script = Script::new();
+            script.collective(call, Some(1), [[1.0, 9.1], [9.0, 9.1], [9.0, 9.1]]);
+            let report = script.report(&options);
+            assert_seconds(&report, key, [seconds, 0.0, 0.0]);
+            assert_eq!(report["warnings"], serde_json::json!([]));
+        }
+    }
+}
+
+#[test]
+fn the_waits_of_adjoining_windows_add_up_to_the_whole() {
+    let sandbox = Sandbox::new();
+    let slow_rank = Some((SLOW_RANK, DELAY));
+    Workload { slow_rank, ..Workload::new(Pattern::Halo, 8, 60) }
+        .write(&sandbox.path("run"))
+        .unwrap();
+    let [whole, windows @ ..] = ["", "--until 0.1", "--from 0.1 --until 0.2", "--from 0.2"]
+        .map(|window| sandbox.json(&format!("report {window}"), &["run"]));
+    for key in ["app_time_s", "mpi_time_s", "late_sender_s", "collective_wait_s", "caused_wait_s"] {
+        for (rank, expected) in column(&whole, key).into_iter().enumerate() {
+            let sum: f64 = windows.iter().map(|window| column(window, key)[rank]).sum();
+            assert!((sum - expected).abs() < 1e-9, "{key} of rank {rank}: {sum}, not {expected}");
+        }
+    }
+}
+
+#[test]
 fn a_barrier_that_one_log_lacks_still_counts_for_the_others() {
     let mut script = Script::new();
     script.call(0, state::BARRIER, [1.0, 4.0], |_| ());

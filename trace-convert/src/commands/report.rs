@@ -15,7 +15,7 @@ pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {
     let form = choose_form(&destination, args.json)?;
     destination.check(&args.trace.inputs)?;
     let pipeline = Pipeline::open(&args.trace, &args.cut, destination.folder(), console)?;
-    let report = Report::new(&pipeline, &args.cut, form)?;
+    let report = Report::new(&pipeline, form)?;
 
     let mut output = Output::create(&destination, None, Access::Forward, &pipeline.temp_dir)?;
     let written = report.write(form, args.verbose, &mut output);

@@ -6,8 +6,8 @@
 use foldhash::HashMap;
 use trace_format::{CategoryId, Event, EventKind, Mark, Other, Pairing, Time, Warnings};
 
-use super::Pipeline;
 use super::early::EarlyHalves;
+use super::{Pipeline, Window};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -27,6 +27,7 @@ struct Open<'a> {
 
 pub struct Cut<'a> {
     pipeline: &'a Pipeline,
+    window: Window,
     stage: Stage,
     open: HashMap<StateKey, Vec<Open<'a>>>,
     started: u64,
@@ -39,10 +40,11 @@ pub struct Cut<'a> {
 }
 
 impl<'a> Cut<'a> {
-    pub fn new(pipeline: &'a Pipeline) -> Self {
+    pub fn new(pipeline: &'a Pipeline, window: Window) -> Self {
         Self {
             pipeline,
-            stage: if pipeline.from.is_some() { Stage::Before } else { Stage::Inside },
+            window,
+            stage: if window.from.is_some() { Stage::Before } else { Stage::Inside },
             open: HashMap::default(),
             started: 0,
             shown_open: 0,
@@ -74,7 +76,7 @@ impl<'a> Cut<'a> {
     }
 
     fn push(&mut self, mut event: Event<'a>) {
-        let Pipeline { from, until, .. } = *self.pipeline;
+        let Window { from, until } = self.window;
         if let Some(from) = from.filter(|&from| self.stage == Stage::Before && event.time >= from) {
             self.open_window(from);
         }

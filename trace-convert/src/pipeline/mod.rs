@@ -3,6 +3,7 @@
 mod cut;
 mod early;
 mod relay;
+mod window;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -17,6 +18,7 @@ use crate::clock::Clocks;
 use crate::console::{Console, Meter, counted};
 use cut::Cut;
 pub use relay::{Belt, relay};
+pub use window::Window;
 
 /// Up to this many ranks, ordering and pairing their events fit in the cache of one core.
 const FEW_RANKS: usize = 256;
@@ -27,10 +29,9 @@ pub struct Pipeline {
     pub clocks: Clocks,
     /// Where scratch files go.
     pub temp_dir: PathBuf,
+    pub window: Window,
     ranks: Option<RankSet>,
     origin: Time,
-    from: Option<Time>,
-    until: Option<Time>,
     last_times: OnceLock<Vec<Option<Time>>>,
     console: Console,
 }
@@ -77,8 +78,7 @@ impl Pipeline {
             temp_dir,
             ranks: cut.ranks.clone(),
             origin,
-            from,
-            until,
+            window: Window { from, until },
             last_times: OnceLock::new(),
             console: *console,
         })
@@ -96,10 +96,17 @@ impl Pipeline {
 
     /// The times between which the kept events lie. The first call takes a pass over them.
     pub fn span(&self) -> (Time, Time) {
-        let start =
-            self.from.unwrap_or_else(|| first_time(&self.trace, &self.clocks, self.positions()));
+        let Window { from, until } = self.window;
+        let start = from.unwrap_or_else(|| first_time(&self.trace, &self.clocks, self.positions()));
         let last = self.last_times().iter().flatten().copied().fold(start, Time::max);
-        (start, self.until.map_or(last, |until| until.min(last)))
+        (start, until.map_or(last, |until| until.min(last)))
+    }
+
+    /// The part of the window in which the rank at `position` was logging, if it is kept. The first
+    /// call takes a pass over the events.
+    pub fn lifetime(&self, position: usize) -> Option<(Time, Time)> {
+        let first = self.clocks.events(&self.trace, position).next()?.time;
+        self.window.clip(first, self.last_times()[position]?)
     }
 
     /// The warnings of the input, of clock repair and of the choice of ranks.
@@ -117,7 +124,7 @@ impl Pipeline {
 
     /// Gives `sink` the kept events by time, which another thread reads meanwhile.
     pub fn events<'a>(&'a self, sink: impl FnMut(&Event<'a>) -> Result<()>) -> Result<Warnings> {
-        relay(|belt| self.read(|events| belt.put_all(events)), sink)
+        relay(|belt| self.read(self.window, |events| belt.put_all(events)), sink)
     }
 
     /// Gives `sink` the kept states, instants and messages, each as it ends. States that never end
@@ -139,7 +146,7 @@ impl Pipeline {
                 )
             })
         } else {
-            self.read(|events| {
+            self.read(self.window, |events| {
                 events.iter().try_for_each(|event| {
                     timeline.push(
                         event,
@@ -158,8 +165,25 @@ impl Pipeline {
         relay(|belt| self.items_here(|item| belt.put(*item)), sink)
     }
 
-    /// Gives `sink` the kept events by time, a few at once.
-    fn read<'a>(&'a self, mut sink: impl FnMut(&[Event<'a>]) -> Result<()>) -> Result<Warnings> {
+    /// Gives `sink` the items of the kept ranks as if there were no window.
+    pub fn unclipped_items<'a>(
+        &'a self,
+        mut sink: impl FnMut(&Item<'a>) -> Result<()>,
+    ) -> Result<()> {
+        let mut timeline = Timeline::new(&self.trace);
+        relay(
+            |belt| self.read(Window::default(), |events| belt.put_all(events)),
+            |event| timeline.push(event, &mut sink),
+        )?;
+        timeline.finish(sink).map(drop)
+    }
+
+    /// Gives `sink` the events of the kept ranks in `window` by time, a few at once.
+    fn read<'a>(
+        &'a self,
+        window: Window,
+        mut sink: impl FnMut(&[Event<'a>]) -> Result<()>,
+    ) -> Result<Warnings> {
         let bar = self.console.progress("converting", self.ranks().map(Rank::event_count).sum());
         let mut correctors: Vec<_> =
             self.positions().filter_map(|position| self.clocks.corrector(position)).collect();
@@ -169,8 +193,8 @@ impl Pipeline {
                 corrector.correct(events);
             }
         });
-        let is_cut = self.ranks.is_some() || self.from.is_some() || self.until.is_some();
-        let (mut cut, mut meter) = (is_cut.then(|| Cut::new(self)), Meter::new(&bar));
+        let is_cut = self.ranks.is_some() || !window.is_whole();
+        let (mut cut, mut meter) = (is_cut.then(|| Cut::new(self, window)), Meter::new(&bar));
         while let Some(burst) = order.next_burst() {
             meter.advance(burst.len() as u64);
             sink(match &mut cut {

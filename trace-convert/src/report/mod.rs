@@ -23,7 +23,6 @@ use serde::{Serialize, Serializer};
 use trace_format::timeline::{Item, Timeline};
 use trace_format::{Direction, Format, Trace, Warnings};
 
-use crate::cli::CutArgs;
 use crate::clock;
 use crate::console::{PrintableJson, counted, duration};
 use crate::pipeline::Pipeline;
@@ -66,8 +65,8 @@ pub struct Report {
 }
 
 impl Report {
-    /// Analyses what `cut` keeps, as far as `form` shows it.
-    pub fn new(pipeline: &Pipeline, cut: &CutArgs, form: Form) -> Result<Self> {
+    /// Analyses what the cut keeps, as far as `form` shows it.
+    pub fn new(pipeline: &Pipeline, form: Form) -> Result<Self> {
         let trace = &pipeline.trace;
         let clock = pipeline.clocks.summary(trace);
         let names = Names::new(trace);
@@ -75,25 +74,27 @@ impl Report {
         let mut profile = Profile::new(trace, &names);
         let mut traffic = Traffic::new(trace, &names);
         let overview = (form == Form::Html).then(|| Overview::new(pipeline));
-        let mut waits = Waits::new(pipeline, cut, &names, &clock, overview);
+        let mut waits = Waits::new(pipeline, &names, &clock, overview);
+        let is_whole = pipeline.window.is_whole();
 
         let mut add = |item: &Item<'_>| {
             match item {
                 Item::State(state) => {
                     profile.add_state(state);
                     traffic.add_state(state);
-                    waits.add_state(state);
                 }
                 Item::Message(message) => {
                     profile.add_send(&message.send);
                     traffic.add_send(&message.send);
-                    waits.add_message(message);
                 }
                 Item::Unmatched(send) if send.half.direction == Direction::Send => {
                     profile.add_send(send);
                     traffic.add_send(send);
                 }
                 _ => {}
+            }
+            if is_whole {
+                waits.add(item);
             }
             anyhow::Ok(())
         };
@@ -104,8 +105,13 @@ impl Report {
             timeline.push(event, &mut add)
         })?);
         warnings.merge(timeline.finish(add)?);
-        if cut.until.is_some() {
-            lifetimes.extend_to_cut(pipeline);
+        if !is_whole {
+            lifetimes.fill_window(pipeline);
+            // What a call waited for may lie beyond the window.
+            pipeline.unclipped_items(|item| {
+                waits.add(item);
+                Ok(())
+            })?;
         }
 
         let ledger = waits.finish(&mut warnings);

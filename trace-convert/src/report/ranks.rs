@@ -26,15 +26,10 @@ impl<'a> Lifetimes<'a> {
         }
     }
 
-    /// Lets ranks that outlast the cut live to its end, however long before it they last logged.
-    pub fn extend_to_cut(&mut self, pipeline: &Pipeline) {
-        let (_, end) = pipeline.span();
+    /// Lets ranks live to the edges of the window, however far from those they logged.
+    pub fn fill_window(&mut self, pipeline: &Pipeline) {
         for (position, lifetime) in self.by_position.iter_mut().enumerate() {
-            if let Some((_, last)) = lifetime
-                && pipeline.clocks.events(self.trace, position).any(|event| event.time >= end)
-            {
-                *last = end;
-            }
+            *lifetime = pipeline.lifetime(position);
         }
     }
 

@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use trace_format::timeline::State;
-use trace_format::{CategoryId, CommId, EventKind, Role, Time, Trace, Warnings};
+use trace_format::{CategoryId, CommId, Role, Time, Trace, Warnings};
 
 use super::ledger::{Bookmark, Ledger};
 use super::{Pattern, Wait};
-use crate::cli::CutArgs;
+
 use crate::pipeline::Pipeline;
 use crate::report::has_communicators;
 use crate::report::names::{NameId, Names};
@@ -57,36 +57,21 @@ struct Arrival {
 }
 
 impl<'a> Collectives<'a> {
-    pub fn new(pipeline: &'a Pipeline, cut: &CutArgs, names: &'a Names<'a>) -> Self {
+    pub fn new(pipeline: &'a Pipeline, names: &'a Names<'a>) -> Self {
         let trace = &pipeline.trace;
-        let mut this = Self {
+        let mut is_kept = vec![false; trace.ranks().len()];
+        for position in pipeline.ranks().filter_map(|rank| trace.position(rank.number())) {
+            is_kept[position] = true;
+        }
+        Self {
             trace,
             names,
-            is_kept: vec![false; trace.ranks().len()],
+            is_kept,
             kept_ranks: pipeline.ranks().count(),
             series: HashMap::default(),
             made: HashMap::default(),
             kept_calls: 0,
             warnings: Warnings::default(),
-        };
-        for position in pipeline.ranks().filter_map(|rank| trace.position(rank.number())) {
-            this.is_kept[position] = true;
-            if let Some(seconds) = cut.from {
-                this.skip_until(pipeline, position, pipeline.origin() + seconds);
-            }
-        }
-        this
-    }
-
-    /// Counts the calls that end before the cut, which may go through the middle of a round.
-    fn skip_until(&mut self, pipeline: &Pipeline, position: usize, from: Time) {
-        let events = pipeline.clocks.events(self.trace, position);
-        for event in events.take_while(|event| event.time < from) {
-            if let EventKind::Leave(mark) = event.kind
-                && self.pattern(mark.category).is_some()
-            {
-                self.next_round((event.place.comm, self.names.id(mark.category)), position);
-            }
         }
     }
 
@@ -102,7 +87,7 @@ impl<'a> Collectives<'a> {
             ledger.knows_roots = true;
         }
         let example = || format!("{:?} on {}", self.names.text(key.1), state.place);
-        if !has_communicators(self.trace) {
+        if !has_communicators(self.trace) && ledger.window.clip(state.start, state.end).is_some() {
             self.warnings
                 .note("collective calls without a communicator, taken to be on all ranks", example);
         }
@@ -180,7 +165,8 @@ impl Series {
     ) -> usize {
         let Some((round, arrivals)) = self.open.pop_first() else { return 0 };
         self.closed = round + 1;
-        if arrivals.len() < self.members {
+        let is_inside = |call: &Arrival| ledger.window.clip(call.start, call.end).is_some();
+        if arrivals.len() < self.members && arrivals.iter().any(is_inside) {
             warnings.note(
                 "collectives that lack members, with waits only for those present",
                 || {

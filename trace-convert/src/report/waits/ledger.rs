@@ -6,10 +6,10 @@
 
 use foldhash::HashMap;
 use serde::Serialize;
-use trace_format::Trace;
 
 use super::{Pattern, Wait};
 use crate::clock;
+use crate::pipeline::{Pipeline, Window};
 use crate::report::names::{NameId, Names};
 use crate::report::numbers::{by_key, descending};
 use crate::report::overview::{Layer, Overview};
@@ -18,6 +18,8 @@ pub struct Ledger {
     /// By position in the trace's ranks.
     accounts: Vec<Account>,
     by_call: HashMap<(NameId, Pattern), WaitSum>,
+    /// Waiting outside it is not counted, but can explain waiting inside.
+    pub(super) window: Window,
     /// Whether any collective call named its root.
     pub knows_roots: bool,
     pub overview: Option<Overview>,
@@ -76,14 +78,19 @@ pub struct WaitRow {
 }
 
 impl Ledger {
-    pub(super) fn new(trace: &Trace, clock: &clock::Summary, overview: Option<Overview>) -> Self {
+    pub(super) fn new(
+        pipeline: &Pipeline,
+        clock: &clock::Summary,
+        overview: Option<Overview>,
+    ) -> Self {
+        let Pipeline { ref trace, window, .. } = *pipeline;
         let mut accounts = vec![Account::default(); trace.ranks().len()];
         for rank in &clock.ranks {
             if let Some(position) = trace.position(rank.rank) {
                 accounts[position].clock_uncertainty = rank.uncertainty_s;
             }
         }
-        Self { accounts, by_call: HashMap::default(), knows_roots: false, overview }
+        Self { accounts, by_call: HashMap::default(), window, knows_roots: false, overview }
     }
 
     pub fn account(&self, position: usize) -> &Account {
@@ -121,21 +128,23 @@ impl Ledger {
     }
 
     pub(super) fn charge(&mut self, wait: Wait) {
-        let seconds = wait.until - wait.from;
-        if seconds <= 0.0 {
+        let length = wait.until - wait.from;
+        if length <= 0.0 {
             return;
         }
         let [own, other] =
             [wait.waiter, wait.latecomer].map(|rank| self.accounts[rank].clock_uncertainty);
         let is_certain = wait.waiter == wait.latecomer
-            || own.zip(other).is_some_and(|(own, other)| seconds >= own + other);
-        let uncertain = if is_certain { 0.0 } else { seconds };
-
+            || own.zip(other).is_some_and(|(own, other)| length >= own + other);
         let account = &mut self.accounts[wait.waiter];
+        account.total += length;
+        account.remember(wait.cause, length);
+
+        let inside = self.window.clip(wait.from, wait.until).map(|(from, until)| until - from);
+        let Some(seconds) = inside.filter(|&seconds| seconds > 0.0) else { return };
+        let uncertain = if is_certain { 0.0 } else { seconds };
         account.by_pattern[wait.pattern as usize] += seconds;
-        account.total += seconds;
         account.uncertain += uncertain;
-        account.remember(wait.cause, seconds);
         self.accounts[wait.latecomer].waited_for += seconds;
         self.accounts[wait.cause].caused += seconds;
 

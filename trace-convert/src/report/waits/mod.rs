@@ -8,12 +8,12 @@ mod ledger;
 mod senders;
 
 use serde::Serialize;
-use trace_format::timeline::{Message, State};
+use trace_format::timeline::{Item, State};
 use trace_format::{Time, Trace, Warnings};
 
 use super::names::{NameId, Names};
 use super::overview::{Layer, Overview};
-use crate::cli::CutArgs;
+
 use crate::clock;
 use crate::pipeline::Pipeline;
 use collectives::Collectives;
@@ -70,7 +70,7 @@ impl<'a> Waits<'a> {
     /// An `overview` is filled in with the calls and the waits.
     pub fn new(
         pipeline: &'a Pipeline,
-        cut: &CutArgs,
+
         names: &'a Names<'a>,
         clock: &clock::Summary,
         overview: Option<Overview>,
@@ -80,12 +80,22 @@ impl<'a> Waits<'a> {
             trace,
             names,
             senders: Senders::new(trace, names),
-            collectives: Collectives::new(pipeline, cut, names),
-            ledger: Ledger::new(trace, clock, overview),
+            collectives: Collectives::new(pipeline, names),
+            ledger: Ledger::new(pipeline, clock, overview),
         }
     }
 
-    pub fn add_state(&mut self, state: &State<'_>) {
+    /// Takes the items of the whole run, and counts the waiting that lies in the window.
+    #[inline(always)]
+    pub fn add(&mut self, item: &Item<'_>) {
+        match item {
+            Item::State(state) => self.add_state(state),
+            Item::Message(message) => self.senders.add(message, &mut self.ledger),
+            _ => {}
+        }
+    }
+
+    fn add_state(&mut self, state: &State<'_>) {
         let Some(position) = self.trace.position(state.place.rank) else { return };
         if self.names.is_timed_call(state) {
             self.senders.end_call(position, state.place.thread, &mut self.ledger);
@@ -94,10 +104,6 @@ impl<'a> Waits<'a> {
             }
         }
         self.collectives.add(position, state, &mut self.ledger);
-    }
-
-    pub fn add_message(&mut self, message: &Message) {
-        self.senders.add(message, &mut self.ledger);
     }
 
     pub fn finish(mut self, warnings: &mut Warnings) -> Ledger {
