@@ -3,7 +3,7 @@
 mod common;
 
 use common::{Sandbox, mpe_ranks};
-use trace_format::clog2::{Body, StateDef};
+use trace_format::clog2::{Body, Collective, StateDef};
 
 /// Asserts the rows of a scripted run.
 #[track_caller]
@@ -57,6 +57,19 @@ fn a_state_that_crosses_the_cut_is_clipped() {
     let script = "1 +a, 2 +b, 2.5 -b, 2.75 +c, 4 -c, 5 !, 6 +d, 8 -d, 8 !, 9 -a";
     let expected = ["0: tick 5..5", "0: c 3..4", "0: a 3..7", "0: d 6..7"];
     check(&[script], "--from 3 --until 7", &expected);
+}
+
+#[test]
+fn a_clipped_collective_call_keeps_its_root_and_size() {
+    let sandbox = Sandbox::new();
+    let bcast = 2 * trace_bench::state::BCAST;
+    let details = Body::Collective(Collective { event: bcast, root: 0, bytes: 64 });
+    let log = vec![(1.0, Body::Event(bcast)), (2.0, details), (5.0, Body::Event(bcast + 1))];
+    let ranks = sandbox.logs(&[log]);
+    for window in ["", "--from 1.5", "--from 3", "--until 1.5", "--from 3 --until 4"] {
+        let rows = sandbox.rows(window, &ranks);
+        assert_eq!(rows[0].cargo, r#"{"root":0,"bytes":64}"#, "{window}");
+    }
 }
 
 #[test]

@@ -21,6 +21,8 @@ type StateKey = (u32, u32, CategoryId, Pairing);
 
 struct Open<'a> {
     start: Event<'a>,
+    /// Its root and size, if it is a collective call.
+    details: Option<Event<'a>>,
     order: u64,
     shown: bool,
 }
@@ -30,6 +32,8 @@ pub struct Cut<'a> {
     window: Window,
     stage: Stage,
     open: HashMap<StateKey, Vec<Open<'a>>>,
+    /// The MPI call that each rank and thread entered last.
+    latest_calls: HashMap<(u32, u32), StateKey>,
     started: u64,
     shown_open: usize,
     early: EarlyHalves,
@@ -46,6 +50,7 @@ impl<'a> Cut<'a> {
             window,
             stage: if window.from.is_some() { Stage::Before } else { Stage::Inside },
             open: HashMap::default(),
+            latest_calls: HashMap::default(),
             started: 0,
             shown_open: 0,
             early: EarlyHalves::default(),
@@ -97,12 +102,18 @@ impl<'a> Cut<'a> {
                 self.shown_open += usize::from(inside);
                 self.open.entry(key(&event, &mark)).or_default().push(Open {
                     start: event,
+                    details: None,
                     order: self.started,
                     shown: inside,
                 });
+                if self.pipeline.trace.category(mark.category).role().is_mpi() {
+                    self.latest_calls
+                        .insert((event.place.rank, event.place.thread), key(&event, &mark));
+                }
                 inside
             }
             EventKind::Leave(mark) => self.close(key(&event, &mark)).unwrap_or(inside),
+            EventKind::Collective(_) => self.describe_call(event).unwrap_or(inside),
             EventKind::Message(_) => self.stage != Stage::After && self.keeps_half(&mut event),
             // Communicators and definitions are still needed.
             EventKind::Other(_) | EventKind::Shift(_) => self.stage != Stage::After,
@@ -136,7 +147,16 @@ impl<'a> Cut<'a> {
         for open in open {
             open.shown = true;
             self.kept.push(open.start);
+            self.kept.extend(open.details);
         }
+    }
+
+    /// Whether the call that `details` belong to is shown, if it is open.
+    fn describe_call(&mut self, details: Event<'a>) -> Option<bool> {
+        let key = self.latest_calls.get(&(details.place.rank, details.place.thread))?;
+        let call = self.open.get_mut(key)?.last_mut()?;
+        call.details = Some(details);
+        Some(call.shown)
     }
 
     /// Whether the state that ends was shown, if any was open.
