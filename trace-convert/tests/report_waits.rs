@@ -214,6 +214,17 @@ fn the_waits_of_adjoining_windows_add_up_to_the_whole() {
 }
 
 #[test]
+fn the_saving_of_an_even_load_is_a_share_of_the_longest_rank() {
+    let mut script = Script::new();
+    script.collective(state::BARRIER, None, [[0.0, 0.0]; 3]);
+    for (rank, end) in [10.0, 1.0, 1.0].into_iter().enumerate() {
+        script.call(rank, state::COMPUTE, [0.001, end], |_| ());
+    }
+    let findings = script.report("--clock recorded")["findings"].to_string();
+    assert!(findings.contains("An even load could save 60"), "{findings}");
+}
+
+#[test]
 fn a_barrier_that_one_log_lacks_still_counts_for_the_others() {
     let mut script = Script::new();
     script.call(0, state::BARRIER, [1.0, 4.0], |_| ());

@@ -112,14 +112,15 @@ fn largest_wait(report: &Report) -> Option<Cost> {
 fn imbalance(report: &Report) -> Option<Cost> {
     let efficiency = report.efficiency.as_ref().filter(|all| all.load_balance < UNBALANCED)?;
     let useful = efficiency.useful_time_s;
-    let seconds = (useful.max - useful.mean) * report.ranks.len() as f64;
+    let saving = ratio(useful.max - useful.mean, report.task_time.app_time_s.max);
+    let seconds = saving * report.available_s();
     let sentence = format!(
         "The load is uneven: rank {} worked for {} and the average rank for {}. An even load could \
          save {} of the run.",
         useful.max_rank,
         duration(useful.max),
         duration(useful.mean),
-        report.share(seconds)
+        share(saving)
     );
     report.is_notable(seconds).then_some(Cost { seconds, sentence })
 }
