@@ -271,6 +271,20 @@ fn a_rank_that_logs_nothing_inside_the_window_still_lives_through_it() {
 }
 
 #[test]
+fn a_size_that_overflowed_in_the_tracer_is_in_no_sum() {
+    use trace_format::clog2::{Body, Comm, Message};
+    let halves = |event, peer| {
+        let half =
+            |bytes| Message { event, peer_comm: Comm::NULL, peer, tag: 0, bytes, overtakes: 0 };
+        [i32::MIN, 100].map(|bytes| (1.0, Body::Message(half(bytes)))).to_vec()
+    };
+    let sandbox = Sandbox::new();
+    let ranks = sandbox.logs(&[halves(Message::SEND, 1), halves(Message::RECEIVE, 0)]);
+    assert_eq!(sandbox.json("info", &ranks)["message_bytes"], 100);
+    assert_eq!(sandbox.json("report", &ranks)["pairs"][0]["bytes"], 100);
+}
+
+#[test]
 fn file_bytes_come_from_cargo_and_app_time_lies_between_init_and_finalize() {
     let sandbox = Sandbox::new();
     let mut log = Log::create(&sandbox.path(""), 0, 1, Clock::default()).unwrap();

@@ -12,6 +12,7 @@ use crate::cli::InfoArgs;
 use crate::clock;
 use crate::console::{Console, PrintableJson, counted, duration, printable};
 use crate::pipeline::Pipeline;
+use crate::report::sent_bytes;
 
 #[derive(Serialize)]
 struct Info {
@@ -34,7 +35,7 @@ struct Counts {
     events: u64,
     messages: u64,
     /// Of the messages whose size is known in bytes.
-    message_bytes: Option<i64>,
+    message_bytes: Option<u64>,
     unmatched_sends: u64,
     unmatched_receives: u64,
 }
@@ -206,7 +207,7 @@ impl Counts {
             Item::Instant(_) => self.events += 1,
             Item::Message(message) => {
                 self.messages += 1;
-                if let Some(bytes) = message.send.half.size.bytes() {
+                if let Some(bytes) = sent_bytes(&message.send) {
                     self.message_bytes =
                         Some(self.message_bytes.unwrap_or(0).saturating_add(bytes));
                 }

@@ -30,6 +30,7 @@ use names::Names;
 use overview::Overview;
 use profile::{CallRow, Profile, StateRow, VolumeRow};
 use ranks::{Efficiency, Lifetimes, RankRow, TaskTime};
+pub use traffic::sent_bytes;
 use traffic::{CollectiveRow, PairRow, SizeRow, Traffic};
 use waits::{WaitRow, Waits};
 
