@@ -116,6 +116,21 @@ fn only_dlog_confuses_messages_that_differ_by_their_communicator() {
 }
 
 #[test]
+fn only_dlog_confuses_states_that_differ_by_their_thread() {
+    let (sandbox, input) = (Sandbox::new(), fixture("mpe/threads/mpe.clog2"));
+    let states = |path: &std::path::Path| {
+        let rows = sandbox.rows("--clock recorded", &[path]).into_iter();
+        let spans = rows.filter(|row| row.kind == "state").map(|row| [row.start_s, row.end_s]);
+        spans.map(|span| span.map(f64::to_bits)).collect::<std::collections::BTreeSet<_>>()
+    };
+    for (output, is_confused) in [("out.rlog", false), ("out.dlog", true)] {
+        let stderr = sandbox.ok(&format!("convert --clock recorded -o {output}"), &[&input]).stderr;
+        assert_eq!(states(&sandbox.path(output)) != states(&input), is_confused);
+        assert_eq!(stderr.contains("pair differently"), is_confused, "{stderr}");
+    }
+}
+
+#[test]
 fn lengths_from_rlog_are_never_called_bytes() {
     let outcome = Sandbox::new().ok("convert -o -", &[fixture("rlog/nested4")]);
     assert!(outcome.text().contains("\"elements\"") && !outcome.text().contains("bytes"));

@@ -9,7 +9,7 @@ use trace_format::{
 
 use super::fit_text;
 use super::losses::Losses;
-use super::pairing::{MessageCheck, PairingCheck};
+use super::pairing::PairingCheck;
 use crate::output::Output;
 use crate::pipeline::Pipeline;
 
@@ -34,12 +34,9 @@ pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
         writer.write(&Record { time, rank: 0, body })?;
     }
 
-    let (mut states, mut messages) = (PairingCheck::default(), MessageCheck::default());
+    let mut pairing = PairingCheck::flat();
     let mut warnings = pipeline.events(|event| {
-        match event.kind {
-            EventKind::Message(half) => messages.check(event.place, half, &mut losses.warnings),
-            _ => states.check(event, &mut losses.warnings),
-        }
+        pairing.check(event, &mut losses.warnings);
         let Some(body) = body(event, &mut losses) else { return Ok(()) };
         losses.place(event.place);
         Ok(writer.write(&Record { time: event.time, rank: event.place.rank as i32, body })?)

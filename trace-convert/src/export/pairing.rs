@@ -1,19 +1,30 @@
 //! Noticing pairs that would change in a format that stores halves.
 //!
-//! SLOG2 and RLOG say which ends belong together. CLOG2 and DLOG leave that to the usual rules.
+//! SLOG2 and RLOG say which ends belong together. CLOG2 and DLOG leave that to the usual rules,
+//! and DLOG lacks the threads and communicators that those go by.
 
 use foldhash::HashMap;
 use trace_format::timeline::Matcher;
-use trace_format::{CategoryId, CommId, Event, EventKind, Half, Pairing, Place, Warnings};
+use trace_format::{CategoryId, CommId, Event, EventKind, Half, Mark, Pairing, Place, Warnings};
 
 #[derive(Default)]
 pub struct PairingCheck {
-    /// The known numbers of the open states, by rank, thread and category.
-    open: HashMap<(u32, u32, CategoryId), Vec<u32>>,
-    in_flight: Matcher<u32>,
+    /// Whether the output puts everything on the first thread and the world.
+    is_flat: bool,
+    /// By rank, thread as written, and category, what tells the open states apart as logged.
+    open: HashMap<(u32, u32, CategoryId), Vec<(u32, Pairing)>>,
+    /// The halves so far, whose numbers go through both matchers.
+    halves: u64,
+    as_logged: Matcher<u64>,
+    as_written: Matcher<u64>,
 }
 
 impl PairingCheck {
+    /// For an output without threads or communicators.
+    pub fn flat() -> Self {
+        Self { is_flat: true, ..Self::default() }
+    }
+
     #[inline(always)]
     pub fn check(&mut self, event: &Event<'_>, warnings: &mut Warnings) {
         let pairing = match &event.kind {
@@ -21,63 +32,43 @@ impl PairingCheck {
             EventKind::Message(half) => half.pairing,
             _ => return,
         };
-        if let Pairing::Known(number) = pairing {
-            self.check_known(event, number, warnings);
+        if (self.is_flat || matches!(pairing, Pairing::Known(_))) && self.would_change(event) {
+            let what = "states and messages that the output's reader will pair differently";
+            warnings.note(what, || format!("{} at {:.6} s", event.place, event.time));
         }
     }
 
-    fn check_known(&mut self, event: &Event<'_>, number: u32, warnings: &mut Warnings) {
-        if self.would_change(event, number) {
-            warnings
-                .note("states and messages that the output's reader will pair differently", || {
-                    format!("{} at {:.6} s", event.place, event.time)
-                });
-        }
-    }
-
-    fn would_change(&mut self, event: &Event<'_>, number: u32) -> bool {
-        let key = |category| (event.place.rank, event.place.thread, category);
-        let mut changes = false;
-        match event.kind {
-            EventKind::Enter(mark) => self.open.entry(key(mark.category)).or_default().push(number),
+    fn would_change(&mut self, &Event { place, kind, .. }: &Event<'_>) -> bool {
+        match kind {
+            EventKind::Enter(mark) => {
+                self.open_like(place, mark).push((place.thread, mark.pairing));
+                false
+            }
             EventKind::Leave(mark) => {
-                changes = self.open.get_mut(&key(mark.category)).and_then(Vec::pop) != Some(number)
+                let closed = self.open_like(place, mark).pop();
+                closed.is_some_and(|start| start != (place.thread, mark.pairing))
             }
-            EventKind::Message(mut half) => {
-                half.pairing = Pairing::InOrder;
-                self.in_flight
-                    .push(event.place, &half, number, |send, receive| changes |= send != receive);
-            }
-            _ => {}
+            EventKind::Message(half) => half.peer.is_some() && self.changes_partner(place, half),
+            _ => false,
         }
-        changes
     }
-}
 
-/// Notices messages that pair differently once their ranks, tag and order are all that is left.
-#[derive(Default)]
-pub struct MessageCheck {
-    halves: u64,
-    as_logged: Matcher<u64>,
-    as_written: Matcher<u64>,
-}
+    fn open_like(&mut self, place: Place, mark: Mark<'_>) -> &mut Vec<(u32, Pairing)> {
+        let thread = if self.is_flat { 0 } else { place.thread };
+        self.open.entry((place.rank, thread, mark.category)).or_default()
+    }
 
-impl MessageCheck {
-    pub fn check(&mut self, mut place: Place, mut half: Half, warnings: &mut Warnings) {
-        if half.peer.is_none() {
-            return;
-        }
+    fn changes_partner(&mut self, mut place: Place, mut half: Half) -> bool {
         self.halves += 1;
         let (mut logged, mut written) = (None, None);
         self.as_logged
             .push(place, &half, self.halves, |send, receive| logged = Some((send, receive)));
-        (place.comm, half.peer_comm, half.pairing) =
-            (CommId::WORLD, CommId::WORLD, Pairing::InOrder);
+        half.pairing = Pairing::InOrder;
+        if self.is_flat {
+            (place.comm, half.peer_comm) = (CommId::WORLD, CommId::WORLD);
+        }
         self.as_written
             .push(place, &half, self.halves, |send, receive| written = Some((send, receive)));
-        if written.is_some() && written != logged {
-            let what = "messages that the output's reader will pair differently";
-            warnings.note(what, || format!("{place}, tag {}", half.tag));
-        }
+        written.is_some() && written != logged
     }
 }
