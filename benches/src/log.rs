@@ -5,7 +5,8 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use trace_format::clog2::{
-    Body, Comm, CommKind, GlobalId, Message, Preamble, Record, StateDef, TableEntry, Writer,
+    Body, Comm, CommKind, GlobalId, Message, Preamble, Record, StateDef, TableEntry, TableKind,
+    Writer,
 };
 use trace_format::{Result, Time};
 
@@ -52,7 +53,7 @@ impl Log {
         let entry = |id, random, node: u32| TableEntry {
             global_id: GlobalId::new(random, Time::default(), format!("node{node:02}").as_bytes()),
             id,
-            kind: 1,
+            kind: TableKind::INTRA,
         };
         let table = [entry(0, 1, 0), entry(1, rank as i32 + 2, rank / 4)];
         let writer = Writer::new(Reopened { path, position: 0 }, preamble)?;

@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use trace_format::clog2::{
     Body, Collective, Comm, CommKind, Constant, EventDef, GlobalId, Message, Preamble, Reader,
-    Record, Source, StateDef, TableEntry, Writer,
+    Record, Source, StateDef, TableEntry, TableKind, Writer,
 };
 use trace_format::{ByteOrder, ErrorKind, Time};
 
@@ -99,7 +99,7 @@ fn every_record(order: ByteOrder, junk: u8) -> Vec<u8> {
 
 fn table() -> [TableEntry; 1] {
     let global_id = GlobalId::new(77, Time::from_seconds(0.25), b"a-host-of-20-letters");
-    [TableEntry { global_id, id: 5, kind: 1 }]
+    [TableEntry { global_id, id: 5, kind: TableKind(1) }]
 }
 
 fn records() -> [Record<'static>; 12] {

@@ -9,7 +9,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 use trace_format::clog2::{
     Body, Collective, Comm, CommKind, Constant, EventDef, GlobalId, Message, Preamble, Reader,
-    Record, Source, StateDef, TableEntry, Writer,
+    Record, Source, StateDef, TableEntry, TableKind, Writer,
 };
 use trace_format::{ByteOrder, Time, Trace};
 
@@ -49,7 +49,7 @@ impl Parts {
     fn table_entry(&self) -> TableEntry {
         let [random, id, kind, ..] = self.numbers;
         let global_id = GlobalId::new(random, Time::from_seconds(self.time), &self.text);
-        TableEntry { global_id, id, kind }
+        TableEntry { global_id, id, kind: TableKind(kind) }
     }
 
     fn record(&self) -> Record<'_> {

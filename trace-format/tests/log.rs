@@ -246,8 +246,12 @@ fn a_file_is_replaced_only_on_request() {
 #[test]
 fn impossible_ranks_and_mixed_runs_are_refused() {
     let logs = Logs::new(2);
-    for (run, rank) in [(logs.1, 2), (Run::start(u32::MAX), 0), (Run::join(2, 1 << 63), 0)] {
-        assert_eq!(Logger::create(logs.path(0), run, rank).unwrap_err().kind(), ErrorKind::Limit);
+    for (run, rank, kind) in [
+        (logs.1, 2, ErrorKind::InvalidInput),
+        (Run::start(u32::MAX), 0, ErrorKind::Limit),
+        (Run::join(2, 1 << 63), 0, ErrorKind::InvalidInput),
+    ] {
+        assert_eq!(Logger::create(logs.path(0), run, rank).unwrap_err().kind(), kind);
     }
     logs.logger(0);
     Logger::create(logs.path(1), Run::join(2, logs.1.id() + 1), 1).unwrap();

@@ -10,8 +10,8 @@ use rayon::prelude::*;
 use trace_format::clog2::{Body, CommKind};
 use trace_format::timeline::Channel;
 use trace_format::{
-    CategoryId, CommId, Direction, Event, EventKind, Format, Half, Other, Place, Rank, RankEvents,
-    Role, Trace,
+    CategoryId, CommId, Direction, Event, EventKind, Half, Other, Place, Rank, RankEvents, Role,
+    Trace,
 };
 
 use super::legs::{self, Bookmark, Legs};
@@ -247,7 +247,6 @@ fn series(trace: &Trace, ranks: &[RankCensus]) -> Vec<Series> {
             *has_details |= is_described;
         }
     }
-    let knows_communicators = trace.format() == Format::Clog2 || trace.communicators().len() > 1;
     let usable = found.into_iter().filter_map(|((comm, category), (mut members, has_details))| {
         members.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
         let role = trace.category(category).role();
@@ -258,7 +257,7 @@ fn series(trace: &Trace, ranks: &[RankCensus]) -> Vec<Series> {
             _ if members.len() < 2 => return None,
             Role::FromRoot | Role::ToRoot if !has_details => return None,
             _ if members.iter().any(skips_some) => Trust::Suspect,
-            Role::Barrier if knows_communicators => Trust::Barrier,
+            Role::Barrier if trace.knows_communicators() => Trust::Barrier,
             _ => Trust::Assumed,
         };
         Some(Series { comm, category, role, trust, members })

@@ -7,7 +7,7 @@ use anyhow::Result;
 use foldhash::HashSet;
 use trace_format::clog2::{
     Body, Collective, Comm, CommKind, Constant, EventDef, GlobalId, Message, Preamble, Record,
-    StateDef, TableEntry, Writer,
+    StateDef, TableEntry, TableKind, Writer,
 };
 use trace_format::{
     Category, CommId, Direction, Event, EventKind, Format, Half, Mark, Rank, Shape, Time, Trace,
@@ -48,7 +48,7 @@ pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
     let entry = |(id, comm): (usize, &trace_format::Communicator)| TableEntry {
         global_id: global_id(trace, id),
         id: id as i32,
-        kind: (!comm.is_inter()).into(),
+        kind: if comm.is_inter() { TableKind::INTER } else { TableKind::INTRA },
     };
     merger
         .writer

@@ -21,7 +21,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 use trace_format::timeline::{Item, Timeline};
-use trace_format::{Direction, Format, Trace, Warnings};
+use trace_format::{Direction, Warnings};
 
 use crate::clock;
 use crate::console::{PrintableJson, counted, duration};
@@ -169,11 +169,6 @@ impl Report {
     fn available_s(&self) -> f64 {
         self.ranks.iter().map(|rank| rank.app_time_s * rank.mpi_threads.max(1) as f64).sum()
     }
-}
-
-/// Whether the trace says on which communicator a call was made.
-fn has_communicators(trace: &Trace) -> bool {
-    matches!(trace.format(), Format::Clog2 | Format::Mpip) || trace.communicators().len() > 1
 }
 
 fn as_sentences<S: Serializer>(warnings: &Warnings, serializer: S) -> Result<S::Ok, S::Error> {

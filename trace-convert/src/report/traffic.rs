@@ -5,7 +5,6 @@ use serde::Serialize;
 use trace_format::timeline::{Endpoint, State};
 use trace_format::{CommId, Trace, Warnings};
 
-use super::has_communicators;
 use super::names::{Kind, NameId, Names};
 use super::numbers::{Bin, Tally, by_key, descending, percent};
 use super::profile::VolumeRow;
@@ -93,7 +92,7 @@ impl<'a> Traffic<'a> {
     }
 
     fn comm_bin(&self, comm: CommId) -> Option<Bin> {
-        has_communicators(self.trace).then(|| match comm {
+        self.trace.knows_communicators().then(|| match comm {
             CommId::WORLD => Bin::of(self.trace.world_size().into()),
             _ => Bin::of(self.trace.communicator(comm).members().len() as u64),
         })

@@ -32,7 +32,7 @@ pub use preamble::Preamble;
 pub use read::{Reader, Records};
 pub use record::{
     Body, Collective, Comm, CommKind, Constant, EventDef, GlobalId, Message, Record, Source,
-    StateDef, TableEntry,
+    StateDef, TableEntry, TableKind,
 };
 pub use write::Writer;
 

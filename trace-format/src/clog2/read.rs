@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::raw::{RawRecord, global_id};
 use super::record::{HEADER_LENGTH, LENGTHS, code};
-use super::{Preamble, Record, TableEntry, preamble};
+use super::{Preamble, Record, TableEntry, TableKind, preamble};
 use crate::bytes::Fields;
 use crate::{ByteOrder, Error, ErrorKind, Result};
 
@@ -65,7 +65,11 @@ impl<'a> Reader<'a> {
         let (count, entries) = self.table_parts().unwrap_or_default();
         entries.chunks_exact(TableEntry::LENGTH).take(count).map(move |bytes| {
             let fields = Fields { bytes, order };
-            TableEntry { global_id: global_id(fields, 0), id: fields.i32(32), kind: fields.i32(36) }
+            TableEntry {
+                global_id: global_id(fields, 0),
+                id: fields.i32(32),
+                kind: TableKind(fields.i32(36)),
+            }
         })
     }
 

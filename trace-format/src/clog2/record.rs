@@ -293,10 +293,25 @@ pub struct TableEntry {
     pub global_id: GlobalId,
     /// Its id in this file.
     pub id: i32,
-    /// -1 unknown, 0 inter, 1 intra, 2 the local side of an intercommunicator, 3 the remote side.
-    pub kind: i32,
+    /// What it is.
+    pub kind: TableKind,
 }
 
 impl TableEntry {
     pub(super) const LENGTH: usize = 40;
+}
+
+/// What a [`TableEntry`] stands for. Unknown numbers survive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TableKind(pub i32);
+
+impl TableKind {
+    /// An intercommunicator.
+    pub const INTER: Self = Self(0);
+    /// An intracommunicator.
+    pub const INTRA: Self = Self(1);
+    /// The local side of an intercommunicator.
+    pub const LOCAL: Self = Self(2);
+    /// Its remote side.
+    pub const REMOTE: Self = Self(3);
 }

@@ -161,7 +161,7 @@ pub(crate) fn encode_table(table: &[TableEntry], order: ByteOrder) -> Vec<u8> {
     f.i32(0, table.len() as i32);
     for (entry, at) in table.iter().zip((4..).step_by(TableEntry::LENGTH)) {
         encode_global_id(&mut f, at, entry.global_id);
-        f.i32s(at + 32, [entry.id, entry.kind]);
+        f.i32s(at + 32, [entry.id, entry.kind.0]);
     }
     bytes
 }

@@ -32,6 +32,7 @@ pub struct Record<'a> {
 ///
 /// Strings are the bytes before the first NUL. The writer cuts colours to 23 bytes and names to 31.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Body<'a> {
     /// The last record of the file.
     EndLog,

@@ -1,7 +1,7 @@
 //! Logging the creation and freeing of communicators.
 
 use super::{Moment, Run, field, stable_hash};
-use crate::clog2::{Body, Comm, CommKind, GlobalId, TableEntry};
+use crate::clog2::{Body, Comm, CommKind, GlobalId, TableEntry, TableKind};
 use crate::{Time, limits};
 
 /// A group of ranks, as one rank's log knows it. It means nothing to another log.
@@ -71,10 +71,10 @@ impl Moment<'_> {
     fn declare(&mut self, kind: CommKind, global_id: GlobalId, rank: i32) -> Communicator {
         let id = field(self.journal.table.len());
         let kind_in_table = match kind {
-            CommKind::INTER => 0,
-            CommKind::LOCAL => 2,
-            CommKind::REMOTE => 3,
-            _ => 1,
+            CommKind::INTER => TableKind::INTER,
+            CommKind::LOCAL => TableKind::LOCAL,
+            CommKind::REMOTE => TableKind::REMOTE,
+            _ => TableKind::INTRA,
         };
         self.journal.table.push(TableEntry { global_id, id, kind: kind_in_table });
         self.write_on(self.communicator, self.comm_record(kind, id, rank, global_id));

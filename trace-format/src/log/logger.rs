@@ -42,7 +42,8 @@ impl Logger {
             logger.now().write_on(logger.world, Body::Constant(Constant::PADDING_VERSION));
             return Ok(logger);
         };
-        Err(Error::new(ErrorKind::Limit, problem))
+        let kind = if ranks > limits::RANKS { ErrorKind::Limit } else { ErrorKind::InvalidInput };
+        Err(Error::new(kind, problem))
     }
 
     /// The communicator of all the run's ranks.

@@ -123,6 +123,11 @@ impl Trace {
         &self.communicators
     }
 
+    /// Whether the files say on which communicator a call was made. If not, all are on the world.
+    pub fn knows_communicators(&self) -> bool {
+        matches!(self.format, Format::Clog2 | Format::Mpip) || self.communicators.len() > 1
+    }
+
     /// One communicator.
     ///
     /// # Panics

@@ -3,7 +3,9 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use trace_format::ByteOrder;
-use trace_format::clog2::{Body, CommKind, Message, Preamble, Reader, Record, TableEntry};
+use trace_format::clog2::{
+    Body, CommKind, Message, Preamble, Reader, Record, TableEntry, TableKind,
+};
 
 use super::{Printer, joined, text};
 use crate::export::hex;
@@ -55,8 +57,13 @@ fn preamble_lines(preamble: &Preamble) -> Vec<String> {
 }
 
 fn table_line(entry: TableEntry) -> String {
-    let known = ["InterComm ", "IntraComm ", "LocalComm ", "RemoteComm"].get(entry.kind as usize);
-    let kind = known.map_or_else(|| format!("Unknown({})", entry.kind), |&name| name.to_owned());
+    let kind = match entry.kind {
+        TableKind::INTER => "InterComm ",
+        TableKind::INTRA => "IntraComm ",
+        TableKind::LOCAL => "LocalComm ",
+        TableKind::REMOTE => "RemoteComm",
+        TableKind(number) => &format!("Unknown({number})"),
+    };
     format!("GID={} LID={} kind={kind}", entry.global_id, entry.id)
 }
 

@@ -12,7 +12,6 @@ pub fn dump(bytes: &[u8], printer: &mut Printer<'_>) -> Result<()> {
 
 fn record_json(Record { time, rank, body }: Record<'_>) -> Option<Value> {
     let (kind, fields) = match body {
-        Body::EndLog => return None,
         Body::Interval { state, start, end } => {
             ("interval", json!({"state": state, "start": start.seconds(), "end": end.seconds()}))
         }
@@ -31,6 +30,7 @@ fn record_json(Record { time, rank, body }: Record<'_>) -> Option<Value> {
             }),
         ),
         Body::Comm { kind, handle } => ("comm", json!({"kind": kind, "handle": handle})),
+        _ => return None,
     };
     Some(joined(json!({"type": kind, "time": time.seconds(), "rank": rank}), fields))
 }

@@ -12,7 +12,7 @@ use super::ledger::{Bookmark, Ledger};
 use super::{Pattern, Wait};
 
 use crate::pipeline::Pipeline;
-use crate::report::has_communicators;
+
 use crate::report::names::{NameId, Names};
 use crate::report::numbers::by_key;
 
@@ -87,7 +87,8 @@ impl<'a> Collectives<'a> {
             ledger.knows_roots = true;
         }
         let example = || format!("{:?} on {}", self.names.text(key.1), state.place);
-        if !has_communicators(self.trace) && ledger.window.clip(state.start, state.end).is_some() {
+        if !self.trace.knows_communicators() && ledger.window.clip(state.start, state.end).is_some()
+        {
             self.warnings
                 .note("collective calls without a communicator, taken to be on all ranks", example);
         }
