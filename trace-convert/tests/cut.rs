@@ -62,9 +62,10 @@ fn a_state_that_crosses_the_cut_is_clipped() {
 #[test]
 fn a_clipped_collective_call_keeps_its_root_and_size() {
     let sandbox = Sandbox::new();
-    let bcast = 2 * trace_bench::state::BCAST;
-    let details = Body::Collective(Collective { event: bcast, root: 0, bytes: 64 });
-    let log = vec![(1.0, Body::Event(bcast)), (2.0, details), (5.0, Body::Event(bcast + 1))];
+    let bcast = StateDef { id: 6, start: 12, end: 13, color: b"", name: b"MPI_Bcast", format: b"" };
+    let details = Body::Collective(Collective { event: 12, root: 0, bytes: 64 });
+    let [start, end] = [12, 13].map(Body::Event);
+    let log = vec![(0.0, Body::StateDef(bcast)), (1.0, start), (2.0, details), (5.0, end)];
     let ranks = sandbox.logs(&[log]);
     for window in ["", "--from 1.5", "--from 3", "--until 1.5", "--from 3 --until 4"] {
         let rows = sandbox.rows(window, &ranks);
