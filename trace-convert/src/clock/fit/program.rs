@@ -15,6 +15,11 @@ const MOST_ITERATIONS: usize = 120;
 const BOLDNESS: f64 = 0.99;
 /// The `k` from which a point is of use.
 const NEAR_THE_END: f64 = 1e3;
+/// At `k = 1`, a step that changes no row by more than this share is the last. The next would be
+/// of about its square.
+const SETTLED: f64 = 0.03;
+/// The most steps at `k = 1`, since rounding can keep a large programme from settling.
+const MOST_CENTRING: usize = 8;
 /// More than most rows end with.
 const FIRST_FORCE: f64 = 1e4;
 
@@ -108,7 +113,7 @@ impl Program {
         self.start();
         let mut changes = vec![Change::default(); self.rows.len()];
         let pushes: f64 = self.rows.iter().map(|row| 2.0 * row.loss.push).sum();
-        let (mut settled, mut now) = (0, f64::INFINITY);
+        let (mut centring, mut now) = (0, f64::INFINITY);
         for _ in 0..MOST_ITERATIONS {
             if !normal.factor(self.rows().map(|(row, terms)| (row.stiffness(), terms))) {
                 break;
@@ -137,14 +142,18 @@ impl Program {
             if !step.iter().all(|value| value.is_finite()) {
                 break;
             }
+            let is_settled =
+                self.rows.iter().zip(&changes).all(|(row, change)| row.is_settled(change));
             values.iter_mut().zip(step).for_each(|(value, step)| *value += primal * step);
             self.rows
                 .iter_mut()
                 .zip(&changes)
                 .for_each(|(row, change)| row.advance(change, [primal, dual]));
-            settled += usize::from(target == 1.0 && primal.min(dual) > 0.9);
-            if settled == 2 {
-                break;
+            if target == 1.0 && primal.min(dual) > 0.9 {
+                centring += 1;
+                if is_settled || centring == MOST_CENTRING {
+                    break;
+                }
             }
         }
         if now > NEAR_THE_END {
@@ -250,6 +259,13 @@ impl Row {
         self.ceiling_gap -= dual * change.force;
     }
 
+    #[inline]
+    fn is_settled(&self, change: &Change) -> bool {
+        change.above.abs() < SETTLED * self.above
+            && change.below.abs() < SETTLED * self.below
+            && change.force.abs() < SETTLED * self.floor_gap.min(self.ceiling_gap)
+    }
+
     /// The row's share of the duality gap after a step.
     #[inline]
     fn gap_after(&self, change: &Change, lengths: [f64; 2]) -> f64 {
@@ -270,6 +286,30 @@ mod tests {
         program.add_row([(x, 1.0)], -1000.0, Loss::below_zero(1e6, 1.0));
         program.add_row([(x, -1.0)], 1010.0, Loss::below_zero(1e6, 1.0));
         assert!((program.solve()[0] - 1005.0).abs() < 0.1);
+    }
+
+    #[test]
+    fn the_centre_does_not_depend_on_where_the_search_starts() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut furthest = 0_f64;
+        for _ in 0..200 {
+            let bounds: Vec<_> =
+                (0..40).map(|_| [2.0 * random.f64() - 1.0, 1.0 + 30.0 * random.f64()]).collect();
+            let centre = |origin: f64| {
+                let mut program = Program::default();
+                let x = program.add_unknowns(1);
+                for &[weight, slack] in &bounds {
+                    program.add_row(
+                        [(x, weight)],
+                        slack + weight * origin,
+                        Loss::below_zero(1e6, 1.0),
+                    );
+                }
+                program.solve()[0] + origin
+            };
+            furthest = furthest.max((centre(0.0) - centre(5000.0)).abs());
+        }
+        assert!(furthest < 0.02, "{furthest}");
     }
 
     #[test]
