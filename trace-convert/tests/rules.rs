@@ -155,6 +155,24 @@ fn every_output_keeps_the_host_names_or_warns_that_it_does_not() {
 }
 
 #[test]
+fn a_descriptor_is_written_to_and_its_file_is_not_replaced() {
+    let sandbox = Sandbox::new();
+    sandbox.script(&["1 !"]);
+    let table = sandbox.ok("convert --to csv -o -", &["rank0.clog2"]).stdout;
+    for output in ["/dev/stdout >> log", "/dev/fd/3 3>> log"] {
+        let words = format!("convert rank0.clog2 --to csv -o {output}");
+        assert!(sandbox.after("echo kept > log", &words).output().unwrap().status.success());
+        assert_eq!(sandbox.read("log"), [b"kept\n", &table[..]].concat(), "{output}");
+    }
+}
+
+#[test]
+fn a_name_never_promises_another_compression_than_it_has() {
+    let outcome = Sandbox::new().run("convert --to json.gz -o out.zst", &mpe_ranks("stencil"));
+    assert_eq!(outcome.code, Some(2), "{}", outcome.stderr);
+}
+
+#[test]
 fn what_is_dropped_or_closed_is_one_warning_of_each_kind() {
     let sandbox = Sandbox::new();
     let ranks = sandbox.script(&["1 -a, 2 -b, 3 +c, 4 >1, 5 >1, 6 >1", "7 !"]);

@@ -61,7 +61,7 @@ fn run(args: &ConvertArgs, stem: OsString, format: Format, console: &Console) ->
 
     console.warn(&warnings);
     let size = match &destination {
-        Destination::File(path) if path.is_file() => {
+        Destination::File(path) if destination.folder().is_some() => {
             format!(", {}", DecimalBytes(path.metadata()?.len()))
         }
         _ => String::new(),
@@ -107,5 +107,11 @@ fn target_of(path: &Path, to: Option<Target>) -> Result<Target> {
             Format::list()
         ))
     })?;
+    if target.compression.zip(compression).is_some_and(|(asked, promised)| asked != promised) {
+        bail!(UsageError(format!(
+            "--to {target} and the name {} differ in their compression",
+            path.display()
+        )));
+    }
     Ok(Target { compression: target.compression.or(compression), ..target })
 }

@@ -21,7 +21,11 @@ pub enum Destination {
 
 impl Destination {
     pub fn new(path: PathBuf) -> Self {
-        if path == Path::new("-") { Self::Stdout } else { Self::File(path) }
+        if path == Path::new("-") || path == Path::new("/dev/stdout") {
+            Self::Stdout
+        } else {
+            Self::File(path)
+        }
     }
 
     /// The folder in which the output is made, unless it is a stream.
@@ -68,7 +72,7 @@ impl Destination {
                 .try_clone_to_owned()
                 .map(|fd| Opened { file: fd.into(), pending: None }),
             Self::File(path) if is_stream(path) => {
-                File::create(path).map(|file| Opened { file, pending: None })
+                File::options().append(true).open(path).map(|file| Opened { file, pending: None })
             }
             // A symbolic link stays one.
             Self::File(path) => {
@@ -88,9 +92,11 @@ impl fmt::Display for Destination {
     }
 }
 
-/// Whether `path` is a device or a pipe, which is written to and not replaced.
+/// Whether `path` is a device, a pipe or an open descriptor, which is written to and not replaced.
 fn is_stream(path: &Path) -> bool {
-    path.exists() && !path.is_file() && !path.is_dir()
+    let is_descriptor =
+        ["/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name));
+    path.exists() && !path.is_dir() && (is_descriptor || !path.is_file())
 }
 
 fn folder_of(path: &Path) -> &Path {
