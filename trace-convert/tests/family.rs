@@ -131,6 +131,20 @@ fn only_dlog_confuses_states_that_differ_by_their_thread() {
 }
 
 #[test]
+fn mpip_traces_merge_node_by_node() {
+    let sandbox = Sandbox::new();
+    for (node, ranks) in [("a", [0, 1]), ("b", [2, 3])] {
+        let files = ranks.map(|rank| fixture(&format!("mpip/dwarfcode/{rank}.trace")));
+        sandbox.ok(&format!("merge --clock recorded -o {node}.clog2"), &files);
+    }
+    let whole = sandbox.json("info", &[fixture("mpip/dwarfcode")]);
+    let by_node = sandbox.json("info", &["a.clog2", "b.clog2"]);
+    for key in ["ranks", "states", "messages"] {
+        assert_eq!(by_node[key], whole[key], "{key}");
+    }
+}
+
+#[test]
 fn lengths_from_rlog_are_never_called_bytes() {
     let outcome = Sandbox::new().ok("convert -o -", &[fixture("rlog/nested4")]);
     assert!(outcome.text().contains("\"elements\"") && !outcome.text().contains("bytes"));

@@ -95,13 +95,11 @@ fn declare_ranges(preamble: &mut Preamble, numbers: &[[i32; 2]]) {
 }
 
 /// A communicator's id, or one made up from its number. The world's tells runs apart, so it is
-/// never all zeros.
+/// never all zeros. The other numbers mean nothing to other ranks' files, so the first rank is added.
 fn global_id(trace: &Trace, index: usize) -> GlobalId {
-    trace.communicators()[index].global_id().unwrap_or(GlobalId::new(
-        index as i32 + 1,
-        Time::default(),
-        b"",
-    ))
+    let first_rank = trace.ranks().first().filter(|_| index > 0).map_or(0, Rank::number);
+    let made_up = GlobalId::new(index as i32 + 1, Time::from_seconds(first_rank.into()), b"");
+    trace.communicators()[index].global_id().unwrap_or(made_up)
 }
 
 struct Merger<'a, 'o> {
