@@ -280,6 +280,36 @@ fn a_lost_block_is_no_jump() {
 }
 
 #[test]
+fn a_lost_block_in_a_crashed_run_bends_no_clock() {
+    let sandbox = Sandbox::new();
+    let ranks = common::mpe_ranks("crash");
+    let duration = |inputs: &[_]| sandbox.json("info", inputs)["duration_s"].as_f64().unwrap();
+    let expected = duration(&ranks);
+    for (rank, block) in [(0, 8), (0, 18), (1, 24), (1, 40), (3, 30)] {
+        let (mut inputs, mut bytes) = (ranks.clone(), std::fs::read(&ranks[rank]).unwrap());
+        bytes[1024 * block..][..1024].fill(0xff);
+        inputs[rank] = sandbox.path("holed.clog2");
+        std::fs::write(&inputs[rank], bytes).unwrap();
+        let found = duration(&inputs);
+        assert!((found - expected).abs() < 30e-6, "rank {rank}, block {block}: {found} s");
+    }
+}
+
+#[test]
+fn clocks_that_cannot_be_repaired_are_not_called_sound() -> Result<()> {
+    let mut run = Run::new(2, Skew::default(), 1);
+    for (rank, log) in run.logs.iter_mut().enumerate() {
+        log.receive(1 - rank, 0, 1e-3)?;
+        log.send(1 - rank, 0)?;
+    }
+    let sandbox = run.finish()?;
+    sandbox.ok("merge -o once.clog2", &["run"]);
+    let stderr = sandbox.ok("merge -o twice.clog2", &["once.clog2"]).stderr;
+    assert!(stderr.contains("no repair would remove 1 backward message"), "{stderr}");
+    Ok(())
+}
+
+#[test]
 fn a_jump_is_reported() -> Result<()> {
     for (seconds, words) in [(2.0, "by 2.00 s"), (-0.25, "by -250.0 ms")] {
         let mut run = Run::new(2, Skew { jump: Some((1, 0.0105, seconds)), ..Skew::USUAL }, 1);

@@ -139,6 +139,25 @@ fn count_events(bytes: &[u8]) -> usize {
 }
 
 #[test]
+fn a_rank_tells_how_many_of_its_events_come_before_a_lost_block() {
+    let open = |bytes: &[u8]| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        Trace::open([file.path()]).unwrap()
+    };
+    for name in ["stencil/rank1.clog2", "stencil/mpe.clog2"] {
+        let mut bytes = fixture(name);
+        let before = open(&bytes[..20 * 1024]);
+        assert!(before.ranks().iter().all(|rank| rank.events_before_gap().is_none()));
+        bytes[20 * 1024..][..1024].fill(0xff);
+        let gaps: Vec<_> =
+            open(&bytes).ranks().iter().map(|rank| rank.events_before_gap()).collect();
+        let counts: Vec<_> = before.ranks().iter().map(|rank| Some(rank.event_count())).collect();
+        assert_eq!(gaps, counts, "{name}");
+    }
+}
+
+#[test]
 fn a_file_cut_at_any_byte_keeps_the_records_before_it() {
     let bytes = fixture("user/rank1.clog2");
     let ((whole, _), ends) = (read(&bytes), record_ends(&bytes));

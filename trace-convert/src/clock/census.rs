@@ -33,7 +33,7 @@ pub struct Census<'a> {
     pub courses: Vec<Course>,
     pub jumps: Vec<Vec<Jump>>,
     pub series: Vec<Series>,
-    /// The channels with more receives than sends.
+    /// The channels that lack sends, or may.
     pub short_channels: HashMap<Channel, ShortChannel>,
     /// Calls that may have been on an intercommunicator, and are no evidence.
     pub ambiguous_collectives: u64,
@@ -79,7 +79,8 @@ pub struct Series {
 #[derive(Clone, Copy)]
 pub struct ShortChannel {
     pub sends: u64,
-    pub trust: Trust,
+    /// How many of those come before any that are missing, and so pair as they should.
+    pub sound: u64,
 }
 
 impl<'a> Census<'a> {
@@ -250,13 +251,16 @@ fn series(trace: &Trace, ranks: &[RankCensus]) -> Vec<Series> {
     let usable = found.into_iter().filter_map(|((comm, category), (mut members, has_details))| {
         members.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
         let role = trace.category(category).role();
-        let skips_some = |&(position, count): &(usize, u64)| {
-            count < members[0].1 && trace.ranks()[position].is_complete()
-        };
+        let rank = |&(position, _): &(usize, u64)| &trace.ranks()[position];
+        let skips_some =
+            |member: &(usize, u64)| member.1 < members[0].1 && !stops_cleanly(rank(member));
+        // With a second damaged log, not even the greatest count need be the true one.
+        let may_skip = members.iter().map(rank).any(has_gap)
+            && members.iter().map(rank).filter(|rank| !is_whole(rank)).count() > 1;
         let trust = match role {
             _ if members.len() < 2 => return None,
             Role::FromRoot | Role::ToRoot if !has_details => return None,
-            _ if members.iter().any(skips_some) => Trust::Suspect,
+            _ if may_skip || members.iter().any(skips_some) => Trust::Suspect,
             Role::Barrier if trace.knows_communicators() => Trust::Barrier,
             _ => Trust::Assumed,
         };
@@ -265,43 +269,74 @@ fn series(trace: &Trace, ranks: &[RankCensus]) -> Vec<Series> {
     usable.collect()
 }
 
-/// Counts each channel between two ranks whose checksums differ, which takes a second look at them.
+fn has_gap(rank: &Rank) -> bool {
+    rank.events_before_gap().is_some()
+}
+
+fn is_whole(rank: &Rank) -> bool {
+    rank.is_complete() && !has_gap(rank)
+}
+
+/// Whether a log lacks only its last records, which shifts no pair.
+fn stops_cleanly(rank: &Rank) -> bool {
+    !rank.is_complete() && !has_gap(rank)
+}
+
+/// Counts each channel between two ranks whose halves may not add up, which takes a second look at them.
 fn short_channels(trace: &Trace, ranks: &[RankCensus]) -> HashMap<Channel, ShortChannel> {
-    let mut uneven = HashSet::default();
-    for (rank, census) in trace.ranks().iter().zip(ranks) {
+    // Receives that are lost too can hide that sends are.
+    let may_hide =
+        |from: usize, to: usize| has_gap(&trace.ranks()[from]) && !is_whole(&trace.ranks()[to]);
+    let mut doubtful = HashMap::default();
+    for (to, (rank, census)) in trace.ranks().iter().zip(ranks).enumerate() {
         for (&(peer, direction), sum) in &census.checksums {
-            let sent =
-                |position: usize| ranks[position].checksums.get(&(rank.number(), Direction::Send));
-            if direction == Direction::Receive
-                && trace.position(peer).is_some_and(|peer| sent(peer) != Some(sum))
+            if let Some(from) = trace.position(peer).filter(|_| direction == Direction::Receive)
+                && (may_hide(from, to)
+                    || ranks[from].checksums.get(&(rank.number(), Direction::Send)) != Some(sum))
             {
-                uneven.insert((peer, rank.number()));
+                doubtful.insert((peer, rank.number()), (from, to));
             }
         }
     }
-    let mut counts = HashMap::<Channel, [u64; 2]>::default();
-    let involved: HashSet<u32> = uneven.iter().flat_map(|&(from, to)| [from, to]).collect();
-    for event in involved.into_iter().flat_map(|rank| trace.rank_events(rank)) {
-        if let EventKind::Message(half) = event.kind
-            && let Some(channel) = Channel::of(event.place, &half)
-                .filter(|channel| uneven.contains(&(channel.from, channel.to)))
-        {
-            counts.entry(channel).or_default()
-                [usize::from(half.direction == Direction::Receive)] += 1;
+
+    let mut counts = HashMap::<Channel, Halves>::default();
+    let involved: HashSet<usize> = doubtful.values().flat_map(|&(from, to)| [from, to]).collect();
+    for rank in involved.into_iter().map(|position| &trace.ranks()[position]) {
+        for (event, index) in trace.rank_events(rank.number()).zip(0..) {
+            if let EventKind::Message(half) = event.kind
+                && let Some(channel) = Channel::of(event.place, &half)
+                    .filter(|channel| doubtful.contains_key(&(channel.from, channel.to)))
+            {
+                let is_before_gap = rank.events_before_gap().is_some_and(|events| index < events);
+                counts.entry(channel).or_default().add(half.direction, is_before_gap);
+            }
         }
     }
-    // A log that stops early lacks only its last sends, which shifts no pair.
-    let lacks_only_last =
-        |sender: usize| !trace.ranks()[sender].is_complete() && !ranks[sender].hides_sends;
-    let short = counts.into_iter().filter(|(_, [sends, receives])| sends < receives);
-    short
-        .map(|(channel, [sends, _])| {
-            let trust = if trace.position(channel.from).is_some_and(lacks_only_last) {
-                Trust::Message
-            } else {
-                Trust::Suspect
-            };
-            (channel, ShortChannel { sends, trust })
-        })
-        .collect()
+    let short = |(channel, Halves { sends, sends_before_gap, receives }): (Channel, _)| {
+        let (from, to) = doubtful[&(channel.from, channel.to)];
+        let sound = if stops_cleanly(&trace.ranks()[from]) { sends } else { sends_before_gap };
+        let sound = if ranks[from].hides_sends { 0 } else { sound };
+        (sends < receives || may_hide(from, to)).then_some((channel, ShortChannel { sends, sound }))
+    };
+    counts.into_iter().filter_map(short).collect()
+}
+
+/// Those of one channel.
+#[derive(Default)]
+struct Halves {
+    sends: u64,
+    sends_before_gap: u64,
+    receives: u64,
+}
+
+impl Halves {
+    fn add(&mut self, direction: Direction, is_before_gap: bool) {
+        match direction {
+            Direction::Send => {
+                self.sends += 1;
+                self.sends_before_gap += u64::from(is_before_gap);
+            }
+            Direction::Receive => self.receives += 1,
+        }
+    }
 }

@@ -106,12 +106,14 @@ impl Clocks {
     pub fn describe(&self) -> String {
         let Some(study) = &self.study else { return "clocks: left as recorded".to_owned() };
         if study.corrections.is_empty() {
-            return match study.evidence.constraints.is_empty() {
-                true => {
-                    "clocks: left as recorded, since nothing in the trace relates one to another"
-                        .to_owned()
-                }
-                false => "clocks: no repair needed".to_owned(),
+            return if study.after.backward > 0 {
+                let backward = counted(study.after.backward, "backward message");
+                format!("clocks: left as recorded, since no repair would remove {backward}")
+            } else if study.evidence.constraints.is_empty() {
+                "clocks: left as recorded, since nothing in the trace relates one to another"
+                    .to_owned()
+            } else {
+                "clocks: no repair needed".to_owned()
             };
         }
         let largest = |of: fn(&Correction) -> f64| {

@@ -18,6 +18,20 @@ use crate::{CommId, Communicator, Error, ErrorKind, Result, Warnings};
 /// The most threads that survey files.
 const THREADS: usize = 4;
 
+/// A rank's records, and how many of them come before any damage.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    events: u64,
+    intact: u64,
+}
+
+impl Tally {
+    fn add(&mut self, other: Self) {
+        self.events += other.events;
+        self.intact += other.intact;
+    }
+}
+
 pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
     preamble::starts_like_one(head).then(|| match Preamble::parse(head) {
         Ok(preamble) if preamble.merged => Layout::Merged,
@@ -42,13 +56,15 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
         let ranks = match survey.first_rank() {
             Some(rank) if !survey.preamble.merged => {
                 survey.sound.iter().try_for_each(|bytes| index.push(rank, bytes))?;
-                vec![(rank, survey.records)]
+                let intact = survey.intact.map_or(survey.records, |(_, records)| records);
+                vec![(rank, Tally { events: survey.records, intact })]
             }
             _ => index_by_rank(survey, &slots, &communicators, &mut index, &mut warnings)?,
         };
-        for &(rank, events) in &ranks {
+        for &(rank, Tally { events, intact }) in &ranks {
             let rank = roster.enrol(rank, &survey.source)?;
             rank.events = events;
+            rank.gap = (intact < events).then_some(intact);
             rank.threads = survey.threads;
             rank.complete = survey.complete;
         }
@@ -124,8 +140,8 @@ fn index_by_rank(
     communicators: &[Communicator],
     index: &mut Indexer,
     warnings: &mut Warnings,
-) -> Result<Vec<(u32, u64)>> {
-    let mut lines: HashMap<(i32, u32), (u32, u64)> = HashMap::default();
+) -> Result<Vec<(u32, Tally)>> {
+    let mut lines: HashMap<(i32, u32), (u32, Tally)> = HashMap::default();
     for &(id, comm_rank) in &survey.lines {
         let comm = slots[&id].local;
         let known = if comm == CommId::WORLD {
@@ -139,7 +155,7 @@ fn index_by_rank(
                     format!("{}, rank {comm_rank} of communicator {id}", survey.path().display())
                 });
         }
-        lines.insert((id, comm_rank), (known.unwrap_or(comm_rank), 0));
+        lines.insert((id, comm_rank), (known.unwrap_or(comm_rank), Tally::default()));
     }
     let mut records = Reader::with_preamble(survey.source.bytes, survey.preamble.clone()).records();
     // Those of one block, each with its line and how many records it has.
@@ -156,14 +172,15 @@ fn index_by_rank(
         );
         for (line, bytes, count) in stretches.drain(..) {
             if let Some((rank, total)) = lines.get_mut(&line) {
-                *total += count;
+                let is_intact = survey.intact.is_none_or(|(offset, _)| bytes.end <= offset);
+                total.add(Tally { events: count, intact: if is_intact { count } else { 0 } });
                 index.push(*rank, &bytes)?;
             }
         }
     }
-    let mut counts = std::collections::BTreeMap::new();
+    let mut counts = std::collections::BTreeMap::<_, Tally>::new();
     for (rank, count) in lines.into_values() {
-        *counts.entry(rank).or_default() += count;
+        counts.entry(rank).or_default().add(count);
     }
     Ok(counts.into_iter().collect())
 }

@@ -28,6 +28,8 @@ pub(super) struct Survey<'a> {
     /// The parts of the file between any damage.
     pub sound: Vec<Range<usize>>,
     pub records: u64,
+    /// An offset and a number of records, up to which nothing is lost.
+    pub intact: Option<(usize, u64)>,
     pub threads: u32,
     /// Whether the padding of a receive has a meaning.
     pub counts_overtaking: bool,
@@ -60,6 +62,7 @@ impl<'a> Survey<'a> {
             lines: Vec::new(),
             sound: Vec::new(),
             records: 0,
+            intact: None,
             threads: 1,
             counts_overtaking: false,
             counts_elements: false,
@@ -149,6 +152,7 @@ impl<'a> Survey<'a> {
     }
 
     fn note_damage(&mut self, error: Error) {
+        self.intact.get_or_insert((error.offset().unwrap_or(0) as usize, self.records));
         self.warnings.note_damage(&error.in_file(self.path()));
     }
 

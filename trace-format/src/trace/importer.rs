@@ -57,8 +57,9 @@ impl<'a> Importer<'a> {
 
     /// Reports damage that the reader of the current file got past, or stopped at.
     pub fn damage(&mut self, error: Error) {
-        if error.kind() == ErrorKind::Cut {
-            self.roster.mark_cut(&self.source);
+        match error.kind() {
+            ErrorKind::Cut => self.roster.mark_cut(&self.source),
+            _ => self.roster.mark_gap(&self.source),
         }
         self.warnings.note_damage(&error.in_file(self.source.path));
     }
@@ -185,6 +186,7 @@ impl<'a> Importer<'a> {
             && place.rank.max(place.comm_rank) < limits::RANKS
             && place.thread < limits::THREADS;
         if !possible {
+            self.roster.mark_gap(&self.source);
             self.warnings.add(
                 "records beyond the limits on times, ranks or threads, skipped",
                 1,

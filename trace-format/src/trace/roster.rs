@@ -17,6 +17,7 @@ pub struct Rank {
     pub(crate) threads: u32,
     pub(crate) events: u64,
     pub(crate) complete: bool,
+    pub(crate) gap: Option<u64>,
 }
 
 impl Rank {
@@ -49,6 +50,12 @@ impl Rank {
     pub fn is_complete(&self) -> bool {
         self.complete
     }
+
+    /// If damage was skipped before some of its events, how many came before the first. From there
+    /// on, its messages may pair with the wrong ones.
+    pub fn events_before_gap(&self) -> Option<u64> {
+        self.gap
+    }
 }
 
 impl fmt::Display for Rank {
@@ -65,6 +72,8 @@ pub(crate) struct Roster {
     claimed_size: u32,
     /// The sources that stop early.
     cut: BTreeSet<usize>,
+    /// Those in which damage has been skipped so far.
+    holed: BTreeSet<usize>,
 }
 
 impl Roster {
@@ -78,12 +87,16 @@ impl Roster {
             threads: 1,
             events: 0,
             complete: true,
+            gap: None,
         });
         if rank.source != source.index {
             let (first, second) = (rank.path.display(), source.path.display());
             let message =
                 format!("{first} and {second} both hold rank {number}; leave one of them out");
             return Err(Error::new(ErrorKind::Mismatch, message));
+        }
+        if self.holed.contains(&source.index) {
+            rank.gap.get_or_insert(rank.events);
         }
         Ok(rank)
     }
@@ -95,6 +108,11 @@ impl Roster {
     /// Marks the ranks of `source` as stopping early.
     pub fn mark_cut(&mut self, source: &Source<'_>) {
         self.cut.insert(source.index);
+    }
+
+    /// Notes that records of `source` are lost, before any more of its events are enrolled.
+    pub fn mark_gap(&mut self, source: &Source<'_>) {
+        self.holed.insert(source.index);
     }
 
     /// Notes that a file says the run had this many ranks, so that any without events is missing.

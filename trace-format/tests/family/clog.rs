@@ -70,6 +70,18 @@ fn a_bad_record_costs_only_the_rest_of_its_block() {
 }
 
 #[test]
+fn a_rank_tells_how_many_of_its_events_come_before_damage() {
+    let gaps = |bytes| -> Vec<_> {
+        open(&[bytes]).unwrap().ranks().iter().map(|rank| rank.events_before_gap()).collect()
+    };
+    let mut bytes = sample(1024);
+    assert_eq!(gaps(bytes.clone()), [None, None]);
+    // Each rank has two records before this one.
+    bytes[208] = 9;
+    assert_eq!(gaps(bytes), [Some(2), Some(2)]);
+}
+
+#[test]
 fn an_end_of_log_before_the_last_block_is_damage() {
     for block_size in [1024, 65_536] {
         let mut bytes = sample(block_size);

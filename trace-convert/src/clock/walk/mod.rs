@@ -286,7 +286,10 @@ impl<'a, V: Visitor> Walk<'a, V> {
                     .and_then(|channel| self.short_channels.get_mut(&channel))
             {
                 let Some(left) = short.sends.checked_sub(1) else { return };
-                (short.sends, trust) = (left, short.trust);
+                if short.sound == 0 {
+                    trust = Trust::Suspect;
+                }
+                (short.sends, short.sound) = (left, short.sound.saturating_sub(1));
             }
             runner.receives = runner.receives.wrapping_add(1);
             runner.status = Status::Receiving { from: peer, trust };
