@@ -16,6 +16,7 @@
 compile_error!("trace-record needs 64-bit Linux");
 
 mod abi;
+mod bypass;
 mod calls;
 mod communicators;
 mod library;

@@ -27,16 +27,25 @@ impl Symbol {
 
     #[cold]
     fn look_up(&self) -> Option<usize> {
-        // The global scope comes first: a program may hold its own copy of a library's variable.
-        let address = find(libc::RTLD_DEFAULT, self.name)
-            .or_else(|| loaded_objects().iter().find_map(|object| find_in(object, self.name)))?;
+        // A serial stand-in for MPI has no `PMPI_` names, only the plain ones that the recorder hides.
+        let hidden = || {
+            let is_twin = self.name.to_bytes().starts_with(b"PMPI_");
+            is_twin.then(|| find(libc::RTLD_NEXT, &self.name[1..]))?
+        };
+        let address = find_anywhere(self.name).or_else(hidden)?;
         self.address.store(address, Ordering::Release);
         Some(address)
     }
 }
 
+/// The global scope comes first: a program may hold its own copy of a library's variable.
+pub fn find_anywhere(name: &CStr) -> Option<usize> {
+    find(libc::RTLD_DEFAULT, name)
+        .or_else(|| loaded_objects().iter().find_map(|object| find_in(object, name)))
+}
+
 fn find(scope: *mut c_void, name: &CStr) -> Option<usize> {
-    // SAFETY: the scope is the default or an open library.
+    // SAFETY: the scope is a predefined one or an open library.
     let address = unsafe { libc::dlsym(scope, name.as_ptr()) };
     (!address.is_null()).then(|| address.expose_provenance())
 }

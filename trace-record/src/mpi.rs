@@ -3,11 +3,12 @@
 use std::ffi::c_int;
 
 use crate::abi::{self, Handle, Status};
-use crate::library::{Symbol, pmpi};
+use crate::library::{find_anywhere, pmpi};
 
 /// Whether the program's MPI has the handles and constants that the recorder was built with.
 pub fn is_compatible() -> bool {
-    Symbol::new(c"ompi_mpi_comm_world").address().is_some() == abi::IS_OPEN_MPI
+    find_anywhere(c"PMPI_Init").is_some()
+        && find_anywhere(c"ompi_mpi_comm_world").is_some() == abi::IS_OPEN_MPI
 }
 
 /// The bytes in `count` elements of a datatype. There are none for arguments that MPI refuses.

@@ -102,15 +102,17 @@ impl Requests {
         Receive { incoming, ticket: self.posted.post(incoming.pattern) }
     }
 
-    /// Logs a persistent send, or posts a persistent receive.
-    pub fn start(&mut self, handle: Handle, now: &mut Moment<'_>) {
-        match self.by_handle.get_mut(&handle) {
-            Some(Request::PersistentSend(outgoing)) => outgoing.log(now),
-            Some(Request::PersistentReceive(incoming, ticket @ None)) => {
+    /// Takes a request out of the table, and logs its persistent send or posts its receive.
+    pub fn start(&mut self, handle: Handle, now: &mut Moment<'_>) -> Option<Request> {
+        let mut request = self.by_handle.remove(&handle)?;
+        match &mut request {
+            Request::PersistentSend(outgoing) => outgoing.log(now),
+            Request::PersistentReceive(incoming, ticket @ None) => {
                 *ticket = Some(self.posted.post(incoming.pattern));
             }
             _ => {}
         }
+        Some(request)
     }
 
     /// Ends a receive and logs its message, if it took one. Returns the records that overtook it

@@ -10,7 +10,7 @@ use crate::communicators::Communicators;
 use crate::requests::Requests;
 use crate::serial::Serial;
 use crate::settings::Settings;
-use crate::{abi, mpi, warn};
+use crate::{abi, bypass, mpi, warn};
 
 static SESSION: OnceLock<Session> = OnceLock::new();
 
@@ -35,6 +35,7 @@ impl Session {
         if !mpi::is_compatible() {
             return warn_of_other_mpi();
         }
+        bypass::in_children();
         let world = abi::COMM_WORLD.get();
         let (rank, ranks) = (mpi::rank(world), mpi::size(world));
         let log = create_log(rank, ranks);

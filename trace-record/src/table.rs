@@ -64,7 +64,8 @@ wrappers! {
         => complete(n, reqs, Done::Some(done, indices); statuses);
     MPI_Cancel(req) => cancel(req);
     MPI_Request_free(req) => free_request(req);
-    MPI_Request_get_status(req, flag, status) => plain();
+    MPI_Request_get_status(req, flag, status)
+        => complete(Arg(1), Arg::from(&req.handle()), Done::AllIf(flag); status);
     MPI_Test_cancelled(status, flag) => plain();
 
     // Collectives, each with its non-blocking form

@@ -39,9 +39,11 @@ macro_rules! wrappers {
             unsafe extern "C-unwind" fn wrapper($($parameter: Arg),*) -> std::ffi::c_int {
                 static STATE: $crate::calls::LazyState = $crate::calls::LazyState::new();
                 match Call::new(stringify!($name), &STATE, $large) {
-                    Some(call) => call.$handler(
-                        $($argument,)* $($replaced,)? |$($replaced)?| real($($parameter),*)
-                    ),
+                    Some(call) => $crate::bypass::during(|| call.$handler(
+                        $($argument,)*
+                        $($replaced,)?
+                        |$($replaced)?| $crate::bypass::except_during(|| real($($parameter),*)),
+                    )),
                     None => real($($parameter),*),
                 }
             }

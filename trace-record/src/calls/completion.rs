@@ -5,13 +5,10 @@ use std::ffi::c_int;
 use smallvec::SmallVec;
 use trace_format::log::{Guard, Moment, Receipt};
 
-use super::Call;
+use super::{Call, FEW};
 use crate::abi::{self, Arg, Handle, Status};
 use crate::mpi;
 use crate::requests::{Arrival, Receive, Request, Requests};
-
-/// Up to this many requests in one call need no allocation.
-const FEW: usize = 8;
 
 /// How a wait or a test says which of its requests are complete.
 #[derive(Clone, Copy)]
@@ -173,7 +170,8 @@ unsafe fn read_fates(code: c_int, handles: Arg, done: Done, statuses: Arg, all: 
     };
     if [abi::SUCCESS, abi::ERR_IN_STATUS, abi::ERR_TRUNCATE].contains(&class) {
         let listed = match done {
-            Done::AllIf(flag) if !flag.is_set() => None,
+            // With an error, MPICH completes what it can and leaves the flag unset.
+            Done::AllIf(flag) if !flag.is_set() && class != abi::ERR_IN_STATUS => None,
             Done::All | Done::AllIf(_) => {
                 all.iter_mut().for_each(|watched| watched.fate = fate(watched.index));
                 None

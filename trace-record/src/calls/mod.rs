@@ -18,8 +18,11 @@ pub use point_to_point::{Source, To};
 
 use crate::abi::{Arg, Handle, SUCCESS};
 use crate::communicators::Comm;
-use crate::mpi;
 use crate::session::Session;
+use crate::{bypass, mpi};
+
+/// Up to this many requests in one call need no allocation.
+const FEW: usize = 8;
 
 /// A function's state, which is described when the function is first called.
 pub type LazyState = OnceLock<State>;
@@ -41,7 +44,8 @@ pub struct Call {
 impl Call {
     #[inline]
     pub fn new(name: &'static str, state: &'static LazyState, large: bool) -> Option<Self> {
-        Some(Self { session: Session::current()?, name, state, large })
+        let session = Session::current().filter(|_| !bypass::is_on())?;
+        Some(Self { session, name, state, large })
     }
 
     /// Logs a state and nothing else.

@@ -5,9 +5,11 @@
 
 use std::ffi::c_int;
 
+use smallvec::SmallVec;
+
 use trace_format::log::Guard;
 
-use super::{Call, Data, created};
+use super::{Call, Data, FEW, created};
 use crate::abi::{Arg, Status};
 use crate::communicators::Comm;
 use crate::requests::{Arrival, Incoming, Outgoing, Receive, Request};
@@ -102,18 +104,23 @@ impl Call {
         self.track(code, request, incoming.map(|it| Request::PersistentReceive(it, None)))
     }
 
+    /// The requests leave the table during the call, since Open MPI may give them new handles.
     pub unsafe fn start(self, count: Arg, handles: Arg, real: impl FnOnce() -> c_int) -> c_int {
-        let state = self.state();
+        let (state, mut started) = (self.state(), SmallVec::<[_; FEW]>::new());
         let _inside = {
             let mut requests = self.session.requests.lock();
             let mut now = self.session.log.now();
             let inside = now.open(state);
-            for handle in (0..count.int()).map_while(|index| handles.at(index as usize)) {
-                requests.start(handle, &mut now);
+            let given = (0..count.int()).map_while(|index| handles.at(index as usize));
+            for (index, handle) in given.enumerate() {
+                started.extend(requests.start(handle, &mut now).map(|request| (index, request)));
             }
             inside
         };
-        real()
+        let code = real();
+        let renamed = started.into_iter().filter_map(|(index, it)| Some((handles.at(index)?, it)));
+        self.session.requests.lock().by_handle.extend(renamed);
+        code
     }
 
     /// A matched probe takes its message's place in the channel, as posting a receive does.

@@ -150,6 +150,48 @@ fn refused_calls_log_no_message_and_a_truncated_one_does() {
 
 #[test]
 #[ignore = "needs MPI"]
+fn a_persistent_send_is_followed_to_a_new_handle() {
+    assert_eq!(sizes(&Job::case("restart", 2).trace()), [100_000; 6]);
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn a_receive_is_logged_once_wherever_it_is_seen_to_end() {
+    let messages = messages(&Job::case("endings", 2).trace());
+    let mut sizes: Vec<_> = messages
+        .iter()
+        .map(|it| [it.send, it.receive].map(|end| end.half.size.bytes().unwrap()))
+        .collect();
+    sizes.retain(|&[sent, _]| sent != 4);
+    sizes.sort_unstable();
+    assert_eq!((messages.len(), sizes), (6, [1, 2, 3, 5, 6].map(|size| [size; 2]).to_vec()));
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn a_forked_child_leaves_its_parents_log_alone() {
+    assert_eq!(sizes(&Job::case("child", 2).trace()), [1, 1, 2, 2]);
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn a_signal_handler_may_call_mpi() {
+    let trace = Job::case("signals", 1).trace();
+    assert!(trace.warnings().is_empty() && states(&trace, 0).all(|(_, state)| state.finished));
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn a_serial_stand_in_for_mpi_runs_unrecorded() {
+    let job = Job::new();
+    job.compile("cc", "tests/programs/serial.c", "-DLIBRARY -shared -fPIC -o serial.so");
+    job.compile("cc", "tests/programs/serial.c", "./serial.so -o program");
+    let (_, stderr) = succeed(job.command(job.path("program")).env("LD_PRELOAD", &*RECORDER));
+    assert!(matches!(warnings(&stderr)[..], [one] if one.contains("built for")), "{stderr}");
+}
+
+#[test]
+#[ignore = "needs MPI"]
 fn pcontrol_pauses_the_log() {
     assert_eq!(sizes(&Job::case("control", 2).trace()), [1, 1, 3, 3]);
 }

@@ -3,8 +3,10 @@
 #include <assert.h>
 #include <mpi.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -197,6 +199,62 @@ static void errors(void) {
     ring(comm, 3);
 }
 
+/* Open MPI gives a buffered send a new handle if its last message is still under way. */
+static void restart(void) {
+    static char large[100000], buffer[1 << 20];
+    MPI_Request request;
+    if (me == 0) {
+        MPI_Buffer_attach(buffer, sizeof buffer);
+        MPI_Bsend_init(large, sizeof large, MPI_CHAR, 1, 0, WORLD, &request);
+        for (int i = 0; i < 6; i++) MPI_Start(&request), MPI_Wait(&request, IGNORE);
+    }
+    MPI_Barrier(WORLD);
+    for (int i = 0; me && i < 6; i++) MPI_Recv(large, sizeof large, MPI_CHAR, 0, 0, WORLD, IGNORE);
+}
+
+/* Receives that end other than in a successful wait or test. */
+static void endings(void) {
+    if (me == 0) {
+        send_sizes(1, 5, 0);
+        MPI_Barrier(WORLD), MPI_Barrier(WORLD);
+        return send_sizes(6, 6, 0);
+    }
+    MPI_Request r[3];
+    int flag;
+    for (int slot = 0; slot < 2; slot++) {
+        post(slot, MPI_ANY_SOURCE, 0, r);
+        do MPI_Request_get_status(r[slot], &flag, IGNORE); while (!flag);
+    }
+    MPI_Request_free(r), MPI_Wait(r + 1, IGNORE);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    post(0, 0, 0, r), MPI_Irecv(in[1], 1, MPI_CHAR, 0, 0, WORLD, r + 1);
+    MPI_Recv(in[3], ROOM, MPI_CHAR, 0, 0, WORLD, IGNORE), post(2, 0, 0, r);
+    MPI_Barrier(WORLD), MPI_Testall(3, r, &flag, MPI_STATUSES_IGNORE), MPI_Barrier(WORLD);
+    for (int slot = 0; slot < 3; slot++) MPI_Wait(r + slot, IGNORE);
+}
+
+/* The child calls MPI after its parent has logged more. */
+static void child(void) {
+    int ends[2], status;
+    assert(!pipe(ends));
+    if (!fork()) assert(read(ends[0], in, 1)), _exit(MPI_Comm_rank(WORLD, &me));
+    ring(WORLD, 1), ring(WORLD, 2);
+    assert(write(ends[1], out, 1) && wait(&status) > 0 && !status);
+}
+
+static volatile sig_atomic_t alarms;
+static void ask_rank(int signal) {
+    MPI_Comm_rank(WORLD, &signal), alarms++;
+}
+
+/* Most of these signals interrupt the recorder. */
+static void signals(void) {
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = ask_rank, .sa_flags = SA_RESTART}, NULL);
+    ualarm(200, 200);
+    while (alarms < 100) MPI_Comm_size(WORLD, &ranks);
+    ualarm(0, 0);
+}
+
 static void control(void) {
     MPI_Comm comm;
     ring(WORLD, 1);
@@ -230,5 +288,6 @@ int main(int argc, char **argv) {
     PMPI_Comm_rank(WORLD, &me), PMPI_Comm_size(WORLD, &ranks);
     CASE(order); CASE(completions); CASE(collectives); CASE(files); CASE(communicators);
     CASE(threads); CASE(errors); CASE(control); CASE(chatter); CASE(deadlock);
+    CASE(restart); CASE(endings); CASE(child); CASE(signals);
     return MPI_Finalize();
 }
