@@ -145,6 +145,19 @@ fn mpip_traces_merge_node_by_node() {
 }
 
 #[test]
+fn slog2_files_share_no_communicator_but_the_world() {
+    let sandbox = Sandbox::new();
+    for (name, ranks) in [("a", [0, 2, 4]), ("b", [1, 3, 5])] {
+        let files = ranks.map(|rank| fixture(&format!("mpe/comms/rank{rank}.clog2")));
+        sandbox.ok(&format!("convert --clock recorded -o {name}.slog2"), &files);
+    }
+    let trace =
+        trace_format::Trace::open(["a.slog2", "b.slog2"].map(|name| sandbox.path(name))).unwrap();
+    assert!(trace.communicators().iter().skip(1).all(|comm| comm.members().count() <= 3));
+    assert_eq!(sandbox.json("info", &["a.slog2", "b.slog2"])["clock"]["dropped_collectives"], 0);
+}
+
+#[test]
 fn lengths_from_rlog_are_never_called_bytes() {
     let outcome = Sandbox::new().ok("convert -o -", &[fixture("rlog/nested4")]);
     assert!(outcome.text().contains("\"elements\"") && !outcome.text().contains("bytes"));

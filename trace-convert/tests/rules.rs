@@ -212,6 +212,73 @@ fn damage_is_a_warning_with_file_and_offset_and_an_error_when_strict() {
 }
 
 #[test]
+fn a_zeroed_sector_in_the_last_block_is_no_end_of_log() {
+    let sandbox = Sandbox::new();
+    Workload::new(Pattern::Halo, 2, 20).write(&sandbox.path("")).unwrap();
+    sandbox.ok("merge", &["."]);
+    let whole = sandbox.read("merged.clog2");
+    for sector in 8..30 {
+        let mut bytes = whole.clone();
+        bytes[512 * sector..][..512].fill(0);
+        sandbox.put("holed.clog2", &bytes);
+        sandbox.refuses(1, "info --strict", &["holed.clog2"], &["holed.clog2, byte"]);
+    }
+    sandbox.put("two.clog2", &whole.repeat(2));
+    sandbox.refuses(1, "info --strict", &["two.clog2"], &["appended"]);
+}
+
+#[test]
+fn a_log_that_cannot_be_decompressed_is_named_with_the_cause() {
+    let sandbox = Sandbox::new();
+    sandbox.copy("user");
+    let compressed = zstd::encode_all(&sandbox.read("rank2.clog2")[..], 0).unwrap();
+    sandbox.put("rank2.clog2", &compressed[..compressed.len() - 20]);
+    let cause = "rank2.clog2, byte 0: decompression stopped";
+    for (command, input) in
+        [("info --strict", "."), ("info", "rank2.clog2"), ("dump", "rank2.clog2")]
+    {
+        sandbox.refuses(1, command, &[input], &[cause]);
+    }
+    assert_eq!(sandbox.json("info", &["."])["ranks"], 2);
+
+    let sandbox = Sandbox::new();
+    sandbox.put("rank0.clog2.xz", b"\xfd7zXZ\0");
+    sandbox.refuses(1, "info", &["."], &["rank0.clog2.xz", "compressed with xz"]);
+}
+
+#[test]
+fn a_log_that_stops_within_its_first_bytes_is_damage() {
+    let sandbox = Sandbox::new();
+    let [first, second] = [0, 1].map(|rank| fixture(&format!("mpip/dwarfcode/{rank}.trace")));
+    sandbox.put("1.trace", &fs::read(second).unwrap()[..7]);
+    assert!(sandbox.ok("merge", &[first, "1.trace".into()]).stderr.contains("1.trace, byte 7"));
+}
+
+#[test]
+fn a_log_that_has_lost_its_rank_is_not_taken_for_another() {
+    use trace_format::clog2::{Preamble, Record, Writer};
+    let sandbox = Sandbox::new();
+    let ranks = sandbox.script(&["1 !", "1 !"]);
+    let mut writer = Writer::new(File::create(&ranks[1]).unwrap(), Preamble::per_rank(2)).unwrap();
+    let (time, body) = (trace_format::Time::from_seconds(1.0), Body::Event(5000));
+    writer.write(&Record { time, comm: 2, rank: 0, thread: 0, body }).unwrap();
+    writer.finish(&[]).unwrap();
+    assert!(sandbox.ok("merge", &ranks).stderr.contains("which rank logged it"));
+}
+
+#[test]
+fn what_definitions_leave_in_doubt_is_not_lost() {
+    let sandbox = Sandbox::new();
+    let define = |name| {
+        (0.0, Body::EventDef(EventDef { event: 5000, color: b"", name, format: b"i=%d x=%f" }))
+    };
+    let log = vec![define(b"old"), define(b"new"), (1.0, Body::Cargo(5000, &[0, 0, 0, 1, 0xab]))];
+    let ranks = sandbox.logs(&[log]);
+    assert_eq!(sandbox.rows("", &ranks)[0].cargo, r#"{"i":1,"cargo":"00000001ab"}"#);
+    assert!(sandbox.ok("merge", &ranks).stderr.contains(r#"event 5000, "old" and "new""#));
+}
+
+#[test]
 fn a_missing_rank_is_damage() {
     let (sandbox, ranks) = (Sandbox::new(), mpe_ranks("stencil"));
     sandbox.refuses(1, "merge --strict", &ranks[..3], &["rank 3 of 4"]);

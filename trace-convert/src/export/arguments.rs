@@ -30,17 +30,23 @@ impl From<Value<'_>> for Argument {
     }
 }
 
-/// Visits the values of a cargo. One that has no format is shown in hexadecimal.
+/// Visits the values of a cargo. One that its format does not explain in full is also shown in hexadecimal.
 #[inline]
 pub fn of_cargo(category: &Category, cargo: &[u8], mut visit: impl FnMut(&str, Argument)) {
     let Some(last) = cargo.iter().rposition(|&byte| byte != 0).or(cargo.len().checked_sub(1))
     else {
         return;
     };
-    if category.format().fields().is_empty() && cargo[last] != 0 {
+    let (format, mut values, mut has_name) = (category.format(), 0, false);
+    for (field, value) in format.decode(cargo) {
+        visit(field.name(), value.into());
+        values += 1;
+        has_name |= field.name() == "cargo";
+    }
+    let is_explained = values > 0 && values == format.as_str().matches('%').count();
+    if !is_explained && !has_name && cargo[last] != 0 {
         visit("cargo", Argument::Text(hex(&cargo[..=last])));
     }
-    category.format().decode(cargo).for_each(|(field, value)| visit(field.name(), value.into()));
 }
 
 /// Visits a state's cargo, and the root and size of a collective call unless the cargo has those.

@@ -52,13 +52,16 @@ pub struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub(super) fn new(bytes: &'a [u8]) -> Result<Self> {
-        let block_size = block_size(bytes);
-        let records = Self { file: bytes, block_size, position: Some((0, block_size)) };
+        let records = Self::with_blocks(bytes, block_size(bytes));
         if starts_like_a_log(records.clone(), |first| (first.time, first.rank)) {
             Ok(records)
         } else {
             Err(Error::new(ErrorKind::NotATrace, "not a legacy CLOG file"))
         }
+    }
+
+    fn with_blocks(file: &'a [u8], block_size: usize) -> Self {
+        Self { file, block_size, position: Some((0, block_size)) }
     }
 }
 
@@ -95,7 +98,7 @@ impl<'a> Iterator for Records<'a> {
 
 impl FusedIterator for Records<'_> {}
 
-/// Blocks are small if the first run of records stops within one, and another starts after it.
+/// Blocks are small if the first run of records stops within one, and that size yields more records.
 fn block_size(file: &[u8]) -> usize {
     let mut at = 0;
     while let Some((record, length)) = parse(&file[at..]) {
@@ -108,11 +111,9 @@ fn block_size(file: &[u8]) -> usize {
             break;
         }
     }
-    if starts_record(file, SMALL_BLOCK) || starts_record(file, 2 * SMALL_BLOCK) {
-        SMALL_BLOCK
-    } else {
-        LARGE_BLOCK
-    }
+    let head = &file[..file.len().min(2 * LARGE_BLOCK)];
+    let yield_of = |size| Records::with_blocks(head, size).flatten().count();
+    if yield_of(SMALL_BLOCK) > yield_of(LARGE_BLOCK) { SMALL_BLOCK } else { LARGE_BLOCK }
 }
 
 fn starts_record(file: &[u8], at: usize) -> bool {

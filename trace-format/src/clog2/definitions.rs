@@ -49,11 +49,18 @@ pub(super) fn resolve(
         definitions.sort_by_key(|record| record.time.sort_key());
     }
     // The last definition of a number wins, unless it only stood in for one in an earlier merge.
-    definitions.sort_by_cached_key(|record| {
-        name_of(&record.body) != name_by_number(&record.body).as_bytes()
-    });
+    let is_named = |body: &Body<'_>| name_of(body) != name_by_number(body).as_bytes();
+    definitions.sort_by_cached_key(|record| is_named(&record.body));
     let mut defined: HashMap<i32, Body<'_>> = HashMap::default();
     for record in definitions {
+        let ([event, _], name) = (events_of(&record.body), name_of(&record.body));
+        if let Some(earlier) =
+            defined.get(&event).filter(|&earlier| name_of(earlier) != name && is_named(earlier))
+        {
+            warnings.note("events described under several names, given the last", || {
+                format!("event {event}, {:?} and {:?}", text(name_of(earlier)), text(name))
+            });
+        }
         defined.extend(events_of(&record.body).map(|event| (event, record.body)));
     }
 

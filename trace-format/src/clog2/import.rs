@@ -103,6 +103,14 @@ fn survey_all<'a>(sources: &[Source<'a>], warnings: &mut Warnings) -> Result<Vec
     let mut first_damage = None;
     for result in results {
         match result {
+            Ok(survey) if survey.records > 0 && survey.has_lost_its_rank() && sources.len() > 1 => {
+                let message = "no record that says which rank logged it is left";
+                warnings.note_damage(
+                    &Error::new(ErrorKind::Corrupt, message)
+                        .at(preamble::LENGTH)
+                        .in_file(survey.path()),
+                );
+            }
             Ok(survey) if survey.records > 0 => surveys.push(survey),
             Ok(survey) => warnings.merge(survey.warnings),
             Err(error) if matches!(error.kind(), ErrorKind::Cut | ErrorKind::Corrupt) => {

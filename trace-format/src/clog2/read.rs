@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::raw::{RawRecord, global_id};
-use super::record::{HEADER_LENGTH, LENGTHS, code};
+use super::record::{END_OF_TIME, HEADER_LENGTH, LENGTHS, code};
 use super::{Preamble, Record, TableEntry, TableKind, preamble};
 use crate::bytes::Fields;
 use crate::{ByteOrder, Error, ErrorKind, Result};
@@ -54,6 +54,7 @@ impl<'a> Reader<'a> {
             block_size,
             order: self.preamble.byte_order,
             has_table: self.table.is_some(),
+            is_merged: self.preamble.merged,
             cut_after_log: self.cut_after_log(),
             progress: Progress::BetweenBlocks,
         }
@@ -71,6 +72,13 @@ impl<'a> Reader<'a> {
                 kind: TableKind(fields.i32(36)),
             }
         })
+    }
+
+    /// Where a second file starts after the table, as `cat` would leave it.
+    pub(super) fn appended_file(&self) -> Option<usize> {
+        let (count, entries) = self.table_parts()?;
+        let rest = entries.get(count.checked_mul(TableEntry::LENGTH)?..)?;
+        Preamble::parse(rest).is_ok().then(|| self.blocks.len() + 4 + entries.len() - rest.len())
     }
 
     /// How many entries the table claims, and the bytes after that number.
@@ -104,6 +112,7 @@ pub struct Records<'a> {
     block_size: usize,
     order: ByteOrder,
     has_table: bool,
+    is_merged: bool,
     cut_after_log: Option<usize>,
     progress: Progress,
 }
@@ -215,7 +224,7 @@ impl<'a> Records<'a> {
         let unwritten = rest.iter().skip(20).take(4).all(|&byte| byte == 0);
         let error = match RawRecord::parse(rest, self.order) {
             Some(record) if record.code == code::END_BLOCK => return Some(Edge::Marker(record)),
-            Some(record) if self.ends_the_log(record, later_blocks) => {
+            Some(record) if self.ends_the_log(record, rest, later_blocks) => {
                 self.progress = Progress::AfterLog;
                 return Some(Edge::Marker(record));
             }
@@ -243,12 +252,20 @@ impl<'a> Records<'a> {
     }
 
     /// Whether an end-of-log record is one, and not damage or a record that was being written.
-    fn ends_the_log(&self, record: RawRecord<'_>, later_blocks: &[u8]) -> bool {
+    fn ends_the_log(&self, record: RawRecord<'_>, rest: &[u8], later_blocks: &[u8]) -> bool {
+        let is_written = |bytes: &[u8]| bytes.iter().any(|&byte| byte != 0);
+        // A zeroed sector looks like one too. MPE leaves junk after a true one.
+        let is_credible = match self.is_merged {
+            true => record.time() >= END_OF_TIME,
+            false => is_written(record.fields().bytes),
+        };
+        if !is_credible && is_written(&rest[HEADER_LENGTH..]) {
+            return false;
+        }
         if self.has_table {
             return later_blocks.is_empty();
         }
         // What follows may be a table that the preamble does not point to, but not reserved space.
-        let is_written = |bytes: &[u8]| bytes.iter().any(|&byte| byte != 0);
         is_written(record.fields().bytes)
             && later_blocks.len() < self.block_size
             && (later_blocks.is_empty() || is_written(later_blocks))

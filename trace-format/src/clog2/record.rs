@@ -9,6 +9,9 @@ use crate::{Direction, Time};
 
 pub(crate) const HEADER_LENGTH: usize = 24;
 
+/// The time of a merged file's last record.
+pub(super) const END_OF_TIME: Time = Time::from_seconds(1e8);
+
 /// The length of each type of record, header included.
 pub(super) const LENGTHS: [usize; 12] = [24, 24, 136, 128, 64, 32, 64, 48, 40, 72, 72, 32];
 

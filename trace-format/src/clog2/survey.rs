@@ -70,6 +70,10 @@ impl<'a> Survey<'a> {
             warnings: Warnings::default(),
         };
         survey.scan(&reader);
+        if let Some(offset) = reader.appended_file() {
+            let message = "another CLOG2 file is appended here; give each as a file of its own";
+            survey.note_damage(Error::new(ErrorKind::Corrupt, message).at(offset));
+        }
         Ok(survey)
     }
 
@@ -163,6 +167,11 @@ impl<'a> Survey<'a> {
     /// The first record that creates the world communicator.
     pub fn world(&self) -> Option<&Comm> {
         self.comms.iter().find(|comm| comm.kind == CommKind::WORLD)
+    }
+
+    /// Whether it is a rank's own file with only ranks in other communicators than the world.
+    pub fn has_lost_its_rank(&self) -> bool {
+        !self.preamble.merged && self.first_rank().is_none()
     }
 
     /// The rank of a per-rank file, or the lowest of a merged one.

@@ -2,13 +2,10 @@
 
 use std::io::{Seek, SeekFrom, Write};
 
-use super::record::HEADER_LENGTH;
+use super::record::{END_OF_TIME, HEADER_LENGTH};
 use super::{Body, GlobalId, Preamble, Record, TableEntry, preamble};
 use crate::bytes::FieldsMut;
 use crate::{ByteOrder, Result, Time};
-
-/// The time of a merged file's last record.
-const END_OF_TIME: Time = Time::from_seconds(1e8);
 
 /// Writes a CLOG2 file, a whole block at a time. The file is complete after [`Self::finish`].
 #[derive(Debug)]

@@ -56,6 +56,28 @@ impl Places {
             Place::world(line as u32, 0)
         })
     }
+
+    /// `last` is the latest communicator that any file has added.
+    fn add_communicators(&mut self, last: &mut CommId, importer: &mut Importer<'_>) {
+        let mut members: BTreeMap<CommId, Vec<(u32, u32)>> = BTreeMap::new();
+        for place in self.by_line.values() {
+            if place.comm != CommId::WORLD && place.rank.max(place.comm_rank) < limits::RANKS {
+                members.entry(place.comm).or_default().push((place.comm_rank, place.rank));
+            }
+        }
+        let mut ids = HashMap::default();
+        for (number, mut members) in members {
+            while number.0 <= KEPT_NUMBERS && last.0 + 1 < number.0 {
+                *last = importer.add_communicator([]);
+            }
+            members.sort_unstable();
+            *last = importer.add_communicator(members);
+            ids.insert(number, *last);
+        }
+        for place in self.by_line.values_mut() {
+            place.comm = ids.get(&place.comm).copied().unwrap_or(CommId::WORLD);
+        }
+    }
 }
 
 /// Each line's value in the first column that has one of `names`. A negative value becomes one
@@ -69,25 +91,11 @@ fn column(maps: &[LineMap<'_>], names: &[&str]) -> HashMap<i32, u32> {
     values.collect()
 }
 
-/// Defines the communicators that the files' lines are on, and gives the places their ids.
+/// Defines the communicators that the files' lines are on, and gives the places their ids. A file's
+/// numbers mean nothing to another, so only the world is shared.
 pub(super) fn add_communicators(files: &mut [Places], importer: &mut Importer<'_>) {
-    let mut members: BTreeMap<CommId, Vec<(u32, u32)>> = BTreeMap::new();
-    for place in files.iter().flat_map(|places| places.by_line.values()) {
-        if place.comm != CommId::WORLD && place.rank.max(place.comm_rank) < limits::RANKS {
-            members.entry(place.comm).or_default().push((place.comm_rank, place.rank));
-        }
-    }
-    let mut ids = HashMap::default();
+    let mut by_rank: Vec<_> = files.iter_mut().collect();
+    by_rank.sort_by_cached_key(|places| places.by_line.values().map(|place| place.rank).min());
     let mut last = CommId::WORLD;
-    for (number, mut members) in members {
-        while number.0 <= KEPT_NUMBERS && last.0 + 1 < number.0 {
-            last = importer.add_communicator([]);
-        }
-        members.sort_unstable();
-        last = importer.add_communicator(members);
-        ids.insert(number, last);
-    }
-    for place in files.iter_mut().flat_map(|places| places.by_line.values_mut()) {
-        place.comm = ids.get(&place.comm).copied().unwrap_or(CommId::WORLD);
-    }
+    by_rank.into_iter().for_each(|places| places.add_communicators(&mut last, importer));
 }

@@ -33,7 +33,7 @@ impl Input {
     pub(super) fn load(path: &Path, options: &OpenOptions) -> Result<Self> {
         let mut warnings = Warnings::default();
         let store = Store::load(vec![path.to_owned()], options, &mut warnings)?;
-        let (format, _) = identify(store.bytes(0)).map_err(|error| error.in_file(path))?;
+        let format = Source { index: 0, path, bytes: store.bytes(0) }.format(&warnings)?;
         Ok(Self { store, format, warnings })
     }
 
@@ -43,14 +43,7 @@ impl Input {
     ///
     /// If the file cannot be opened.
     pub fn is_per_rank_log(path: impl AsRef<Path>) -> Result<bool> {
-        let path = path.as_ref();
-        let mut head = Vec::new();
-        let file = open(path)?;
-        if let Ok(content) = Content::of(&file) {
-            // Whatever could be decompressed before an error decides.
-            let _ = content.reader.take(Format::HEAD as u64).read_to_end(&mut head);
-        }
-        Ok(matches!(Format::sniff(&head), Some((_, Layout::PerRank))))
+        Ok(starts_per_rank(&open(path.as_ref())?).unwrap_or(false))
     }
 
     /// The bytes, decompressed.
@@ -69,14 +62,28 @@ impl Input {
     }
 }
 
-fn open(path: &Path) -> Result<File> {
+pub(super) fn open(path: &Path) -> Result<File> {
     File::open(path).map_err(|error| {
         let message = format!("cannot read it: {error}; check its name and its permissions");
         Error::new(ErrorKind::Io(error.kind()), message).in_file(path)
     })
 }
 
-pub(super) fn identify(bytes: &[u8]) -> Result<(Format, Layout)> {
+/// Whether a file starts like the log of a single rank. It fails if that start cannot be had.
+pub(super) fn starts_per_rank(file: &File) -> Result<bool> {
+    let mut head = Vec::new();
+    let outcome = Content::of(file)?.reader.take(Format::HEAD as u64).read_to_end(&mut head);
+    match (Format::sniff(&head), outcome) {
+        (None, Err(error)) if head.is_empty() => Err(decompression_stopped(error).at(0)),
+        (found, _) => Ok(matches!(found, Some((_, Layout::PerRank)))),
+    }
+}
+
+fn decompression_stopped(error: io::Error) -> Error {
+    Error::new(ErrorKind::Corrupt, format!("decompression stopped: {error}"))
+}
+
+fn identify(bytes: &[u8]) -> Result<(Format, Layout)> {
     Format::sniff(bytes).ok_or_else(|| Error::new(ErrorKind::NotATrace, advice(bytes)))
 }
 
@@ -104,6 +111,18 @@ pub(crate) struct Source<'a> {
     pub index: usize,
     pub path: &'a Path,
     pub bytes: &'a [u8],
+}
+
+impl Source<'_> {
+    /// If it has no bytes, the `warnings` of loading it may tell why.
+    pub(super) fn format(&self, warnings: &Warnings) -> Result<Format> {
+        if let Some(cause) = warnings.iter().find(|_| self.bytes.is_empty()) {
+            let message =
+                format!("nothing can be read: {}; copy or decompress it again", cause.example());
+            return Err(Error::new(ErrorKind::Corrupt, message));
+        }
+        identify(self.bytes).map(|found| found.0).map_err(|error| error.in_file(self.path))
+    }
 }
 
 /// The bytes of many files, none of which stays open.
@@ -196,9 +215,7 @@ impl Location {
                 Ok(0) => break,
                 Ok(_) => {}
                 Err(error) if compressed => {
-                    let error =
-                        Error::new(ErrorKind::Corrupt, format!("decompression stopped: {error}"));
-                    warnings.note_damage(&error.at(length).in_file(path));
+                    warnings.note_damage(&decompression_stopped(error).at(length).in_file(path));
                     break;
                 }
                 Err(error) => return Err(error.into()),

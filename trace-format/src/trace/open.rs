@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::input::identify;
+use super::input::{open, starts_per_rank};
 use super::{Contents, Format, Input, Source, Store, Trace};
 use crate::{Error, ErrorKind, Result, Warnings};
 
@@ -42,18 +42,17 @@ impl OpenOptions {
     ///
     /// As for [`Trace::open`].
     pub fn open(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Trace> {
-        let mut files = Vec::new();
+        let (mut files, mut warnings) = (Vec::new(), Warnings::default());
         for path in paths {
             match path.as_ref() {
-                folder if folder.is_dir() => {
-                    files.extend(per_rank_files(folder).map_err(|error| error.in_file(folder))?)
-                }
+                folder if folder.is_dir() => files.extend(
+                    per_rank_files(folder, &mut warnings).map_err(|error| error.in_file(folder))?,
+                ),
                 file => files.push(file.to_owned()),
             }
         }
         files.sort();
 
-        let mut warnings = Warnings::default();
         let store = Store::load(files, self, &mut warnings)?;
         let (format, sources) = common_format(&store, &mut warnings)?;
         let (contents, streams) = format.open(&sources, self)?;
@@ -90,40 +89,43 @@ impl OpenOptions {
     }
 }
 
-fn per_rank_files(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for entry in folder.read_dir()? {
-        let path = entry?.path();
-        if path.is_file() && Input::is_per_rank_log(&path)? {
-            files.push(path);
+fn per_rank_files(folder: &Path, warnings: &mut Warnings) -> Result<Vec<PathBuf>> {
+    let entries = folder.read_dir()?.map(|entry| entry.map(|entry| entry.path()));
+    let mut paths = entries.collect::<Result<Vec<_>, _>>()?;
+    paths.sort();
+    let (mut files, mut unreadable) = (Vec::new(), Vec::new());
+    for path in paths.into_iter().filter(|path| path.is_file()) {
+        match open(&path).and_then(|file| starts_per_rank(&file)) {
+            Ok(is_log) => files.extend(is_log.then_some(path)),
+            Err(error) => unreadable.push(error.in_file(&path)),
         }
     }
     if files.is_empty() {
-        return Err(Error::new(
+        return Err(unreadable.into_iter().next().unwrap_or_else(|| Error::new(
             ErrorKind::NotATrace,
             "there is no per-rank log directly in this folder; name the folder that has them, or a merged file itself",
-        ));
+        )));
     }
+    let what = "files in a folder that cannot be read, skipped";
+    warnings.add(what, unreadable.len() as u64, true, || unreadable[0].to_string());
     Ok(files)
 }
 
-/// The format that all files share, and the files that are not empty.
+/// The format that all files share, and the files that are long enough to show it.
 fn common_format<'a>(
     store: &'a Store,
     warnings: &mut Warnings,
 ) -> Result<(Format, Vec<Source<'a>>)> {
-    let format_of = |source: &Source<'_>| {
-        identify(source.bytes).map(|found| found.0).map_err(|error| error.in_file(source.path))
-    };
-    let (empty, sources): (Vec<_>, Vec<_>) =
-        store.sources().partition(|source| source.bytes.is_empty());
-    let first = sources
-        .first()
-        .or(empty.first())
+    let is_trace = |source: &Source<'_>| Format::sniff(source.bytes).is_some();
+    let first = (store.sources().find(is_trace))
+        .or_else(|| store.sources().min_by_key(|source| source.bytes.is_empty()))
         .ok_or_else(|| Error::new(ErrorKind::NotATrace, "no file was given"))?;
-    let format = format_of(first)?;
+    let format = first.format(warnings)?;
+    let (stubs, sources): (Vec<_>, Vec<_>) = store
+        .sources()
+        .partition(|source| !is_trace(source) && first.bytes.starts_with(source.bytes));
     for source in &sources {
-        let other = format_of(source)?;
+        let other = source.format(warnings)?;
         if other != format {
             let (first, second) = (first.path.display(), source.path.display());
             let message =
@@ -131,8 +133,8 @@ fn common_format<'a>(
             return Err(Error::new(ErrorKind::Mismatch, message));
         }
     }
-    warnings.add("empty files, skipped", empty.len() as u64, true, || {
-        format!("{}, byte 0", empty[0].path.display())
+    warnings.add("files that are empty or nearly so, skipped", stubs.len() as u64, true, || {
+        format!("{}, byte {}", stubs[0].path.display(), stubs[0].bytes.len())
     });
     Ok((format, sources))
 }

@@ -61,6 +61,20 @@ fn the_callers_number_and_text_are_cargo() {
 }
 
 #[test]
+fn early_damage_does_not_hide_the_block_size() {
+    for block_size in [1024, 65_536] {
+        let mut file = Bytes(Vec::new(), ByteOrder::Big);
+        for block in 1..=6 {
+            (1..block_size / 64).for_each(|_| raw(&mut file, 1.0, 0, [7, 0], ""));
+            header(&mut file, 1.0, if block < 6 { -1 } else { -2 }, 3, 0);
+            file.0.resize(block * block_size, 0);
+        }
+        file.0[if block_size == 1024 { 1024..2560 } else { 112..168 }].fill(0);
+        assert_eq!(Reader::new(&file.0).unwrap().block_size(), block_size);
+    }
+}
+
+#[test]
 fn a_bad_record_costs_only_the_rest_of_its_block() {
     let mut bytes = sample(1024);
     bytes[208] = 9;
