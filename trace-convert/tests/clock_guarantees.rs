@@ -296,6 +296,35 @@ fn a_lost_block_in_a_crashed_run_bends_no_clock() {
 }
 
 #[test]
+fn a_lost_page_of_a_merged_file_does_not_stop_the_repair() {
+    let sandbox = Sandbox::new();
+    for (name, page) in [("mpe.clog2", 6), ("mpe.clog2", 30), ("mpe.slog2", 3)] {
+        let mut bytes = std::fs::read(fixture("mpe/skew").join(name)).unwrap();
+        bytes[4096 * page..][..4096].fill(0);
+        std::fs::write(sandbox.path(name), bytes).unwrap();
+        let info = sandbox.json("info", &[name]);
+        assert!((offset(&info, 1) - 0.25).abs() < 1e-3, "{name}, page {page}: {info}");
+    }
+}
+
+#[test]
+fn the_barriers_before_a_lost_block_still_set_the_clocks() -> Result<()> {
+    let mut run = Run::new(3, Skew::USUAL, 1);
+    for _ in 0..4000 {
+        run.logs[0].now += 1e-3;
+        run.collective(state::BARRIER)?;
+    }
+    let sandbox = run.finish()?;
+    let expected = offset(&sandbox.json("info", &["run"]), 1);
+    let mut bytes = sandbox.read("run/rank1.clog2");
+    bytes[150_000..][..512].fill(0xff);
+    std::fs::write(sandbox.path("run/rank1.clog2"), bytes)?;
+    let found = offset(&sandbox.json("info", &["run"]), 1);
+    assert!(expected.abs() > 1e-3 && (found - expected).abs() < 2e-6, "{found}, not {expected}");
+    Ok(())
+}
+
+#[test]
 fn clocks_that_cannot_be_repaired_are_not_called_sound() -> Result<()> {
     let mut run = Run::new(2, Skew::default(), 1);
     for (rank, log) in run.logs.iter_mut().enumerate() {

@@ -168,7 +168,7 @@ impl Visitor for Audit {
     fn meeting(&mut self, meeting: &Meeting) {
         if meeting.in_cycle || meeting.is_violated() {
             let witnesses = if meeting.in_cycle { &mut self.in_cycles } else { &mut self.violated };
-            witnesses.insert(Witness::Series(meeting.id.0));
+            witnesses.insert(meeting.witness());
             self.violated_collectives.add(meeting.entries().next());
         }
     }

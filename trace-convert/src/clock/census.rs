@@ -18,9 +18,10 @@ use super::legs::{self, Bookmark, Legs};
 use super::steady::{Course, Jump, Steady};
 
 /// How far evidence is believed when it contradicts other evidence, from least to most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Trust {
     /// Records are missing, so the wrong ones may have been paired.
+    #[default]
     Suspect,
     /// A collective call that orders its ranks unless it is empty or on another communicator.
     Assumed,
@@ -45,6 +46,8 @@ struct RankCensus {
     clock: Steady,
     sides: Sides,
     events: u64,
+    /// The events before its first gap, or none if it has no gap.
+    events_before_gap: u64,
     /// For each peer and direction, a sum over the halves' channels that the peer's must equal.
     checksums: HashMap<(u32, Direction), u64>,
     calls: Calls,
@@ -56,13 +59,21 @@ struct RankCensus {
     hides_sends: bool,
 }
 
-/// How many calls of each kind a rank entered, and whether any had its root and size logged.
+/// A rank's calls of each kind.
 #[derive(Clone, Default)]
-pub struct Calls(HashMap<(CommId, CategoryId), (u64, bool)>);
+pub struct Calls(HashMap<(CommId, CategoryId), CallCount>);
+
+#[derive(Clone, Copy, Default)]
+struct CallCount {
+    entered: u64,
+    before_gap: u64,
+    /// Whether any had its root and size logged.
+    is_described: bool,
+}
 
 impl Calls {
     pub fn entered(&self, series: &Series) -> u64 {
-        self.0.get(&(series.comm, series.category)).map_or(0, |&(count, _)| count)
+        self.0.get(&(series.comm, series.category)).map_or(0, |count| count.entered)
     }
 }
 
@@ -71,9 +82,17 @@ pub struct Series {
     pub comm: CommId,
     pub category: CategoryId,
     pub role: Role,
-    pub trust: Trust,
+    trust: Trust,
+    /// How many calls come before any that a rank may lack. The later ones are suspect.
+    sound: u64,
     /// Each rank with the number of its calls, most first.
     pub members: Vec<(usize, u64)>,
+}
+
+impl Series {
+    pub fn trust_in(&self, call: u64) -> Trust {
+        if call < self.sound { self.trust } else { Trust::Suspect }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -119,6 +138,7 @@ impl RankCensus {
             clock: Steady::new(jumps),
             sides: Sides::default(),
             events: 0,
+            events_before_gap: rank.events_before_gap().unwrap_or(0),
             checksums: HashMap::default(),
             calls: Calls::default(),
             last_call: None,
@@ -186,7 +206,7 @@ impl RankCensus {
             }
             EventKind::Collective(_) => {
                 if let Some(key) = self.last_call.take() {
-                    self.calls.0.entry(key).or_default().1 = true;
+                    self.calls.0.entry(key).or_default().is_described = true;
                 }
             }
             EventKind::Other(other) => self.sides.watch(*other),
@@ -199,7 +219,10 @@ impl RankCensus {
         if self.sides.contains(place.comm) {
             self.ambiguous_calls += u64::from(place.comm_rank == 0);
         } else {
-            self.calls.0.entry(*self.last_call.insert((place.comm, category))).or_default().0 += 1;
+            let count =
+                self.calls.0.entry(*self.last_call.insert((place.comm, category))).or_default();
+            count.entered += 1;
+            count.before_gap += u64::from(self.events <= self.events_before_gap);
         }
     }
 
@@ -240,41 +263,43 @@ impl Sides {
 }
 
 fn series(trace: &Trace, ranks: &[RankCensus]) -> Vec<Series> {
-    let mut found = BTreeMap::<_, (Vec<_>, bool)>::new();
+    let mut found = BTreeMap::<_, Vec<_>>::new();
     for (position, rank) in ranks.iter().enumerate() {
-        for (&key, &(count, is_described)) in &rank.calls.0 {
-            let (members, has_details) = found.entry(key).or_default();
-            members.push((position, count));
-            *has_details |= is_described;
+        for (&key, &count) in &rank.calls.0 {
+            found.entry(key).or_default().push((position, count));
         }
     }
-    let usable = found.into_iter().filter_map(|((comm, category), (mut members, has_details))| {
-        members.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    let usable = found.into_iter().filter_map(|((comm, category), mut members)| {
+        members.sort_by_key(|(_, count)| std::cmp::Reverse(count.entered));
         let role = trace.category(category).role();
-        let rank = |&(position, _): &(usize, u64)| &trace.ranks()[position];
-        let skips_some =
-            |member: &(usize, u64)| member.1 < members[0].1 && !stops_cleanly(rank(member));
-        // With a second damaged log, not even the greatest count need be the true one.
-        let may_skip = members.iter().map(rank).any(has_gap)
-            && members.iter().map(rank).filter(|rank| !is_whole(rank)).count() > 1;
+        let has_details = members.iter().any(|(_, count)| count.is_described);
         let trust = match role {
             _ if members.len() < 2 => return None,
             Role::FromRoot | Role::ToRoot if !has_details => return None,
-            _ if may_skip || members.iter().any(skips_some) => Trust::Suspect,
             Role::Barrier if trace.knows_communicators() => Trust::Barrier,
             _ => Trust::Assumed,
         };
-        Some(Series { comm, category, role, trust, members })
+        let sound = sound_calls(trace, &members);
+        let members = members.iter().map(|&(position, count)| (position, count.entered)).collect();
+        Some(Series { comm, category, role, trust, sound, members })
     });
     usable.collect()
 }
 
-fn has_gap(rank: &Rank) -> bool {
-    rank.events_before_gap().is_some()
+/// How many calls of a series come before any that one of its `members`, most first, may lack.
+fn sound_calls(trace: &Trace, members: &[(usize, CallCount)]) -> u64 {
+    let most = members[0].1.entered;
+    let ranks = members.iter().map(|&(position, count)| (&trace.ranks()[position], count));
+    // Beside a log that stops early, not even the greatest count need be the true one.
+    let is_open = ranks.clone().any(|(rank, count)| !rank.is_complete() && count.entered < most);
+    let may_lack = |(rank, count): &(&Rank, CallCount)| {
+        !stops_cleanly(rank) && count.entered < most || is_open && has_gap(rank)
+    };
+    ranks.filter(may_lack).map(|(_, count)| count.before_gap).min().unwrap_or(u64::MAX)
 }
 
-fn is_whole(rank: &Rank) -> bool {
-    rank.is_complete() && !has_gap(rank)
+fn has_gap(rank: &Rank) -> bool {
+    rank.events_before_gap().is_some()
 }
 
 /// Whether a log lacks only its last records, which shifts no pair.
@@ -282,30 +307,26 @@ fn stops_cleanly(rank: &Rank) -> bool {
     !rank.is_complete() && !has_gap(rank)
 }
 
-/// Counts each channel between two ranks whose halves may not add up, which takes a second look at them.
+/// Counts each channel between two ranks whose checksums differ, which takes a second look at them.
 fn short_channels(trace: &Trace, ranks: &[RankCensus]) -> HashMap<Channel, ShortChannel> {
-    // Receives that are lost too can hide that sends are.
-    let may_hide =
-        |from: usize, to: usize| has_gap(&trace.ranks()[from]) && !is_whole(&trace.ranks()[to]);
-    let mut doubtful = HashMap::default();
+    let mut uneven = HashMap::default();
     for (to, (rank, census)) in trace.ranks().iter().zip(ranks).enumerate() {
         for (&(peer, direction), sum) in &census.checksums {
             if let Some(from) = trace.position(peer).filter(|_| direction == Direction::Receive)
-                && (may_hide(from, to)
-                    || ranks[from].checksums.get(&(rank.number(), Direction::Send)) != Some(sum))
+                && ranks[from].checksums.get(&(rank.number(), Direction::Send)) != Some(sum)
             {
-                doubtful.insert((peer, rank.number()), (from, to));
+                uneven.insert((peer, rank.number()), (from, to));
             }
         }
     }
 
     let mut counts = HashMap::<Channel, Halves>::default();
-    let involved: HashSet<usize> = doubtful.values().flat_map(|&(from, to)| [from, to]).collect();
+    let involved: HashSet<usize> = uneven.values().flat_map(|&(from, to)| [from, to]).collect();
     for rank in involved.into_iter().map(|position| &trace.ranks()[position]) {
         for (event, index) in trace.rank_events(rank.number()).zip(0..) {
             if let EventKind::Message(half) = event.kind
                 && let Some(channel) = Channel::of(event.place, &half)
-                    .filter(|channel| doubtful.contains_key(&(channel.from, channel.to)))
+                    .filter(|channel| uneven.contains_key(&(channel.from, channel.to)))
             {
                 let is_before_gap = rank.events_before_gap().is_some_and(|events| index < events);
                 counts.entry(channel).or_default().add(half.direction, is_before_gap);
@@ -313,10 +334,13 @@ fn short_channels(trace: &Trace, ranks: &[RankCensus]) -> HashMap<Channel, Short
         }
     }
     let short = |(channel, Halves { sends, sends_before_gap, receives }): (Channel, _)| {
-        let (from, to) = doubtful[&(channel.from, channel.to)];
-        let sound = if stops_cleanly(&trace.ranks()[from]) { sends } else { sends_before_gap };
+        let (from, to) = uneven[&(channel.from, channel.to)];
+        let (sender, receiver) = (&trace.ranks()[from], &trace.ranks()[to]);
+        let sound = if stops_cleanly(sender) { sends } else { sends_before_gap };
         let sound = if ranks[from].hides_sends { 0 } else { sound };
-        (sends < receives || may_hide(from, to)).then_some((channel, ShortChannel { sends, sound }))
+        // The receives that a log lacks at its end can outnumber the sends that were lost.
+        let may_lack = sends > receives && has_gap(sender) && !receiver.is_complete();
+        (sends < receives || may_lack).then_some((channel, ShortChannel { sends, sound }))
     };
     counts.into_iter().filter_map(short).collect()
 }

@@ -25,8 +25,8 @@ pub enum Witness {
     Messages,
     /// The messages from one rank to another on channels that lack sends.
     SuspectLink(u32, u32),
-    /// A series of collective calls, by its position in the census.
-    Series(usize),
+    /// The calls of one trust in a series, which goes by its position in the census.
+    Series(usize, Trust),
 }
 
 /// One thing that happened before another. Each is a node and a steady time on that node's clock.
@@ -98,7 +98,7 @@ impl Evidence {
         links.sort_unstable_by_key(|&(link, _)| link);
         links.into_iter().for_each(|(link, hull)| evidence.add_link(link, hull));
         for ((series, _), sample) in gatherer.samples {
-            evidence.add_hub(&sample, census.series[series].trust, Witness::Series(series));
+            evidence.add_hub(&sample, Witness::Series(series, sample.trust));
         }
         (evidence, gatherer.audit)
     }
@@ -127,7 +127,7 @@ impl Evidence {
         self.constraints.extend(hull.into_corners().into_iter().map(constraint));
     }
 
-    fn add_hub(&mut self, sample: &Sample, trust: Trust, witness: Witness) {
+    fn add_hub(&mut self, sample: &Sample, witness: Witness) {
         let Some(first_exit) = sample.exits.first().filter(|_| !sample.entries.is_empty()) else {
             return;
         };
@@ -139,7 +139,7 @@ impl Evidence {
         self.constraints.extend(entries.chain(exits).map(|(earlier, later)| Constraint {
             earlier,
             later,
-            trust,
+            trust: sample.trust,
             witness,
         }));
     }
@@ -157,6 +157,7 @@ struct Link {
 struct Sample {
     entries: Vec<(usize, f64)>,
     exits: Vec<(usize, f64)>,
+    trust: Trust,
     is_violated: bool,
 }
 
@@ -245,7 +246,7 @@ impl Visitor for Gatherer<'_> {
         if !meeting.in_cycle && self.prefers(key, is_violated) {
             let (entries, exits) =
                 (self.nodes.points(meeting.entries()), self.nodes.points(meeting.exits()));
-            self.samples.insert(key, Sample { entries, exits, is_violated });
+            self.samples.insert(key, Sample { entries, exits, trust: meeting.trust, is_violated });
         }
     }
 }

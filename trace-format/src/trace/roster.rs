@@ -52,7 +52,7 @@ impl Rank {
     }
 
     /// If damage was skipped before some of its events, how many came before the first. From there
-    /// on, its messages may pair with the wrong ones.
+    /// on, halves that pair by their order may find the wrong partners.
     pub fn events_before_gap(&self) -> Option<u64> {
         self.gap
     }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use trace_format::{CategoryId, Collective, CommId, Mark, Pairing, Place, Role};
 
 use super::{Stamp, Status, Visitor, Walk};
-use crate::clock::census::Census;
+use crate::clock::census::{Census, Trust};
 use crate::clock::evidence::Witness;
 use crate::clock::legs::Leg;
 
@@ -15,6 +15,7 @@ pub type MeetingId = (usize, u64);
 #[derive(Default)]
 pub struct Meeting {
     pub id: MeetingId,
+    pub trust: Trust,
     /// Whether some rank could only enter after another had left.
     pub in_cycle: bool,
     attendants: Vec<Attendant>,
@@ -38,6 +39,10 @@ struct Attendant {
 }
 
 impl Meeting {
+    pub fn witness(&self) -> Witness {
+        Witness::Series(self.id.0, self.trust)
+    }
+
     /// The entries that all of [`Self::exits`] must follow.
     pub fn entries(&self) -> impl Iterator<Item = Stamp> {
         self.attendants.iter().filter(|attendant| attendant.gives).map(|attendant| attendant.entry)
@@ -116,7 +121,8 @@ impl<V: Visitor> Walk<'_, V> {
         let id = (index, std::mem::replace(entered, *entered + 1));
         let meeting = self.meetings.open.entry(id).or_insert_with(|| {
             let expected = series.members.partition_point(|&(_, calls)| calls > id.1);
-            Meeting { id, expected, attendants: Vec::with_capacity(expected), ..Meeting::default() }
+            let (trust, attendants) = (series.trust_in(id.1), Vec::with_capacity(expected));
+            Meeting { id, trust, expected, attendants, ..Meeting::default() }
         });
         // A call with a root orders nothing until its details have come.
         let is_rootless = matches!(series.role, Role::Barrier | Role::AllToAll);
@@ -182,9 +188,7 @@ impl<V: Visitor> Walk<'_, V> {
                 return meeting.waiting.push(rank);
             }
             if !meeting.is_abandoned
-                && self
-                    .discredited
-                    .is_some_and(|witnesses| !witnesses.contains(&Witness::Series(id.0)))
+                && self.discredited.is_some_and(|witnesses| !witnesses.contains(&meeting.witness()))
             {
                 let latest =
                     meeting.latest_entry.unwrap_or_else(|| meeting.last_entry(|entry| entry.time));

@@ -49,7 +49,9 @@ impl<V: Visitor> Walk<'_, V> {
     fn trust_in(&self, status: Status) -> Option<Trust> {
         match status {
             Status::Receiving { trust, .. } => Some(trust),
-            Status::Leaving((series, _)) => Some(self.walker.census.series[series].trust),
+            Status::Leaving((series, call)) => {
+                Some(self.walker.census.series[series].trust_in(call))
+            }
             Status::Ready | Status::Parked | Status::Done => None,
         }
     }
