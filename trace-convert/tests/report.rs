@@ -271,6 +271,27 @@ fn a_rank_that_logs_nothing_inside_the_window_still_lives_through_it() {
 }
 
 #[test]
+fn no_window_has_app_time_before_init_or_after_finalize() {
+    use trace_format::clog2::{Body, StateDef};
+    let call = |start, name, [from, until]: [f64; 2]| {
+        let state = StateDef { id: start, start, end: start + 1, color: b"", name, format: b"" };
+        [(from, Body::StateDef(state)), (from, Body::Event(start)), (until, Body::Event(start + 1))]
+    };
+    let log = [
+        call(600, b"MPI_Init", [3.0, 4.0]),
+        call(602, b"MPI_Finalize", [5.0, 6.0]),
+        call(604, b"later", [8.0, 9.0]),
+    ];
+    let sandbox = Sandbox::new();
+    let ranks = sandbox.logs(&[log.concat()]);
+    for (window, seconds) in [("", 1.0), ("--until 2", 0.0), ("--from 4.5", 0.5), ("--from 7", 0.0)]
+    {
+        let report = sandbox.json(&format!("report {window}"), &ranks);
+        assert_eq!(report["ranks"][0]["app_time_s"], seconds, "{window}");
+    }
+}
+
+#[test]
 fn a_size_that_overflowed_in_the_tracer_is_in_no_sum() {
     use trace_format::clog2::{Body, Comm, Message};
     let halves = |event, peer| {

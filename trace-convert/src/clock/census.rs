@@ -290,8 +290,8 @@ fn series(trace: &Trace, ranks: &[RankCensus]) -> Vec<Series> {
 fn sound_calls(trace: &Trace, members: &[(usize, CallCount)]) -> u64 {
     let most = members[0].1.entered;
     let ranks = members.iter().map(|&(position, count)| (&trace.ranks()[position], count));
-    // Beside a log that stops early, not even the greatest count need be the true one.
-    let is_open = ranks.clone().any(|(rank, count)| !rank.is_complete() && count.entered < most);
+    let is_open =
+        ranks.clone().any(|(rank, count)| hides_losses(trace, rank, count.entered < most));
     let may_lack = |(rank, count): &(&Rank, CallCount)| {
         !stops_cleanly(rank) && count.entered < most || is_open && has_gap(rank)
     };
@@ -307,26 +307,36 @@ fn stops_cleanly(rank: &Rank) -> bool {
     !rank.is_complete() && !has_gap(rank)
 }
 
-/// Counts each channel between two ranks whose checksums differ, which takes a second look at them.
+/// Whether what a log lacks at its end may make up for what another has lost in a gap. The ranks of
+/// a single file stop together, so there the counts must `differ` to raise any doubt.
+fn hides_losses(trace: &Trace, rank: &Rank, differ: bool) -> bool {
+    !rank.is_complete() && (differ || trace.paths().len() > 1)
+}
+
+/// Counts each channel between two ranks whose halves may not add up, which takes a second look at them.
 fn short_channels(trace: &Trace, ranks: &[RankCensus]) -> HashMap<Channel, ShortChannel> {
-    let mut uneven = HashMap::default();
+    let may_lack = |from: usize, to: usize, differ| {
+        has_gap(&trace.ranks()[from]) && hides_losses(trace, &trace.ranks()[to], differ)
+    };
+    let mut doubtful = HashMap::default();
     for (to, (rank, census)) in trace.ranks().iter().zip(ranks).enumerate() {
         for (&(peer, direction), sum) in &census.checksums {
             if let Some(from) = trace.position(peer).filter(|_| direction == Direction::Receive)
-                && ranks[from].checksums.get(&(rank.number(), Direction::Send)) != Some(sum)
+                && (ranks[from].checksums.get(&(rank.number(), Direction::Send)) != Some(sum)
+                    || may_lack(from, to, false))
             {
-                uneven.insert((peer, rank.number()), (from, to));
+                doubtful.insert((peer, rank.number()), (from, to));
             }
         }
     }
 
     let mut counts = HashMap::<Channel, Halves>::default();
-    let involved: HashSet<usize> = uneven.values().flat_map(|&(from, to)| [from, to]).collect();
+    let involved: HashSet<usize> = doubtful.values().flat_map(|&(from, to)| [from, to]).collect();
     for rank in involved.into_iter().map(|position| &trace.ranks()[position]) {
         for (event, index) in trace.rank_events(rank.number()).zip(0..) {
             if let EventKind::Message(half) = event.kind
                 && let Some(channel) = Channel::of(event.place, &half)
-                    .filter(|channel| uneven.contains_key(&(channel.from, channel.to)))
+                    .filter(|channel| doubtful.contains_key(&(channel.from, channel.to)))
             {
                 let is_before_gap = rank.events_before_gap().is_some_and(|events| index < events);
                 counts.entry(channel).or_default().add(half.direction, is_before_gap);
@@ -334,13 +344,11 @@ fn short_channels(trace: &Trace, ranks: &[RankCensus]) -> HashMap<Channel, Short
         }
     }
     let short = |(channel, Halves { sends, sends_before_gap, receives }): (Channel, _)| {
-        let (from, to) = uneven[&(channel.from, channel.to)];
-        let (sender, receiver) = (&trace.ranks()[from], &trace.ranks()[to]);
-        let sound = if stops_cleanly(sender) { sends } else { sends_before_gap };
+        let (from, to) = doubtful[&(channel.from, channel.to)];
+        let sound = if stops_cleanly(&trace.ranks()[from]) { sends } else { sends_before_gap };
         let sound = if ranks[from].hides_sends { 0 } else { sound };
-        // The receives that a log lacks at its end can outnumber the sends that were lost.
-        let may_lack = sends > receives && has_gap(sender) && !receiver.is_complete();
-        (sends < receives || may_lack).then_some((channel, ShortChannel { sends, sound }))
+        (sends < receives || may_lack(from, to, sends > receives))
+            .then_some((channel, ShortChannel { sends, sound }))
     };
     counts.into_iter().filter_map(short).collect()
 }

@@ -21,11 +21,8 @@ pub enum Destination {
 
 impl Destination {
     pub fn new(path: PathBuf) -> Self {
-        if path == Path::new("-") || path == Path::new("/dev/stdout") {
-            Self::Stdout
-        } else {
-            Self::File(path)
-        }
+        let names = ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].map(Path::new);
+        if names.contains(&&*path) { Self::Stdout } else { Self::File(path) }
     }
 
     /// The folder in which the output is made, unless it is a stream.
@@ -94,8 +91,10 @@ impl fmt::Display for Destination {
 
 /// Whether `path` is a device, a pipe or an open descriptor, which is written to and not replaced.
 fn is_stream(path: &Path) -> bool {
-    let is_descriptor =
-        ["/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name));
+    let folder = folder_of(path);
+    let is_descriptor = path == Path::new("/dev/stderr")
+        || folder == Path::new("/dev/fd")
+        || folder.starts_with("/proc") && folder.ends_with("fd");
     path.exists() && !path.is_dir() && (is_descriptor || !path.is_file())
 }
 

@@ -102,13 +102,6 @@ impl Pipeline {
         (start, until.map_or(last, |until| until.min(last)))
     }
 
-    /// The part of the window in which the rank at `position` was logging, if it is kept. The first
-    /// call takes a pass over the events.
-    pub fn lifetime(&self, position: usize) -> Option<(Time, Time)> {
-        let first = self.clocks.events(&self.trace, position).next()?.time;
-        self.window.clip(first, self.last_times()[position]?)
-    }
-
     /// The warnings of the input, of clock repair and of the choice of ranks.
     pub fn warnings(&self) -> Warnings {
         let mut warnings = self.trace.warnings().clone();
@@ -124,7 +117,16 @@ impl Pipeline {
 
     /// Gives `sink` the kept events by time, which another thread reads meanwhile.
     pub fn events<'a>(&'a self, sink: impl FnMut(&Event<'a>) -> Result<()>) -> Result<Warnings> {
-        relay(|belt| self.read(self.window, |events| belt.put_all(events)), sink)
+        self.events_in(self.window, sink)
+    }
+
+    /// The same, with another window than the user's.
+    pub fn events_in<'a>(
+        &'a self,
+        window: Window,
+        sink: impl FnMut(&Event<'a>) -> Result<()>,
+    ) -> Result<Warnings> {
+        relay(|belt| self.read(window, |events| belt.put_all(events)), sink)
     }
 
     /// Gives `sink` the kept states, instants and messages, each as it ends. States that never end
@@ -163,19 +165,6 @@ impl Pipeline {
     /// Like [`Self::items_here`], but another thread finds the items meanwhile.
     pub fn items<'a>(&'a self, sink: impl FnMut(&Item<'a>) -> Result<()>) -> Result<Warnings> {
         relay(|belt| self.items_here(|item| belt.put(*item)), sink)
-    }
-
-    /// Gives `sink` the items of the kept ranks as if there were no window.
-    pub fn unclipped_items<'a>(
-        &'a self,
-        mut sink: impl FnMut(&Item<'a>) -> Result<()>,
-    ) -> Result<()> {
-        let mut timeline = Timeline::new(&self.trace);
-        relay(
-            |belt| self.read(Window::default(), |events| belt.put_all(events)),
-            |event| timeline.push(event, &mut sink),
-        )?;
-        timeline.finish(sink).map(drop)
     }
 
     /// Gives `sink` the events of the kept ranks in `window` by time, a few at once.

@@ -14,11 +14,17 @@ impl Window {
         self.from.is_none() && self.until.is_none()
     }
 
-    /// The part of a span that lies inside, if any does.
+    /// Whether any of a span lies inside.
     #[inline]
-    pub fn clip(self, start: Time, end: Time) -> Option<(Time, Time)> {
+    pub fn touches(self, start: Time, end: Time) -> bool {
+        self.from.is_none_or(|from| from <= end) && self.until.is_none_or(|until| start <= until)
+    }
+
+    /// How much of a span lies inside.
+    #[inline]
+    pub fn seconds_of(self, start: Time, end: Time) -> f64 {
         let start = self.from.map_or(start, |from| from.max(start));
         let end = self.until.map_or(end, |until| until.min(end));
-        (start <= end).then_some((start, end))
+        (end - start).max(0.0)
     }
 }

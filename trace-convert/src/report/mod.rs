@@ -1,6 +1,6 @@
 //! Where the time went, and who waited for whom.
 //!
-//! One pass feeds the timeline to [`profile`], [`traffic`] and [`waits`]. Their sums make a
+//! A [`pass`] feeds the timeline to [`profile`], [`traffic`] and [`waits`]. Their sums make a
 //! [`Report`], which is the JSON as it stands. [`findings`] puts it into words and [`tables`] into
 //! rows, for both the [`text`] and the [`html`] page.
 
@@ -9,6 +9,7 @@ mod html;
 mod names;
 mod numbers;
 mod overview;
+mod pass;
 mod profile;
 mod ranks;
 mod tables;
@@ -20,14 +21,14 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use serde::{Serialize, Serializer};
-use trace_format::timeline::{Item, Timeline};
-use trace_format::{Direction, Warnings};
+use trace_format::Warnings;
 
 use crate::clock;
 use crate::console::{PrintableJson, counted, duration};
 use crate::pipeline::Pipeline;
 use names::Names;
 use overview::Overview;
+use pass::Sums;
 use profile::{CallRow, Profile, StateRow, VolumeRow};
 use ranks::{Efficiency, Lifetimes, RankRow, TaskTime};
 pub use traffic::sent_bytes;
@@ -71,50 +72,17 @@ impl Report {
         let trace = &pipeline.trace;
         let clock = pipeline.clocks.summary(trace);
         let names = Names::new(trace);
-        let mut lifetimes = Lifetimes::new(trace);
-        let mut profile = Profile::new(trace, &names);
-        let mut traffic = Traffic::new(trace, &names);
         let overview = (form == Form::Html).then(|| Overview::new(pipeline));
-        let mut waits = Waits::new(pipeline, &names, &clock, overview);
-        let is_whole = pipeline.window.is_whole();
-
-        let mut add = |item: &Item<'_>| {
-            match item {
-                Item::State(state) => {
-                    profile.add_state(state);
-                    traffic.add_state(state);
-                }
-                Item::Message(message) => {
-                    profile.add_send(&message.send);
-                    traffic.add_send(&message.send);
-                }
-                Item::Unmatched(send) if send.half.direction == Direction::Send => {
-                    profile.add_send(send);
-                    traffic.add_send(send);
-                }
-                _ => {}
-            }
-            if is_whole {
-                waits.add(item);
-            }
-            anyhow::Ok(())
+        let mut sums = Sums {
+            profile: Profile::new(trace, &names),
+            traffic: Traffic::new(trace, &names),
+            lifetimes: Lifetimes::new(pipeline, &names),
+            waits: Waits::new(pipeline, &names, &clock, overview),
         };
         let mut warnings = pipeline.warnings();
-        let mut timeline = Timeline::new(trace);
-        warnings.merge(pipeline.events(|event| {
-            lifetimes.add(event);
-            timeline.push(event, &mut add)
-        })?);
-        warnings.merge(timeline.finish(add)?);
-        if !is_whole {
-            lifetimes.fill_window(pipeline);
-            // What a call waited for may lie beyond the window.
-            pipeline.unclipped_items(|item| {
-                waits.add(item);
-                Ok(())
-            })?;
-        }
+        warnings.merge(sums.gather(pipeline)?);
 
+        let Sums { profile, traffic, lifetimes, waits } = sums;
         let ledger = waits.finish(&mut warnings);
         let ranks = RankRow::all(pipeline, &lifetimes, &profile, &ledger);
         let task_time = TaskTime::new(&ranks);

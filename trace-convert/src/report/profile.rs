@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use serde::Serialize;
+use trace_format::Trace;
 use trace_format::timeline::{Endpoint, State};
-use trace_format::{Time, Trace};
 
 use super::names::{Kind, NameId, Names};
 use super::numbers::{Spread, Tally, by_key, descending, percent, ratio};
@@ -29,8 +29,7 @@ type Key = (NameId, u32);
 #[derive(Clone, Default)]
 pub struct RankCalls {
     pub seconds: f64,
-    pub initialized: Option<Time>,
-    pub finalizing: Option<Time>,
+
     first_thread: bool,
     other_threads: BTreeSet<u32>,
 }
@@ -82,11 +81,6 @@ impl<'a> Profile<'a> {
         times.unfinished += u64::from(!state.finished);
         times.total += state.duration();
         times.self_time += state.self_time;
-        match kind {
-            Kind::Init => rank.initialized = rank.initialized.or(Some(state.end)),
-            Kind::Finalize => rank.finalizing = Some(state.start),
-            _ => {}
-        }
         if !self.names.is_timed_call(state) {
             return;
         }

@@ -1,43 +1,69 @@
 //! Each rank's time, and what follows from comparing the ranks.
 
 use serde::Serialize;
-use trace_format::{Event, Rank, Time, Trace};
+use trace_format::timeline::State;
+use trace_format::{Event, Place, Rank, Time};
 
+use super::names::{Kind, Names};
 use super::numbers::{Spread, percent, ratio};
 use super::profile::Profile;
 use super::waits::{Ledger, Pattern};
 use crate::pipeline::Pipeline;
 
-/// The times of each rank's first and last record.
+/// When each rank ran. It takes the whole run, and gives what lies in the window.
 pub struct Lifetimes<'a> {
-    trace: &'a Trace,
-    by_position: Vec<Option<(Time, Time)>>,
+    pipeline: &'a Pipeline,
+    names: &'a Names<'a>,
+    by_position: Vec<Lifetime>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Lifetime {
+    /// The times of its first and last record.
+    logged: Option<(Time, Time)>,
+    initialized: Option<Time>,
+    finalizing: Option<Time>,
 }
 
 impl<'a> Lifetimes<'a> {
-    pub fn new(trace: &'a Trace) -> Self {
-        Self { trace, by_position: vec![None; trace.ranks().len()] }
+    pub fn new(pipeline: &'a Pipeline, names: &'a Names<'a>) -> Self {
+        Self {
+            pipeline,
+            names,
+            by_position: vec![Lifetime::default(); pipeline.trace.ranks().len()],
+        }
     }
 
-    pub fn add(&mut self, event: &Event<'_>) {
-        if let Some(position) = self.trace.position(event.place.rank) {
-            let (_, last) = self.by_position[position].get_or_insert((event.time, event.time));
+    pub fn add_event(&mut self, event: &Event<'_>) {
+        if let Some(lifetime) = self.of(event.place) {
+            let (_, last) = lifetime.logged.get_or_insert((event.time, event.time));
             *last = last.max(event.time);
         }
     }
 
-    /// Lets ranks live to the edges of the window, however far from those they logged.
-    pub fn fill_window(&mut self, pipeline: &Pipeline) {
-        for (position, lifetime) in self.by_position.iter_mut().enumerate() {
-            *lifetime = pipeline.lifetime(position);
+    pub fn add_state(&mut self, state: &State<'_>) {
+        match (self.names.kind(state.category), self.of(state.place)) {
+            (Kind::Init, Some(rank)) => rank.initialized = rank.initialized.or(Some(state.end)),
+            (Kind::Finalize, Some(rank)) => rank.finalizing = Some(state.start),
+            _ => {}
         }
     }
 
     /// The seconds from the first record of any rank to the last.
     pub fn duration(&self) -> f64 {
-        let lifetimes = self.by_position.iter().flatten().copied();
-        let whole = lifetimes.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        whole.map_or(0.0, |(first, last)| last - first)
+        let logged = self.by_position.iter().filter_map(|lifetime| lifetime.logged);
+        let whole = logged.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        whole.map_or(0.0, |(first, last)| self.pipeline.window.seconds_of(first, last))
+    }
+
+    fn app_time(&self, position: usize) -> f64 {
+        let Lifetime { logged, initialized, finalizing } = self.by_position[position];
+        let (first, last) = logged.unwrap_or_default();
+        self.pipeline.window.seconds_of(initialized.unwrap_or(first), finalizing.unwrap_or(last))
+    }
+
+    fn of(&mut self, place: Place) -> Option<&mut Lifetime> {
+        self.by_position.get_mut(self.pipeline.trace.position(place.rank)?)
     }
 }
 
@@ -75,10 +101,9 @@ impl RankRow {
     ) -> Vec<Self> {
         let row = |rank: &Rank| {
             let position = pipeline.trace.position(rank.number())?;
-            let (first, last) = lifetimes.by_position[position].unwrap_or_default();
+
             let (calls, account) = (profile.rank(position), ledger.account(position));
-            let app_time_s =
-                (calls.finalizing.unwrap_or(last) - calls.initialized.unwrap_or(first)).max(0.0);
+            let app_time_s = lifetimes.app_time(position);
             let rooted = |pattern| ledger.knows_roots.then(|| account.waited(pattern));
             Some(Self {
                 rank: rank.number(),

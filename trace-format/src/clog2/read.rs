@@ -255,7 +255,7 @@ impl<'a> Records<'a> {
     fn ends_the_log(&self, record: RawRecord<'_>, rest: &[u8], later_blocks: &[u8]) -> bool {
         let is_written = |bytes: &[u8]| bytes.iter().any(|&byte| byte != 0);
         // A zeroed sector looks like one too. MPE leaves junk after a true one.
-        let is_credible = match self.is_merged {
+        let is_credible = match self.is_merged && self.has_table {
             true => record.time() >= END_OF_TIME,
             false => is_written(record.fields().bytes),
         };

@@ -87,8 +87,7 @@ impl<'a> Collectives<'a> {
             ledger.knows_roots = true;
         }
         let example = || format!("{:?} on {}", self.names.text(key.1), state.place);
-        if !self.trace.knows_communicators() && ledger.window.clip(state.start, state.end).is_some()
-        {
+        if !self.trace.knows_communicators() && ledger.window.touches(state.start, state.end) {
             self.warnings
                 .note("collective calls without a communicator, taken to be on all ranks", example);
         }
@@ -166,7 +165,7 @@ impl Series {
     ) -> usize {
         let Some((round, arrivals)) = self.open.pop_first() else { return 0 };
         self.closed = round + 1;
-        let is_inside = |call: &Arrival| ledger.window.clip(call.start, call.end).is_some();
+        let is_inside = |call: &Arrival| ledger.window.touches(call.start, call.end);
         if arrivals.len() < self.members && arrivals.iter().any(is_inside) {
             warnings.note(
                 "collectives that lack members, with waits only for those present",

@@ -140,8 +140,10 @@ impl Ledger {
         account.total += length;
         account.remember(wait.cause, length);
 
-        let inside = self.window.clip(wait.from, wait.until).map(|(from, until)| until - from);
-        let Some(seconds) = inside.filter(|&seconds| seconds > 0.0) else { return };
+        let seconds = self.window.seconds_of(wait.from, wait.until);
+        if seconds == 0.0 {
+            return;
+        }
         let uncertain = if is_certain { 0.0 } else { seconds };
         account.by_pattern[wait.pattern as usize] += seconds;
         account.uncertain += uncertain;

@@ -8,7 +8,7 @@ mod ledger;
 mod senders;
 
 use serde::Serialize;
-use trace_format::timeline::{Item, State};
+use trace_format::timeline::{Message, State};
 use trace_format::{Time, Trace, Warnings};
 
 use super::names::{NameId, Names};
@@ -58,6 +58,7 @@ struct Wait {
     cause: usize,
 }
 
+/// It takes the items of the whole run, and counts the waiting that lies in the window.
 pub struct Waits<'a> {
     trace: &'a Trace,
     names: &'a Names<'a>,
@@ -85,17 +86,11 @@ impl<'a> Waits<'a> {
         }
     }
 
-    /// Takes the items of the whole run, and counts the waiting that lies in the window.
-    #[inline(always)]
-    pub fn add(&mut self, item: &Item<'_>) {
-        match item {
-            Item::State(state) => self.add_state(state),
-            Item::Message(message) => self.senders.add(message, &mut self.ledger),
-            _ => {}
-        }
+    pub fn add_message(&mut self, message: &Message) {
+        self.senders.add(message, &mut self.ledger);
     }
 
-    fn add_state(&mut self, state: &State<'_>) {
+    pub fn add_state(&mut self, state: &State<'_>) {
         let Some(position) = self.trace.position(state.place.rank) else { return };
         if self.names.is_timed_call(state) {
             self.senders.end_call(position, state.place.thread, &mut self.ledger);
