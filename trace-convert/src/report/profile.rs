@@ -29,7 +29,6 @@ type Key = (NameId, u32);
 #[derive(Clone, Default)]
 pub struct RankCalls {
     pub seconds: f64,
-
     first_thread: bool,
     other_threads: BTreeSet<u32>,
 }

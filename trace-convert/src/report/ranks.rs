@@ -101,7 +101,6 @@ impl RankRow {
     ) -> Vec<Self> {
         let row = |rank: &Rank| {
             let position = pipeline.trace.position(rank.number())?;
-
             let (calls, account) = (profile.rank(position), ledger.account(position));
             let app_time_s = lifetimes.app_time(position);
             let rooted = |pattern| ledger.knows_roots.then(|| account.waited(pattern));

@@ -6,7 +6,6 @@
 use std::ffi::c_int;
 
 use smallvec::SmallVec;
-
 use trace_format::log::Guard;
 
 use super::{Call, Data, FEW, created};

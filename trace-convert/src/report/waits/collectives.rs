@@ -10,9 +10,7 @@ use trace_format::{CategoryId, CommId, Role, Time, Trace, Warnings};
 
 use super::ledger::{Bookmark, Ledger};
 use super::{Pattern, Wait};
-
 use crate::pipeline::Pipeline;
-
 use crate::report::names::{NameId, Names};
 use crate::report::numbers::by_key;
 

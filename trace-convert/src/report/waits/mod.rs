@@ -13,7 +13,6 @@ use trace_format::{Time, Trace, Warnings};
 
 use super::names::{NameId, Names};
 use super::overview::{Layer, Overview};
-
 use crate::clock;
 use crate::pipeline::Pipeline;
 use collectives::Collectives;
@@ -71,7 +70,6 @@ impl<'a> Waits<'a> {
     /// An `overview` is filled in with the calls and the waits.
     pub fn new(
         pipeline: &'a Pipeline,
-
         names: &'a Names<'a>,
         clock: &clock::Summary,
         overview: Option<Overview>,
