@@ -47,13 +47,13 @@ struct Args {
     #[arg(long, default_value_t = 5)]
     runs: u32,
     /// The program to time [default: a release build of this workspace]
-    #[arg(long)]
+    #[arg(long, value_parser = existing_file)]
     program: Option<PathBuf>,
     /// MPE's clog2_join, to time beside ours
-    #[arg(long)]
+    #[arg(long, value_parser = existing_file)]
     clog2_join: Option<PathBuf>,
     /// MPE's clog2TOslog2.jar, to time beside ours
-    #[arg(long)]
+    #[arg(long, value_parser = existing_file)]
     clog2_to_slog2: Option<PathBuf>,
 }
 
@@ -67,8 +67,7 @@ enum Instead {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let program =
-        || args.program.as_ref().map_or_else(build_program, |path| Ok(path.canonicalize()?));
+    let program = || args.program.clone().map_or_else(build_program, Ok);
     match &args.instead {
         None => speed(&args, &program()?),
         Some(Instead::Scale) => scale(&program()?, args.runs),
@@ -76,6 +75,11 @@ fn main() -> Result<()> {
             Ok(Workload::new(*pattern, *ranks, *steps).write(folder)?)
         }
     }
+}
+
+/// Its absolute path, since the jobs run in another folder.
+fn existing_file(path: &str) -> std::io::Result<PathBuf> {
+    std::fs::canonicalize(path)
 }
 
 /// Builds the program beside this one.
@@ -98,14 +102,14 @@ fn speed(args: &Args, program: &Path) -> Result<()> {
             bench.job(name, Command::new(program), words, &bench.files)?;
         }
         if let Some(join) = &args.clog2_join {
-            let mut join = Command::new(join.canonicalize()?);
+            let mut join = Command::new(join);
             bench.report("MPE: clog2_join", join.args(&bench.files), "merged.clog2")?;
         }
         if let Some(jar) = &args.clog2_to_slog2 {
             // Skewed clocks would make it several times as slow.
             bench.prepare(Command::new(program), "merge -o merged.clog2")?;
             let mut java = Command::new("java");
-            java.arg("-jar").arg(jar.canonicalize()?);
+            java.arg("-jar").arg(jar);
             bench.job("MPE: clog2TOslog2", java, "-o mpe.slog2", &["merged.clog2"])?;
         }
     }
