@@ -1,6 +1,7 @@
 //! Where results go: buffered, compressed and written on a thread of their own.
 
 mod destination;
+mod eviction;
 mod worker;
 
 use std::fs::File;
@@ -10,6 +11,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 pub use destination::Destination;
+use eviction::Evictor;
 use worker::Worker;
 
 /// The bytes that are handed to the writing thread at once.
@@ -35,6 +37,8 @@ pub struct Output {
     /// The position of the buffer's first byte.
     position: u64,
     worker: Worker,
+    /// If the bytes go to the destination as they are.
+    evictor: Option<Evictor>,
     opened: destination::Opened,
     /// A scratch file that holds everything, and how to compress it when it is passed on.
     staged: Option<(File, Option<Compression>)>,
@@ -60,7 +64,10 @@ impl Output {
             } else {
                 (Worker::start(opened.file()?, compression)?, None)
             };
-        Ok(Self { buffer: Vec::with_capacity(2 * CHUNK), position: 0, worker, opened, staged })
+        let is_direct = compression.is_none() && staged.is_none();
+        let evictor = is_direct.then(|| Evictor::start(opened.file()?)).transpose()?;
+        let buffer = Vec::with_capacity(2 * CHUNK);
+        Ok(Self { buffer, position: 0, worker, evictor, opened, staged })
     }
 
     /// Lets `encode` append straight to the buffer.
@@ -104,6 +111,9 @@ impl Write for Output {
         let length = self.buffer.len() as u64;
         self.worker.write(self.position, &mut self.buffer)?;
         self.position += length;
+        if let Some(evictor) = &mut self.evictor {
+            evictor.follow(self.position);
+        }
         Ok(())
     }
 }
