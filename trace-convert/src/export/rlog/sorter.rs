@@ -1,10 +1,11 @@
 //! A stable sort of more entries than memory should hold.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -50,9 +51,13 @@ impl<const N: usize> Sorter<N> {
             .map(|first| Run { unread: first..first + RUN, buffer: Vec::new() })
             .collect();
         runs.push(Run { unread: 0..0, buffer: self.unsorted });
-        let mut sorted = Sorted { file: self.file, runs, heads: BinaryHeap::new() };
-        (0..sorted.runs.len()).try_for_each(|run| sorted.advance(run))?;
-        Ok(sorted)
+        let (share, mut heads) = (RUN.div_ceil(runs.len()), BinaryHeap::new());
+        for (position, run) in runs.iter_mut().enumerate() {
+            heads.extend(
+                run.next_key(self.file.as_ref(), share)?.map(|key| Reverse((key, position))),
+            );
+        }
+        Ok(Sorted { file: self.file, share, runs, heads })
     }
 
     fn spill(&mut self) -> io::Result<()> {
@@ -67,6 +72,8 @@ impl<const N: usize> Sorter<N> {
 /// The entries of a [`Sorter`], in order.
 pub struct Sorted<const N: usize> {
     file: Option<File>,
+    /// The entries that a run reads at once.
+    share: usize,
     runs: Vec<Run<N>>,
     /// The next key of each run that has one, and that run's position.
     heads: BinaryHeap<Reverse<(u64, usize)>>,
@@ -79,22 +86,16 @@ struct Run<const N: usize> {
     buffer: Vec<[u64; N]>,
 }
 
-impl<const N: usize> Sorted<N> {
-    /// Enters a run's next entry among the heads.
-    fn advance(&mut self, position: usize) -> io::Result<()> {
-        let share = RUN.div_ceil(self.runs.len());
-        let Run { unread, buffer } = &mut self.runs[position];
-        if let Some(file) = &mut self.file
-            && buffer.is_empty()
-        {
-            let mut entries = vec![[[0; 8]; N]; share.min(unread.len())];
-            file.seek(SeekFrom::Start(unread.start as u64 * size_of::<[u64; N]>() as u64))?;
-            file.read_exact(entries.as_flattened_mut().as_flattened_mut())?;
-            unread.start += entries.len();
-            buffer.extend(entries.iter().rev().map(|entry| entry.map(u64::from_ne_bytes)));
+impl<const N: usize> Run<N> {
+    fn next_key(&mut self, file: Option<&File>, share: usize) -> io::Result<Option<u64>> {
+        if let Some(file) = file.filter(|_| self.buffer.is_empty()) {
+            let mut entries = vec![[[0; 8]; N]; share.min(self.unread.len())];
+            let offset = self.unread.start as u64 * size_of::<[u64; N]>() as u64;
+            file.read_exact_at(entries.as_flattened_mut().as_flattened_mut(), offset)?;
+            self.unread.start += entries.len();
+            self.buffer.extend(entries.iter().rev().map(|entry| entry.map(u64::from_ne_bytes)));
         }
-        self.heads.extend(buffer.last().map(|entry| Reverse((entry[0], position))));
-        Ok(())
+        Ok(self.buffer.last().map(|entry| entry[0]))
     }
 }
 
@@ -102,9 +103,17 @@ impl<const N: usize> Iterator for Sorted<N> {
     type Item = io::Result<[u64; N]>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let Reverse((_, position)) = self.heads.pop()?;
-        let entry = self.runs[position].buffer.pop()?;
-        Some(self.advance(position).map(|()| entry))
+        // A run mostly stays the first, and its head is then replaced in constant time.
+        let mut head = self.heads.peek_mut()?;
+        let Reverse((_, position)) = *head;
+        let run = &mut self.runs[position];
+        let entry = run.buffer.pop()?;
+        match run.next_key(self.file.as_ref(), self.share) {
+            Ok(Some(key)) => *head = Reverse((key, position)),
+            Ok(None) => _ = PeekMut::pop(head),
+            Err(error) => return Some(Err(error)),
+        }
+        Some(Ok(entry))
     }
 }
 
