@@ -37,10 +37,10 @@ impl Channel {
     /// A hash by which channels with neighbouring tags are neighbours in a table. A backlog of
     /// numbered messages then misses the cache once for sixteen of them.
     #[inline(always)]
-    pub(super) fn spread(self, seed: &RandomState) -> u64 {
-        let neighbours = seed.hash_one(Self { tag: self.tag >> 4, ..self });
+    pub(super) fn spread(self, seed: &RandomState) -> u32 {
+        let neighbours = seed.hash_one(Self { tag: self.tag >> 4, ..self }) as u32;
         // The table takes a position from the low bits, and tells neighbours apart by the top seven.
-        neighbours.wrapping_add((self.tag & 0xf) as u64 * (1 << 57 | 1))
+        neighbours.wrapping_add((self.tag & 0xf) as u32 * (1 << 25 | 1))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+use hashbrown::hash_table::{AbsentEntry, HashTable, OccupiedEntry};
 use slab::Slab;
 
 use super::Channel;
@@ -14,8 +14,7 @@ use crate::{Direction, Half, Place};
 #[derive(Clone, Debug)]
 pub struct Matcher<T> {
     waiting: Slab<Waiting<T>>,
-    /// For each channel, the key of the last half in its queue. Those are all of one side.
-    queues: HashTable<u32>,
+    queues: HashTable<Queue>,
     seed: RandomState,
     /// The channels on which a receive has overtaken, until nothing waits there. They have no queue.
     tangles: HashMap<Channel, Tangle>,
@@ -30,6 +29,15 @@ struct Waiting<T> {
     direction: Direction,
     /// The key of the next half in the queue, or, for the last, of the first.
     next: u32,
+}
+
+/// The halves that wait on one channel, which are all of one side.
+#[derive(Clone, Copy, Debug)]
+struct Queue {
+    /// The key of the last.
+    last: u32,
+    /// Of the channel. With it, a large table grows and is searched without visiting the halves.
+    hash: u32,
 }
 
 /// What waits on a channel whose receives do not come in order.
@@ -73,23 +81,21 @@ impl<T> Matcher<T> {
         }
         let Self { waiting, queues, seed, .. } = self;
         let hash = channel.spread(seed);
-        let mut queue =
-            match queues.find_entry(hash, |&last| waiting[last as usize].channel == channel) {
-                Ok(queue) => queue,
-                Err(absent) => {
-                    let key = vacant_key(waiting);
-                    waiting.insert(Waiting { value, channel, direction, next: key });
-                    absent.into_table().insert_unique(hash, key, |&last| {
-                        waiting[last as usize].channel.spread(seed)
-                    });
-                    return;
-                }
-            };
-        let (last, key) = (*queue.get(), vacant_key(waiting));
+        let key = vacant_key(waiting);
+        let mut queue = match find_queue(queues, waiting, channel, hash) {
+            Ok(queue) => queue,
+            Err(absent) => {
+                waiting.insert(Waiting { value, channel, direction, next: key });
+                let queue = Queue { last: key, hash };
+                absent.into_table().insert_unique(widen(hash), queue, |queue| widen(queue.hash));
+                return;
+            }
+        };
+        let last = queue.get().last;
         let tail = &mut waiting[last as usize];
         let first = tail.next;
         if tail.direction == direction {
-            (tail.next, *queue.get_mut()) = (key, key);
+            (tail.next, queue.get_mut().last) = (key, key);
             waiting.insert(Waiting { value, channel, direction, next: first });
             return;
         }
@@ -107,7 +113,14 @@ impl<T> Matcher<T> {
 
     /// The values of the halves that are still waiting, in an order that depends only on the input.
     pub fn into_unmatched(self) -> Vec<T> {
-        self.waiting.into_iter().map(|(_, half)| half.value).chain(self.strays).collect()
+        // Stopping at the last spares a look at every slot that a backlog has left vacant.
+        let count = self.waiting.len();
+        self.waiting
+            .into_iter()
+            .take(count)
+            .map(|(_, half)| half.value)
+            .chain(self.strays)
+            .collect()
     }
 
     #[cold]
@@ -122,10 +135,8 @@ impl<T> Matcher<T> {
         let tangle = self.tangles.entry(channel).or_default();
         let hash = channel.spread(&self.seed);
         let waiting = &mut self.waiting;
-        if let Ok(queue) =
-            self.queues.find_entry(hash, |&last| waiting[last as usize].channel == channel)
-        {
-            let (last, _) = queue.remove();
+        if let Ok(queue) = find_queue(&mut self.queues, waiting, channel, hash) {
+            let (Queue { last, .. }, _) = queue.remove();
             let next = |&key: &u32| (key != last).then(|| waiting[key as usize].next);
             let Waiting { direction, next: first, .. } = waiting[last as usize];
             std::iter::successors(Some(first), next).for_each(|key| tangle.push(direction, key, 0));
@@ -141,6 +152,24 @@ impl<T> Matcher<T> {
             self.tangles.remove(&channel);
         }
     }
+}
+
+#[inline(always)]
+fn find_queue<'a, T>(
+    queues: &'a mut HashTable<Queue>,
+    waiting: &Slab<Waiting<T>>,
+    channel: Channel,
+    hash: u32,
+) -> Result<OccupiedEntry<'a, Queue>, AbsentEntry<'a, Queue>> {
+    queues.find_entry(widen(hash), |queue| {
+        queue.hash == hash && waiting[queue.last as usize].channel == channel
+    })
+}
+
+/// The table looks at both ends of a 64-bit hash.
+#[inline(always)]
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }
 
 #[inline(always)]
