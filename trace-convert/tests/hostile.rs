@@ -50,14 +50,36 @@ fn hostile(name: &str, random: &mut Rng) -> Vec<u8> {
     bytes
 }
 
+/// Runs `job` on `bytes`, and says whether it gave a result. If not, its error must name the file.
+fn gives_a_result(job: &str, bytes: &[u8], name: &str) -> bool {
+    let sandbox = Sandbox::new();
+    std::fs::write(sandbox.path("input"), bytes).unwrap();
+    let outcome = sandbox.after("ulimit -d 262144", &format!("{job} input")).output().unwrap();
+    let stderr = String::from_utf8_lossy(&outcome.stderr);
+    if !outcome.status.success() {
+        let is_refused = outcome.status.code() == Some(1) && stderr.contains("error: input");
+        assert!(is_refused, "{job} on {name}: {stderr}");
+        return false;
+    }
+    let output = job.split(' ').find(|word| word.starts_with("out."));
+    let result = output.map_or(outcome.stdout, |name| sandbox.read(name));
+    assert!(!result.is_empty(), "{job} on {name} wrote nothing");
+    true
+}
+
 #[test]
 fn every_job_ends_with_a_result_or_an_error_that_names_the_file() {
-    let (sandbox, mut random) = (Sandbox::new(), Rng::with_seed(1));
-    for (name, job) in SEEDS.iter().flat_map(|name| JOBS.map(|job| (name, job))) {
-        std::fs::write(sandbox.path("input"), hostile(name, &mut random)).unwrap();
-        let outcome = sandbox.after("ulimit -d 262144", &format!("{job} input")).output().unwrap();
-        let stderr = String::from_utf8_lossy(&outcome.stderr);
-        let is_refused = outcome.status.code() == Some(1) && stderr.contains("error: input");
-        assert!(outcome.status.success() || is_refused, "{job} on {name}: {stderr}");
+    let mut random = Rng::with_seed(1);
+    let results =
+        SEEDS.map(|name| JOBS.map(|job| gives_a_result(job, &hostile(name, &mut random), name)));
+
+    // Damage is normal, so refusing every file is no way to pass, for any format or any job.
+    for (name, by_job) in SEEDS.iter().zip(&results) {
+        let count = by_job.iter().filter(|&&has_result| has_result).count();
+        assert!(count >= JOBS.len() / 2, "only {count} jobs got anything from {name}");
+    }
+    for (index, job) in JOBS.iter().enumerate() {
+        let count = results.iter().filter(|by_job| by_job[index]).count();
+        assert!(count >= SEEDS.len() / 2, "`{job}` got something from only {count} files");
     }
 }

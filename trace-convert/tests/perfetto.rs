@@ -8,6 +8,7 @@ mod common;
 use std::path::PathBuf;
 use std::process::Command;
 
+use common::pftrace::Pftrace;
 use common::{MPE_CASES, Sandbox, fixture, from_env, mpe_ranks, public_trace};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -180,6 +181,48 @@ fn json_has_named_ranks_slices_and_flows() {
         events.iter().filter(|event| event["ph"] != "M").cloned().collect::<Value>(),
         expected
     );
+}
+
+#[test]
+fn pftrace_decodes_to_the_slices_flows_and_arguments_of_the_json() {
+    for case in MPE_CASES {
+        let convert = |format| {
+            Sandbox::new().ok(&format!("convert --to {format} -o -"), &mpe_ranks(case)).stdout
+        };
+        let trace = Pftrace::decode(&convert("pftrace"));
+        let decoded = trace.slices.iter().map(|slice| {
+            let track = &trace.tracks[&slice.track];
+            let times = [slice.start, slice.end - slice.start];
+            json!([
+                track.pid,
+                track.tid,
+                times,
+                slice.name,
+                slice.arguments,
+                slice.flow_out,
+                slice.flow_in
+            ])
+        });
+
+        let json: Value = serde_json::from_slice(&convert("json")).unwrap();
+        let events = json["traceEvents"].as_array().unwrap().iter();
+        let expected = events.filter(|event| event["ph"] != "M").map(|event| {
+            let nanos = |key| (event[key].as_f64().unwrap_or(0.0) * 1e3).round() as u64;
+            let arguments = event["args"].as_object().cloned().unwrap_or_default();
+            let [flow_out, flow_in] =
+                ["flow_out", "flow_in"].map(|key| event.get(key).map(|_| &event["bind_id"]));
+            let times = [nanos("ts"), nanos("dur")];
+            json!([event["pid"], event["tid"], times, event["name"], arguments, flow_out, flow_in])
+        });
+
+        let [decoded, expected] = [decoded.collect::<Vec<_>>(), expected.collect()].map(|rows| {
+            let mut lines: Vec<_> = rows.iter().map(Value::to_string).collect();
+            lines.sort();
+            lines
+        });
+        assert!(expected.len() > 20, "{case}");
+        assert_same(&decoded, &expected, &mpe_ranks(case));
+    }
 }
 
 #[test]

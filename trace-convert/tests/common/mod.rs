@@ -1,6 +1,7 @@
 //! What the tests of the real binary share.
 #![allow(dead_code, reason = "each test program uses a part")]
 
+pub mod pftrace;
 mod script;
 pub mod table;
 
