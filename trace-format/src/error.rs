@@ -38,6 +38,8 @@ pub enum ErrorKind {
     Mismatch,
     /// A writer was given what its documentation rules out.
     InvalidInput,
+    /// A file system refuses to map files: see [`OpenOptions::mmap`](crate::OpenOptions::mmap).
+    CannotMap,
 }
 
 impl Error {

@@ -9,6 +9,8 @@ use std::io;
 
 use memmap2::{Mmap, MmapMut, MmapOptions};
 
+use crate::{Error, ErrorKind};
+
 pub(crate) fn read_only(file: &File) -> io::Result<Mmap> {
     // SAFETY: see the module's comment.
     unsafe { Mmap::map(file) }
@@ -19,4 +21,13 @@ pub(crate) fn read_only(file: &File) -> io::Result<Mmap> {
 pub(crate) fn writable(file: &File, offset: u64, length: usize) -> io::Result<MmapMut> {
     // SAFETY: see the module's comment.
     unsafe { MmapOptions::new().offset(offset).len(length).map_mut(file) }
+}
+
+/// The error for a mapping that failed. One that fails for lack of memory is no fault of the file
+/// system's, and reading the file into memory would fail too.
+pub(crate) fn failure(error: io::Error) -> Error {
+    if error.kind() == io::ErrorKind::OutOfMemory {
+        return error.into();
+    }
+    Error::new(ErrorKind::CannotMap, format!("its file system refuses to map files: {error}"))
 }

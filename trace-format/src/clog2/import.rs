@@ -1,6 +1,5 @@
 //! Opening a set of CLOG2 files as one trace.
 
-use std::num::NonZero;
 use std::ops::Range;
 use std::thread;
 
@@ -41,7 +40,7 @@ pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
 
 pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Contents, Streams)> {
     let mut warnings = Warnings::default();
-    let mut surveys = survey_all(sources, &mut warnings)?;
+    let mut surveys = survey_all(sources, options.thread_count().min(THREADS), &mut warnings)?;
     check_one_run(&surveys)?;
     for survey in &mut surveys {
         warnings.merge(std::mem::take(&mut survey.warnings));
@@ -84,10 +83,13 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
 }
 
 /// The surveys of the files that hold any record, in rank order.
-fn survey_all<'a>(sources: &[Source<'a>], warnings: &mut Warnings) -> Result<Vec<Survey<'a>>> {
+fn survey_all<'a>(
+    sources: &[Source<'a>],
+    threads: usize,
+    warnings: &mut Warnings,
+) -> Result<Vec<Survey<'a>>> {
     let survey_each =
         |sources: &[Source<'a>]| sources.iter().copied().map(Survey::of).collect::<Vec<_>>();
-    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(THREADS);
     let results = thread::scope(|scope| {
         let mut shares = sources.chunks(sources.len().div_ceil(threads));
         let own = shares.next().unwrap_or_default();

@@ -9,7 +9,6 @@ use super::{Buffer, Format, Layout, OpenOptions, Scratch};
 use crate::{Error, ErrorKind, Result, Warnings, limits};
 
 /// Files beyond this many are copied instead: by default Linux allows 65,530 mappings in all.
-#[cfg(feature = "mmap")]
 const MAPPINGS: usize = 30_000;
 
 /// One file's bytes, for the readers of records.
@@ -137,6 +136,8 @@ pub(crate) struct Store {
 enum Location {
     #[cfg(feature = "mmap")]
     Mapped(memmap2::Mmap),
+    /// The caller's own bytes.
+    Held(Vec<u8>),
     Copied(Range<usize>),
 }
 
@@ -149,8 +150,25 @@ impl Store {
         let mut copies = Scratch::new(options);
         let mut locations = Vec::new();
         for path in &paths {
-            let location = Location::load(path, locations.len(), &mut copies, warnings);
+            let may_map = !options.never_maps && locations.len() < MAPPINGS;
+            let location = Location::load(path, may_map, &mut copies, warnings);
             locations.push(location.map_err(|error| error.in_file(path))?);
+        }
+        Ok(Self { paths, locations, copies: copies.finish()? })
+    }
+
+    /// Takes files that are already in memory, each with its name.
+    pub(super) fn hold(
+        files: Vec<(PathBuf, Vec<u8>)>,
+        options: &OpenOptions,
+        warnings: &mut Warnings,
+    ) -> Result<Self> {
+        let mut copies = Scratch::new(options);
+        let (mut paths, mut locations) = (Vec::new(), Vec::new());
+        for (path, bytes) in files {
+            let location = Location::hold(&path, bytes, &mut copies, warnings);
+            locations.push(location.map_err(|error| error.in_file(&path))?);
+            paths.push(path);
         }
         Ok(Self { paths, locations, copies: copies.finish()? })
     }
@@ -163,6 +181,7 @@ impl Store {
         match &self.locations[index] {
             #[cfg(feature = "mmap")]
             Location::Mapped(map) => map,
+            Location::Held(bytes) => bytes,
             Location::Copied(range) => &self.copies[range.clone()],
         }
     }
@@ -180,21 +199,45 @@ impl Location {
     #[cfg_attr(not(feature = "mmap"), expect(unused_variables))]
     fn load(
         path: &Path,
-        position: usize,
+        may_map: bool,
         copies: &mut Scratch,
         warnings: &mut Warnings,
     ) -> Result<Self> {
         let file = open(path)?;
         let metadata = file.metadata()?;
-        let Content { mut reader, compressed } = Content::of(&file)?;
+        let content = Content::of(&file)?;
         #[cfg(feature = "mmap")]
-        if !compressed && metadata.is_file() && metadata.len() > 0 && position < MAPPINGS {
-            return Ok(Self::Mapped(crate::map::read_only(&file)?));
+        if may_map && !content.compressed && metadata.is_file() && metadata.len() > 0 {
+            return crate::map::read_only(&file).map(Self::Mapped).map_err(crate::map::failure);
         }
-
         // A pipe has no length to hold its content against.
-        let limit = (compressed && metadata.is_file())
-            .then(|| limits::DECOMPRESSED + metadata.len() * limits::EXPANSION);
+        Self::copy(path, content, metadata.is_file().then_some(metadata.len()), copies, warnings)
+    }
+
+    fn hold(
+        path: &Path,
+        bytes: Vec<u8>,
+        copies: &mut Scratch,
+        warnings: &mut Warnings,
+    ) -> Result<Self> {
+        let content = Content::of(&bytes[..])?;
+        if content.compressed {
+            return Self::copy(path, content, Some(bytes.len() as u64), copies, warnings);
+        }
+        drop(content);
+        Ok(Self::Held(bytes))
+    }
+
+    /// Appends a file's content to `copies`. `stored` is its length before any decompression.
+    fn copy(
+        path: &Path,
+        Content { mut reader, compressed }: Content<'_>,
+        stored: Option<u64>,
+        copies: &mut Scratch,
+        warnings: &mut Warnings,
+    ) -> Result<Self> {
+        let limit = (stored.filter(|_| compressed))
+            .map(|stored| limits::DECOMPRESSED + stored * limits::EXPANSION);
         let start = copies.len();
         let mut chunk = Vec::new();
         loop {
@@ -232,9 +275,9 @@ struct Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    fn of(file: &'a File) -> Result<Self> {
+    fn of(mut file: impl Read + 'a) -> Result<Self> {
         let mut magic = Vec::new();
-        file.take(4).read_to_end(&mut magic)?;
+        file.by_ref().take(4).read_to_end(&mut magic)?;
         let whole = io::Cursor::new(magic.clone()).chain(file);
         match magic[..] {
             // The second pattern is a skippable frame, with which `pzstd` starts.

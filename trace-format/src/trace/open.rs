@@ -1,5 +1,6 @@
-//! From paths to a [`Trace`].
+//! From paths, or bytes in memory, to a [`Trace`].
 
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use super::input::{open, starts_per_rank};
@@ -10,6 +11,8 @@ use crate::{Error, ErrorKind, Result, Warnings};
 #[derive(Clone, Debug, Default)]
 pub struct OpenOptions {
     pub(super) temp_dir: Option<PathBuf>,
+    pub(super) never_maps: bool,
+    threads: Option<usize>,
 }
 
 impl OpenOptions {
@@ -25,6 +28,28 @@ impl OpenOptions {
     pub fn temp_dir(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
         self.temp_dir = Some(folder.into());
         self
+    }
+
+    /// Sets whether files are mapped into memory, as they are by default.
+    ///
+    /// Some cluster file systems refuse mappings, with an error of the kind
+    /// [`ErrorKind::CannotMap`]. With `false`, the files and what would go to scratch files are held
+    /// in memory, which then grows with the trace. The files may change once they are open.
+    pub fn mmap(&mut self, mmap: bool) -> &mut Self {
+        self.never_maps = !mmap;
+        self
+    }
+
+    /// Sets the most threads that read at once, counting the caller's. With 1, or 0, no thread is
+    /// started. The default is the number of cores. The trace is the same in any case.
+    pub fn threads(&mut self, threads: usize) -> &mut Self {
+        self.threads = Some(threads.max(1));
+        self
+    }
+
+    /// How many threads may read at once, which is at least 1.
+    pub(crate) fn thread_count(&self) -> usize {
+        self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get))
     }
 
     /// Opens one file for a reader of records.
@@ -54,6 +79,37 @@ impl OpenOptions {
         files.sort();
 
         let store = Store::load(files, self, &mut warnings)?;
+        self.import(store, warnings)
+    }
+
+    /// Opens files that are already in memory as one trace. They may be compressed.
+    ///
+    /// Each comes with a name, which stands for its path in errors and warnings.
+    ///
+    /// ```
+    /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/mpe/user/mpe.clog2");
+    /// let bytes = std::fs::read(path)?;
+    /// let trace = trace_format::OpenOptions::new().open_bytes([("upload.clog2", bytes)])?;
+    /// assert_eq!(trace.ranks().len(), 3);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`Trace::open`].
+    pub fn open_bytes(
+        &self,
+        files: impl IntoIterator<Item = (impl Into<PathBuf>, impl Into<Vec<u8>>)>,
+    ) -> Result<Trace> {
+        let mut files: Vec<_> =
+            files.into_iter().map(|(name, bytes)| (name.into(), bytes.into())).collect();
+        files.sort();
+        let mut warnings = Warnings::default();
+        let store = Store::hold(files, self, &mut warnings)?;
+        self.import(store, warnings)
+    }
+
+    fn import(&self, store: Store, mut warnings: Warnings) -> Result<Trace> {
         let (format, sources) = common_format(&store, &mut warnings)?;
         let (contents, streams) = format.open(&sources, self)?;
         let Contents { categories, mut communicators, roster, warnings: found } = contents;

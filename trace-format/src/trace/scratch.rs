@@ -19,10 +19,8 @@ pub(crate) struct Scratch {
 /// A finished run of bytes, aligned for any number.
 #[derive(Debug)]
 pub(crate) enum Buffer {
-    Memory {
-        words: Vec<u64>,
-        length: usize,
-    },
+    /// The bytes from `start` on. Those before it only align them.
+    Memory { bytes: Vec<u8>, start: usize },
     #[cfg(feature = "mmap")]
     Mapped(memmap2::MmapMut),
 }
@@ -48,7 +46,7 @@ impl Scratch {
     pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
         self.tail.extend_from_slice(bytes);
         #[cfg(feature = "mmap")]
-        if self.tail.len() >= spill::THRESHOLD {
+        if self.tail.len() >= self.spill.threshold {
             self.spill.take(&mut self.tail)?;
         }
         Ok(())
@@ -59,11 +57,12 @@ impl Scratch {
         if self.spill.length > 0 {
             return self.spill.map(self.tail).map(Buffer::Mapped);
         }
-        let length = self.tail.len();
-        let mut buffer =
-            Buffer::Memory { words: vec![0; length.div_ceil(size_of::<u64>())], length };
-        buffer.copy_from_slice(&self.tail);
-        Ok(buffer)
+        // Moving them within their allocation needs no second copy of what may be a whole trace.
+        let mut bytes = self.tail;
+        bytes.reserve_exact(align_of::<u64>());
+        let start = bytes.as_ptr().addr().wrapping_neg() % align_of::<u64>();
+        bytes.splice(..0, std::iter::repeat_n(0, start));
+        Ok(Buffer::Memory { bytes, start })
     }
 }
 
@@ -82,7 +81,7 @@ impl Deref for Buffer {
 
     fn deref(&self) -> &[u8] {
         match self {
-            Self::Memory { words, length } => &bytemuck::cast_slice(words)[..*length],
+            Self::Memory { bytes, start } => &bytes[*start..],
             #[cfg(feature = "mmap")]
             Self::Mapped(map) => map,
         }
@@ -92,7 +91,7 @@ impl Deref for Buffer {
 impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
         match self {
-            Self::Memory { words, length } => &mut bytemuck::cast_slice_mut(words)[..*length],
+            Self::Memory { bytes, start } => &mut bytes[*start..],
             #[cfg(feature = "mmap")]
             Self::Mapped(map) => map,
         }
@@ -108,13 +107,15 @@ mod spill {
     use crate::{Error, ErrorKind, OpenOptions, Result, map};
 
     /// The bytes that are held in memory.
-    pub const THRESHOLD: usize = 8 << 20;
+    const THRESHOLD: usize = 8 << 20;
 
     #[derive(Debug)]
     pub struct Spill {
         folder: PathBuf,
         file: Option<File>,
         pub length: usize,
+        /// How many bytes in memory are worth moving to the file.
+        pub threshold: usize,
     }
 
     impl Spill {
@@ -123,6 +124,7 @@ mod spill {
                 folder: options.temp_dir.clone().unwrap_or_else(std::env::temp_dir),
                 file: None,
                 length: 0,
+                threshold: if options.never_maps { usize::MAX } else { THRESHOLD },
             }
         }
 
@@ -137,7 +139,8 @@ mod spill {
         pub fn map(mut self, mut tail: Vec<u8>) -> Result<memmap2::MmapMut> {
             self.take(&mut tail)?;
             let length = self.length;
-            self.with_file(|file| map::writable(file, 0, length))
+            let mapped = self.with_file(|file| Ok(map::writable(file, 0, length)))?;
+            mapped.map_err(|error| map::failure(error).in_file(&self.folder))
         }
 
         fn with_file<T>(&mut self, action: impl FnOnce(&File) -> io::Result<T>) -> Result<T> {
