@@ -2,6 +2,7 @@
 
 use crate::Color;
 use crate::cargo::CargoFormat;
+use crate::mpi::{Flow, Form, Function, Operation};
 
 /// A category's position in [`Trace::categories`](crate::Trace::categories).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,24 +46,19 @@ pub enum Role {
 }
 
 impl Role {
-    fn of(name: &str) -> Self {
-        // TAU writes `MPI_Send()  `, and legacy CLOG `SEND`.
-        let name = name.trim_end_matches([' ', '(', ')']);
-        let legacy = || LEGACY_CALLS.split(' ').find(|&call| call == name);
-        let Some(call) = name.strip_prefix("MPI_").or_else(legacy) else {
-            return Self::User;
-        };
-        match call.to_ascii_lowercase().as_str() {
-            "barrier" => Self::Barrier,
-            "allreduce"
-            | "allgather"
-            | "allgatherv"
-            | "alltoall"
-            | "reduce_scatter"
-            | "reduce_scatter_block" => Self::AllToAll,
-            "bcast" | "scatter" => Self::FromRoot,
-            "reduce" | "gather" => Self::ToRoot,
-            "start" | "startall" => Self::Start,
+    fn of(function: Option<Function>) -> Self {
+        let Some(function) = function else { return Self::User };
+        let (is_blocking, is_even) =
+            (function.form() == Form::Blocking, !function.has_varying_counts());
+        match function.operation() {
+            Operation::Start => Self::Start,
+            Operation::Collective(flow) if is_blocking => match flow {
+                Flow::Barrier => Self::Barrier,
+                Flow::AllToAll => Self::AllToAll,
+                Flow::FromRoot if is_even => Self::FromRoot,
+                Flow::ToRoot if is_even => Self::ToRoot,
+                _ => Self::Call,
+            },
             _ => Self::Call,
         }
     }
@@ -74,17 +70,12 @@ impl Role {
     }
 }
 
-/// The names under which MPICH 1 logged its communication calls.
-const LEGACY_CALLS: &str = "ALLGATHER ALLGATHERV ALLREDUCE ALLTOALL ALLTOALLV BARRIER BCAST BSEND \
-    GATHER GATHERV IBSEND IPROBE IRECV IRSEND ISEND ISSEND PROBE RECV REDUCE REDUCE_SCATTER RSEND \
-    SCAN SCATTER SCATTERV SEND SENDRECV SENDRECV_REPLACE SSEND TESTALL TESTANY TESTSOME WAIT \
-    WAITALL WAITANY WAITSOME";
-
 /// A kind of state or of instant, with its name and look.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Category {
     name: String,
     shape: Shape,
+    function: Option<Function>,
     role: Role,
     pub(crate) color: Color,
     pub(crate) format: CargoFormat,
@@ -95,14 +86,15 @@ pub struct Category {
 impl Category {
     /// A category with no cargo and no numbers. Without a colour it gets one made from its name.
     pub(crate) fn new(shape: Shape, name: String, color: Option<Color>) -> Self {
-        let role = if shape == Shape::State { Role::of(&name) } else { Role::User };
+        let function = Function::named(&name).filter(|_| shape == Shape::State);
         let color = color.unwrap_or_else(|| {
             Color::spread(name.bytes().map(u32::from).fold(0, u32::wrapping_add))
         });
         Self {
             name,
             shape,
-            role,
+            function,
+            role: Role::of(function),
             color,
             format: CargoFormat::default(),
             number: None,
@@ -120,7 +112,13 @@ impl Category {
         self.shape
     }
 
-    /// What the state means to MPI.
+    /// The MPI function that the state is a call of, if any.
+    #[inline]
+    pub fn function(&self) -> Option<Function> {
+        self.function
+    }
+
+    /// What the state means to MPI, in fewer kinds than [`Self::function`] tells apart.
     #[inline]
     pub fn role(&self) -> Role {
         self.role

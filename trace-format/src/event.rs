@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{CategoryId, CommId, Time, clog2};
+use crate::{CategoryId, CommId, SiteId, Time, clog2};
 
 /// One thing that happened at one time on one thread.
 ///
@@ -64,6 +64,24 @@ pub enum EventKind<'a> {
     Message(Half),
     /// The details of the collective call that the thread is in.
     Collective(Collective),
+    /// What the call that the thread is in does with the request of a non-blocking operation.
+    Request(Request),
+    /// The call that the thread is in asks for a message: it is a receive or a probe, blocking or
+    /// not. A negative peer or tag is a wildcard. A blocking call that returned may lack this event.
+    Expect(Half),
+    /// The probe that the thread is in has found a message, which a later event receives.
+    Found(Half),
+    /// Another rank that the call concerns, though no message is logged between the two.
+    Partner(Partner),
+    /// The state that the thread is in stands for a run of tests or probes that all failed.
+    Polling(Polling),
+    /// The rank stops logging. What it does until [`Self::Resume`] is not known.
+    Pause,
+    /// The rank logs again.
+    Resume,
+    /// Half of a message that the tracer itself sent to compare two clocks. It pairs with other
+    /// pings as messages do, is evidence for clock repair, and draws nothing.
+    Ping(Half),
     /// From here on, the rank's times include this many seconds that the tracer added.
     Shift(f64),
     /// A record that draws nothing, such as a definition.
@@ -80,13 +98,15 @@ pub struct Mark<'a> {
     pub pairing: Pairing,
     /// Its values, to be read by the category's format. Empty if it has none.
     pub cargo: &'a [u8],
+    /// Where in the program it was logged. The end of a state has no site.
+    pub site: Option<SiteId>,
 }
 
 impl<'a> Mark<'a> {
     /// A mark that pairs by the usual rule.
     #[inline]
     pub(crate) fn new(category: CategoryId, cargo: &'a [u8]) -> Self {
-        Self { category, pairing: Pairing::InOrder, cargo }
+        Self { category, pairing: Pairing::InOrder, cargo, site: None }
     }
 }
 
@@ -215,6 +235,95 @@ pub struct Collective {
     pub bytes: i64,
     /// The event number that a CLOG2 file gives with it.
     pub clog2_event: Option<i32>,
+    /// The intercommunicator that the call is on, if it is. The event is placed on its local side.
+    pub intercommunicator: Option<CommId>,
+}
+
+impl Collective {
+    /// The details of a call on an intracommunicator.
+    pub(crate) fn new(root: i32, bytes: i64) -> Self {
+        Self { root, bytes, clog2_event: None, intercommunicator: None }
+    }
+}
+
+/// Tells a request from the others of its rank that are under way. It may be used again later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestId(pub u64);
+
+/// A step in the life of a non-blocking operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Request {
+    /// The call starts a send, which is the thread's next event.
+    Send(RequestId),
+    /// The call posts a receive. The thread's next event is its [`EventKind::Expect`], if the trace
+    /// knows what it asks for.
+    Receive(RequestId),
+    /// The call starts a collective operation of this category on the event's communicator. The
+    /// category is the call's own, or in `MPI_Start` that of the call that prepared the request.
+    /// Any [`EventKind::Collective`] of the operation is the thread's next event.
+    Collective(RequestId, CategoryId),
+    /// The call is about to wait for the request, or polls it. One that returned may lack this event.
+    Await(RequestId),
+    /// The call completes the request. For a receive, the message is the thread's next event.
+    Complete(RequestId),
+    /// The request was cancelled or freed, so no call will be seen to complete it.
+    Drop(RequestId),
+}
+
+/// A rank that a one-sided call, or a topology, relates to this one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Partner {
+    /// Its world rank.
+    pub rank: u32,
+    /// How it is related.
+    pub relation: Relation,
+    /// The bytes that the call moves, or 0.
+    pub bytes: i64,
+}
+
+/// What a [`Partner`] is to the rank that logs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Relation {
+    /// The call writes to its window.
+    Put,
+    /// The call reads from its window.
+    Get,
+    /// The call updates its window atomically.
+    Accumulate,
+    /// The call synchronises with it: it is in the group of `MPI_Win_post` or `MPI_Win_start`, or is
+    /// the target of a flush, an unlock or a shared lock.
+    Epoch,
+    /// The call locks its window exclusively.
+    ExclusiveLock,
+    /// Neighbourhood collectives on the event's communicator receive from it. This is logged once,
+    /// before the first of them.
+    Neighbor,
+}
+
+/// A run of failed tests or probes, folded into one state from the first's start to the last's end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Polling {
+    /// How many calls there were.
+    pub calls: u64,
+    /// The seconds of the state in which the program did something else. They are the sum of those
+    /// gaps between two calls that were too long for a loop that only polls.
+    pub elsewhere: f64,
+}
+
+/// What a record says of the life of a communicator: see [`Other::comm_change`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CommChange {
+    /// This is the local side of the intercommunicator that the rank has just created.
+    LocalSide(CommId),
+    /// This is the remote side of that intercommunicator.
+    RemoteSide(CommId),
+    /// The rank frees the communicator on which the event is placed.
+    Freed,
 }
 
 /// A record that draws nothing. The default says only that the rank was still logging.
@@ -225,6 +334,18 @@ pub struct Other<'a> {
 }
 
 impl<'a> Other<'a> {
+    /// What the record says of a communicator, if anything.
+    pub fn comm_change(&self) -> Option<CommChange> {
+        let (record, created) = self.clog2?;
+        let clog2::Body::Comm(comm) = record.decode().body else { return None };
+        match comm.kind {
+            clog2::CommKind::LOCAL => created.map(CommChange::LocalSide),
+            clog2::CommKind::REMOTE => created.map(CommChange::RemoteSide),
+            clog2::CommKind::FREE => Some(CommChange::Freed),
+            _ => None,
+        }
+    }
+
     /// The record's body as a merged CLOG2 file would hold it, if it came from CLOG2.
     pub fn clog2_body(&self) -> Option<clog2::Body<'a>> {
         let (record, created) = self.clog2?;

@@ -34,7 +34,7 @@
 //!
 //! Programs that want to write a trace of their own use the `log` module.
 //!
-//! Times are the ones that the files hold. Clock repair is the job of the `trace-convert` program.
+//! Times are the ones that the files hold. Clock repair is the job of the `trace-convert` crate.
 //!
 //! # Features
 //!
@@ -53,6 +53,7 @@ pub mod irlog;
 pub mod limits;
 #[cfg(feature = "mmap")]
 pub mod log;
+pub mod mpi;
 pub mod mpip;
 pub mod rlog;
 pub mod slog2;
@@ -64,9 +65,11 @@ mod color;
 mod communicator;
 mod error;
 mod event;
-mod family;
+mod knowledge;
+mod legacy;
 #[cfg(feature = "mmap")]
 mod map;
+mod site;
 mod time;
 mod trace;
 mod warning;
@@ -76,7 +79,12 @@ pub use category::{Category, CategoryId, Role, Shape};
 pub use color::Color;
 pub use communicator::{CommId, Communicator};
 pub use error::{Error, ErrorKind, Result};
-pub use event::{Collective, Direction, Event, EventKind, Half, Mark, Other, Pairing, Place, Size};
+pub use event::{
+    Collective, CommChange, Direction, Event, EventKind, Half, Mark, Other, Pairing, Partner,
+    Place, Polling, Relation, Request, RequestId, Size,
+};
+pub use knowledge::Fact;
+pub use site::{Frame, Module, Site, SiteId};
 pub use time::Time;
 pub use trace::{Format, Input, OpenOptions, Rank, RankEvents, TimeOrder, Trace};
 pub use warning::{Warning, Warnings};

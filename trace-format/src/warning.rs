@@ -7,6 +7,7 @@ use crate::{Error, ErrorKind};
 /// One kind of thing that was dropped, guessed or found damaged: how often, and its first example.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Warning {
+    code: &'static str,
     what: &'static str,
     count: u64,
     example: String,
@@ -14,6 +15,11 @@ pub struct Warning {
 }
 
 impl Warning {
+    /// A name for its kind, such as `unmatched_sends`, that stays the same from release to release.
+    pub fn code(&self) -> &'static str {
+        self.code
+    }
+
     /// What happened, as a plural phrase. It is meant for people, and may be reworded.
     pub fn what(&self) -> &str {
         self.what
@@ -49,29 +55,51 @@ impl fmt::Display for Warning {
 pub struct Warnings(Vec<Warning>);
 
 impl Warnings {
-    /// Counts one more of `what`, a plural phrase. `example` is called for the first only.
+    /// Counts one more of `what`, a plural phrase whose [`Warning::code`] is `code`. `example` is
+    /// called for the first only.
+    pub fn warn(
+        &mut self,
+        code: &'static str,
+        what: &'static str,
+        example: impl FnOnce() -> String,
+    ) {
+        self.warn_many(code, what, 1, example);
+    }
+
+    /// Counts `count` more of `what`, which may be none.
+    pub fn warn_many(
+        &mut self,
+        code: &'static str,
+        what: &'static str,
+        count: u64,
+        example: impl FnOnce() -> String,
+    ) {
+        self.add(code, what, count, false, example);
+    }
+
+    /// Like [`Self::warn`], with the code `other`.
     pub fn note(&mut self, what: &'static str, example: impl FnOnce() -> String) {
         self.note_many(what, 1, example);
     }
 
-    /// Counts `count` more of `what`, which may be none.
+    /// Like [`Self::warn_many`], with the code `other`.
     pub fn note_many(&mut self, what: &'static str, count: u64, example: impl FnOnce() -> String) {
-        self.add(what, count, false, example);
+        self.warn_many("other", what, count, example);
     }
 
     /// Counts damage that a reader reported and got past.
     pub fn note_damage(&mut self, error: &Error) {
-        let what = match error.kind() {
-            ErrorKind::Cut => "files that stop early, read as far as they go",
-            _ => "damaged parts, skipped",
+        let (code, what) = match error.kind() {
+            ErrorKind::Cut => ("cut_files", "files that stop early, read as far as they go"),
+            _ => ("damaged_parts", "damaged parts, skipped"),
         };
-        self.add(what, 1, true, || error.to_string());
+        self.add(code, what, 1, true, || error.to_string());
     }
 
     /// Adds the counts of `other`.
     pub fn merge(&mut self, other: Self) {
-        for warning in other.0 {
-            self.add(warning.what, warning.count, warning.damage, || warning.example);
+        for Warning { code, what, count, example, damage } in other.0 {
+            self.add(code, what, count, damage, || example);
         }
     }
 
@@ -87,6 +115,7 @@ impl Warnings {
 
     pub(crate) fn add(
         &mut self,
+        code: &'static str,
         what: &'static str,
         count: u64,
         damage: bool,
@@ -94,7 +123,9 @@ impl Warnings {
     ) {
         match self.0.iter_mut().find(|warning| warning.what == what) {
             Some(warning) => warning.count += count,
-            None if count > 0 => self.0.push(Warning { what, count, example: example(), damage }),
+            None if count > 0 => {
+                self.0.push(Warning { code, what, count, example: example(), damage })
+            }
             None => {}
         }
     }

@@ -117,16 +117,19 @@ impl Audit {
     /// What remains wrong, if this is the walk of the final clocks.
     pub fn warnings(&self, trace: &Trace) -> Warnings {
         let mut warnings = Warnings::default();
-        for (what, Tally { count, first }) in [
+        for (code, what, Tally { count, first }) in [
             (
+                "cyclic_messages",
                 "messages whose pairing forms a cycle, which no clocks could put in order",
                 self.cyclic_messages,
             ),
             (
+                "mispaired_messages",
                 "messages left backward, since their channel lacks sends and is probably mispaired",
                 self.mispaired_messages,
             ),
             (
+                "dropped_collectives",
                 "collective calls that contradict better evidence, dropped from clock repair",
                 self.violated_collectives,
             ),
@@ -138,9 +141,10 @@ impl Audit {
                     stamp.time
                 )
             };
-            warnings.note_many(what, count, || first.map(example).unwrap_or_default());
+            warnings.warn_many(code, what, count, || first.map(example).unwrap_or_default());
         }
-        warnings.note_many(
+        warnings.warn_many(
+            "ambiguous_collectives",
             "collective calls that may be an intercommunicator's, dropped from clock repair",
             self.ambiguous_collectives,
             || "any on a communicator after it became the side of one".to_owned(),

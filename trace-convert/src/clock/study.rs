@@ -77,7 +77,7 @@ impl Study {
         let mut warnings = self.after.warnings(trace);
         for (rank, correction) in trace.ranks().iter().zip(&self.corrections) {
             for jump in &correction.jumps {
-                warnings.note("jumps of a clock, taken out", || {
+                warnings.warn("clock_jumps", "jumps of a clock, taken out", || {
                     format!(
                         "rank {} at {:.6} s, by {}",
                         rank.number(),

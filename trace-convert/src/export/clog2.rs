@@ -159,7 +159,7 @@ impl Merger<'_, '_> {
         }
         if mark.cargo.len() > CARGO_BYTES {
             let name = self.trace.category(mark.category).name();
-            self.warnings.note("cargoes longer than CLOG2's 32 bytes, cut", || {
+            self.warnings.warn("cut_cargoes", "cargoes longer than CLOG2's 32 bytes, cut", || {
                 format!("{name:?} on {}", event.place)
             });
         }
@@ -175,9 +175,11 @@ impl Merger<'_, '_> {
         };
         let size = if counts_elements { half.size.elements() } else { half.size.bytes() };
         let bytes = size.and_then(|size| i32::try_from(size).ok()).unwrap_or_else(|| {
-            self.warnings.note("message sizes that CLOG2 cannot hold, written as 0", || {
-                format!("{:?} on {}", half.size, event.place)
-            });
+            self.warnings.warn(
+                "unwritable_sizes",
+                "message sizes that CLOG2 cannot hold, written as 0",
+                || format!("{:?} on {}", half.size, event.place),
+            );
             0
         });
         let overtakes = half.pairing.overtakes() as i32;
@@ -203,7 +205,9 @@ impl Merger<'_, '_> {
                 let bytes = i32::try_from(call.bytes).unwrap_or_else(|_| {
                     let what =
                         "sizes of collective calls that CLOG2 cannot hold, written as its largest";
-                    self.warnings.note(what, || format!("{} bytes on {}", call.bytes, event.place));
+                    self.warnings.warn("unwritable_collective_sizes", what, || {
+                        format!("{} bytes on {}", call.bytes, event.place)
+                    });
                     i32::MAX
                 });
                 Some(Body::Collective(Collective {
@@ -242,9 +246,11 @@ impl Merger<'_, '_> {
     fn safe_format<'f>(&mut self, format: &'f [u8]) -> &'f [u8] {
         let kept = format.iter().rposition(|&byte| byte != b'%').map_or(0, |last| last + 1);
         if kept < format.len() {
-            self.warnings.note("formats that end in %, written without it", || {
-                format!("{:?}", String::from_utf8_lossy(format))
-            });
+            self.warnings.warn(
+                "trimmed_formats",
+                "formats that end in %, written without it",
+                || format!("{:?}", String::from_utf8_lossy(format)),
+            );
         }
         &format[..kept]
     }
@@ -299,7 +305,8 @@ impl Merger<'_, '_> {
         let counts_elements = half.size.elements().is_some();
         self.counts_elements = Some(counts_elements);
         if counts_elements {
-            self.warnings.note(
+            self.warnings.warn(
+                "sizes_in_elements",
                 "traces whose message sizes are element counts, which MPE's tools will call bytes",
                 || format!("{:?} on {}", half.size, event.place),
             );

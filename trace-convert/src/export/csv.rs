@@ -145,9 +145,11 @@ fn inert_name(category: &Category, warnings: &mut Warnings) -> String {
     if !name.trim_start().starts_with(['=', '+', '-', '@']) {
         return name.to_owned();
     }
-    warnings.note("names that a spreadsheet would run as formulas, written after a '", || {
-        format!("{name:?}")
-    });
+    warnings.warn(
+        "escaped_formulas",
+        "names that a spreadsheet would run as formulas, written after a '",
+        || format!("{name:?}"),
+    );
     format!("'{name}")
 }
 

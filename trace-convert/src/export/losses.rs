@@ -9,7 +9,7 @@ use crate::pipeline::Pipeline;
 pub fn of_hosts(pipeline: &Pipeline) -> Warnings {
     let mut warnings = Warnings::default();
     for rank in pipeline.ranks().filter(|rank| rank.host().is_some()) {
-        warnings.note("host names, left out", || rank.to_string());
+        warnings.warn("lost_hosts", "host names, left out", || rank.to_string());
     }
     warnings
 }
@@ -29,28 +29,39 @@ impl<'a> Losses<'a> {
     pub fn place(&mut self, place: Place) {
         if place.thread != 0 {
             let what = "records of further threads, put on their rank's first";
-            self.warnings.note(what, || place.to_string());
+            self.warnings.warn("lost_threads", what, || place.to_string());
         }
         if place.comm != CommId::WORLD {
-            self.warnings.note("records on other communicators, put on the world", || {
-                format!("communicator {} on {place}", place.comm.index())
-            });
+            self.warnings.warn(
+                "lost_communicators",
+                "records on other communicators, put on the world",
+                || format!("communicator {} on {place}", place.comm.index()),
+            );
         }
     }
 
     #[inline]
     pub fn cargo(&mut self, category: CategoryId, place: Place, cargo: &[u8]) {
         if !cargo.is_empty() {
-            self.note_named("cargoes, left out", category, place);
+            self.warn_of("lost_cargoes", "cargoes, left out", category, place);
         }
     }
 
     pub fn instant(&mut self, instant: &Instant<'_>) {
-        self.note_named("events that take no time, left out", instant.category, instant.place);
+        self.warn_of(
+            "lost_instants",
+            "events that take no time, left out",
+            instant.category,
+            instant.place,
+        );
     }
 
     pub fn collective(&mut self, place: Place) {
-        self.warnings.note("roots and sizes of collective calls, left out", || place.to_string());
+        self.warnings.warn(
+            "lost_collective_details",
+            "roots and sizes of collective calls, left out",
+            || place.to_string(),
+        );
     }
 
     /// A message's size as the count of elements that the output holds.
@@ -58,17 +69,31 @@ impl<'a> Losses<'a> {
     pub fn elements(&mut self, place: Place, size: Size) -> i32 {
         let example = || format!("{size:?} on {place}");
         let Some(Ok(count)) = size.elements().or(size.bytes()).map(i32::try_from) else {
-            self.warnings.note("message sizes that the output cannot hold, written as 0", example);
+            self.warnings.warn(
+                "unwritable_sizes",
+                "message sizes that the output cannot hold, written as 0",
+                example,
+            );
             return 0;
         };
         if size.bytes().is_some() {
-            self.warnings.note("message sizes in bytes, written as counts of elements", example);
+            self.warnings.warn(
+                "bytes_as_elements",
+                "message sizes in bytes, written as counts of elements",
+                example,
+            );
         }
         count
     }
 
-    fn note_named(&mut self, what: &'static str, category: CategoryId, place: Place) {
+    fn warn_of(
+        &mut self,
+        code: &'static str,
+        what: &'static str,
+        category: CategoryId,
+        place: Place,
+    ) {
         self.warnings
-            .note(what, || format!("{:?} on {place}", self.trace.category(category).name()));
+            .warn(code, what, || format!("{:?} on {place}", self.trace.category(category).name()));
     }
 }

@@ -76,7 +76,9 @@ impl Format {
 /// is not all of it.
 fn fit_text<'a>(text: &'a str, width: usize, warnings: &mut Warnings) -> &'a str {
     if text.len() >= width {
-        warnings.note("names and formats too long for the output, cut", || format!("{text:?}"));
+        warnings.warn("cut_names", "names and formats too long for the output, cut", || {
+            format!("{text:?}")
+        });
     }
     &text[..text.floor_char_boundary(width - 1)]
 }

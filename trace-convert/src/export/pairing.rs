@@ -34,7 +34,9 @@ impl PairingCheck {
         };
         if (self.is_flat || matches!(pairing, Pairing::Known(_))) && self.would_change(event) {
             let what = "states and messages that the output's reader will pair differently";
-            warnings.note(what, || format!("{} at {:.6} s", event.place, event.time));
+            warnings.warn("changed_pairing", what, || {
+                format!("{} at {:.6} s", event.place, event.time)
+            });
         }
     }
 

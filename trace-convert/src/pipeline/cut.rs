@@ -67,7 +67,7 @@ impl<'a> Cut<'a> {
 
     pub fn finish(mut self) -> Warnings {
         let is_empty = self.stage == Stage::Before;
-        self.warnings.note_many("cuts that keep nothing", is_empty.into(), || {
+        self.warnings.warn_many("empty_cut", "cuts that keep nothing", is_empty.into(), || {
             "the trace ends before --from".to_owned()
         });
         self.warnings
@@ -176,9 +176,11 @@ impl<'a> Cut<'a> {
         half.peer = half.peer.filter(|&peer| self.pipeline.keeps(peer));
         let whole = self.early.keeps(event.place, half, inside);
         if inside && !whole {
-            self.warnings.note("messages that start before --from, left out", || {
-                format!("{}, tag {}", event.place, half.tag)
-            });
+            self.warnings.warn(
+                "messages_before_window",
+                "messages that start before --from, left out",
+                || format!("{}, tag {}", event.place, half.tag),
+            );
         }
         whole
     }

@@ -108,7 +108,7 @@ impl Pipeline {
         warnings.merge(self.clocks.warnings().clone());
         let size = self.trace.world_size();
         if let Some(rank) = self.ranks.as_ref().and_then(|set| set.first_from(size)) {
-            warnings.note("lists in --ranks that go beyond the run", || {
+            warnings.warn("ranks_beyond_run", "lists in --ranks that go beyond the run", || {
                 format!("rank {rank}, but the run had {}", counted(size.into(), "rank"))
             });
         }

@@ -56,10 +56,11 @@ impl<'a> Traffic<'a> {
                 (self.names.of_call(send.call), self.comm_bin(send.place.comm), Bin::of(bytes));
             self.sizes.entry(key).or_default().add(bytes as f64);
         } else {
-            self.warnings
-                .note("sends whose size in bytes is not known, left out of all bytes", || {
-                    format!("{} at {:.6} s, {:?}", send.place, send.time, send.half.size)
-                });
+            self.warnings.warn(
+                "unknown_sizes",
+                "sends whose size in bytes is not known, left out of all bytes",
+                || format!("{} at {:.6} s, {:?}", send.place, send.time, send.half.size),
+            );
         }
     }
 

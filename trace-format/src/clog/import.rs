@@ -2,9 +2,9 @@
 
 use super::{Body, Record, Records};
 use crate::cargo::Value;
-use crate::family::catalog::{self, Catalog, Look, Subject};
-use crate::family::files::{by_rank, each_record, sound_records};
-use crate::family::halves::{self, place};
+use crate::legacy::catalog::{self, Catalog, Look, Subject};
+use crate::legacy::files::{by_rank, each_record, sound_records};
+use crate::legacy::halves::{self, place};
 use crate::trace::{Importer, Layout, Source};
 use crate::{Collective, EventKind, Other, Place, Result, Size};
 
@@ -34,7 +34,9 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
             Body::Raw { event: event @ (Body::SEND | Body::RECEIVE), data, text, .. } => {
                 let (tag, size) = tag_and_size(text).unwrap_or_else(|| {
                     let what = "messages without a tag and a size, given tag 0";
-                    importer.warnings.note(what, || format!("{place} at {time:.6} s"));
+                    importer
+                        .warnings
+                        .warn("missing_tags", what, || format!("{place} at {time:.6} s"));
                     (0, Size::UNKNOWN)
                 });
                 half(place, event, data, tag, size, importer)
@@ -58,7 +60,7 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
                 half(place, event, peer, tag, Size::from_bytes(bytes.into()), importer)
             }
             Body::Collective { root, bytes, .. } => {
-                EventKind::Collective(Collective { root, bytes: bytes.into(), clog2_event: None })
+                EventKind::Collective(Collective::new(root, bytes.into()))
             }
             _ => EventKind::Other(Other::default()),
         };

@@ -4,7 +4,7 @@ use std::iter::FusedIterator;
 
 use super::{Body, Record};
 use crate::bytes::Fields;
-use crate::family::files::starts_like_a_log;
+use crate::legacy::files::starts_like_a_log;
 use crate::{ByteOrder, Error, ErrorKind, Result};
 
 const SMALL_BLOCK: usize = 1024;

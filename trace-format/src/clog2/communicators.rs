@@ -59,10 +59,11 @@ pub(super) fn resolve(
                 Identity::Global(global_id) => {
                     communicators[comm.index()].global_id = Some(global_id)
                 }
-                Identity::Local(_) => warnings
-                    .note("communicators that no record creates, matched by their id", || {
-                        format!("{}, communicator {id}", survey.path().display())
-                    }),
+                Identity::Local(_) => warnings.warn(
+                    "uncreated_communicators",
+                    "communicators that no record creates, matched by their id",
+                    || format!("{}, communicator {id}", survey.path().display()),
+                ),
             }
             slots.insert(id, Slot { comm, local: comm, remote: comm });
         }

@@ -57,9 +57,11 @@ pub(super) fn resolve(
         if let Some(earlier) =
             defined.get(&event).filter(|&earlier| name_of(earlier) != name && is_named(earlier))
         {
-            warnings.note("events described under several names, given the last", || {
-                format!("event {event}, {:?} and {:?}", text(name_of(earlier)), text(name))
-            });
+            warnings.warn(
+                "renamed_events",
+                "events described under several names, given the last",
+                || format!("event {event}, {:?} and {:?}", text(name_of(earlier)), text(name)),
+            );
         }
         defined.extend(events_of(&record.body).map(|event| (event, record.body)));
     }
@@ -73,9 +75,11 @@ pub(super) fn resolve(
                 (0..known::FIRST_SOLO).contains(&event) && !defined.contains_key(&(event ^ 1));
             let body = guess(event, is_paired, has_wrappers);
             if name_of(&body).is_empty() {
-                warnings.note("states and events that nobody described, named by number", || {
-                    format!("event {event}")
-                });
+                warnings.warn(
+                    "undescribed_events",
+                    "states and events that nobody described, named by number",
+                    || format!("event {event}"),
+                );
             }
             defined.extend(events_of(&body).map(|event| (event, body)));
         }

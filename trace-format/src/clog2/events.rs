@@ -233,9 +233,8 @@ impl<'a> Events<'a> {
                 EventKind::Shift(seconds)
             }
             Body::Collective(call) => EventKind::Collective(Collective {
-                root: call.root,
-                bytes: call.bytes.into(),
                 clog2_event: Some(call.event),
+                ..Collective::new(call.root, call.bytes.into())
             }),
             Body::Comm(comm) => other(self.file.slots.get(&comm.id).map(|slot| slot.comm)),
             _ => other(None),

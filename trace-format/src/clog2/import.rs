@@ -11,8 +11,9 @@ use super::index::Indexer;
 use super::survey::{Survey, valid_rank};
 use super::{CommKind, Preamble, Reader, definitions, preamble};
 use crate::bytes::text;
+use crate::knowledge::Knowledge;
 use crate::trace::{Contents, Layout, OpenOptions, Roster, Source};
-use crate::{CommId, Communicator, Error, ErrorKind, Result, Warnings};
+use crate::{CommId, Communicator, Error, ErrorKind, Fact, Result, Warnings};
 
 /// The most threads that survey files.
 const THREADS: usize = 4;
@@ -79,7 +80,9 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
         });
     }
     let streams = Streams::new(files, meanings, index.finish()?);
-    Ok((Contents { categories, communicators, roster, warnings }, streams))
+    let (sites, mut knowledge) = (Vec::new(), Knowledge::default());
+    knowledge.declare(Fact::Communicators);
+    Ok((Contents { categories, communicators, sites, knowledge, roster, warnings }, streams))
 }
 
 /// The surveys of the files that hold any record, in rank order.
@@ -160,10 +163,11 @@ fn index_by_rank(
             communicators[comm.index()].world_rank(comm_rank)
         };
         if known.is_none() {
-            warnings
-                .note("communicator ranks that no record explains, taken as world ranks", || {
-                    format!("{}, rank {comm_rank} of communicator {id}", survey.path().display())
-                });
+            warnings.warn(
+                "unexplained_ranks",
+                "communicator ranks that no record explains, taken as world ranks",
+                || format!("{}, rank {comm_rank} of communicator {id}", survey.path().display()),
+            );
         }
         lines.insert((id, comm_rank), (known.unwrap_or(comm_rank), Tally::default()));
     }

@@ -1,9 +1,9 @@
 //! Opening DLOG files as one trace.
 
 use super::{Body, Record, Records};
-use crate::family::catalog::{self, Catalog, Look, Subject};
-use crate::family::files::{by_rank, each_record, sound_records};
-use crate::family::halves::{self, place};
+use crate::legacy::catalog::{self, Catalog, Look, Subject};
+use crate::legacy::files::{by_rank, each_record, sound_records};
+use crate::legacy::halves::{self, place};
 use crate::trace::{Importer, Layout, Source};
 use crate::{EventKind, Result, Size};
 

@@ -5,8 +5,8 @@ use std::iter::FusedIterator;
 use super::record::frame;
 use super::{Body, Record};
 use crate::bytes::Fields;
-use crate::family::files::starts_like_a_log;
-use crate::family::frames::Frames;
+use crate::legacy::files::starts_like_a_log;
+use crate::legacy::frames::Frames;
 use crate::{ByteOrder, Error, ErrorKind, Result};
 
 /// A DLOG file.

@@ -2,7 +2,7 @@
 
 use crate::Time;
 use crate::clog2::Message;
-use crate::family::frames;
+use crate::legacy::frames;
 
 /// The type and whole length of each record of the later generation.
 pub(super) mod frame {

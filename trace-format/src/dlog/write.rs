@@ -5,7 +5,7 @@ use std::io::Write;
 use super::record::frame;
 use super::{Body, Record};
 use crate::bytes::FieldsMut;
-use crate::family::frames::Sink;
+use crate::legacy::frames::Sink;
 use crate::{ByteOrder, Result, Time};
 
 /// Writes a DLOG file, which is complete after [`Self::finish`]. It does no buffering.

@@ -1,9 +1,9 @@
 //! Opening IRLOG files as one trace.
 
 use super::{Record, Records};
-use crate::family::catalog::Catalog;
-use crate::family::files::{by_rank, each_record, sound_records};
-use crate::family::halves::{self, place};
+use crate::legacy::catalog::Catalog;
+use crate::legacy::files::{by_rank, each_record, sound_records};
+use crate::legacy::halves::{self, place};
 use crate::rlog::{HalfArrow, describe, import_interval};
 use crate::trace::{Importer, Layout, Source};
 use crate::{Error, ErrorKind, Result, Size};

@@ -5,7 +5,7 @@ use std::iter::FusedIterator;
 use super::Record;
 use super::record::{COMM, COMM_LENGTH, DESCRIPTION, HALF_ARROW, INTERVAL};
 use crate::bytes::Fields;
-use crate::family::frames::{END_LOG, Frames, PREFIX};
+use crate::legacy::frames::{END_LOG, Frames, PREFIX};
 use crate::rlog::{Description, HalfArrow, Interval};
 use crate::{ByteOrder, Error, ErrorKind, Result};
 

@@ -5,7 +5,7 @@ use std::io::Write;
 use super::Record;
 use super::record::{COMM, COMM_LENGTH, DESCRIPTION, HALF_ARROW, INTERVAL};
 use crate::bytes::FieldsMut;
-use crate::family::frames::{END_LOG, PREFIX, Sink};
+use crate::legacy::frames::{END_LOG, PREFIX, Sink};
 use crate::rlog::{Description, HalfArrow, Interval};
 use crate::{ByteOrder, Result};
 

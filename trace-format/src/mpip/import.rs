@@ -13,10 +13,10 @@ use super::operation::{Operation, comm_handle};
 use super::{Argument, Call, Records};
 use crate::cargo::CargoFormat;
 use crate::clog2::known;
-use crate::family::files::{by_rank, each_record, sound_records};
+use crate::legacy::files::{by_rank, each_record, sound_records};
 use crate::trace::{Importer, Layout, Source};
 use crate::{
-    Category, CategoryId, Collective, Color, EventKind, Mark, Result, Shape, Time, limits,
+    Category, CategoryId, Collective, Color, EventKind, Fact, Mark, Result, Shape, Time, limits,
 };
 
 pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
@@ -27,6 +27,7 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
     let files = by_rank(sources, Records::new, |call| Some(call.rank() as i32))?;
     let (handles, world_size) = survey(&files, importer);
     importer.roster.claim_world_size(world_size);
+    importer.knowledge.declare(Fact::Communicators);
     let mut run = Run {
         communicators: Communicators::resolve(&handles, world_size, importer),
         handles,
@@ -63,7 +64,7 @@ fn survey(
     }
     for (rank, _) in ranks.iter().filter(|(_, handles)| handles.has_guessed) {
         let what = "ranks whose communicators were told by the order of their handles";
-        importer.warnings.note(what, || format!("rank {rank}"));
+        importer.warnings.warn("guessed_communicators", what, || format!("rank {rank}"));
     }
     (ranks, highest + 1)
 }
@@ -119,10 +120,12 @@ impl<'a> Run<'a> {
         if let Operation::Collective { root, size } = operation {
             let bytes = size.bytes().unwrap_or_else(|| {
                 let what = "collective calls on datatypes of unknown size, counted as 0 bytes";
-                importer.warnings.note(what, || format!("{:?} on {place}", call.function()));
+                importer.warnings.warn("unknown_collective_sizes", what, || {
+                    format!("{:?} on {place}", call.function())
+                });
                 0
             });
-            let details = Collective { root: root.unwrap_or(-1), bytes, clog2_event: None };
+            let details = Collective::new(root.unwrap_or(-1), bytes);
             importer.in_order(start, place, EventKind::Collective(details))?;
         }
         let site = Site { context, start, end, communicators: &self.communicators };
@@ -160,7 +163,9 @@ impl Rank {
         let context = context.unwrap_or(Context::world(rank));
         if !context.is_known() {
             let what = "calls on communicators whose members cannot be told, which get no arrow";
-            importer.warnings.note(what, || format!("{:?} on rank {rank}", call.function()));
+            importer
+                .warnings
+                .warn("unknown_members", what, || format!("{:?} on rank {rank}", call.function()));
         }
         context
     }

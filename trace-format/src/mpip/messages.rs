@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::communicators::{Communicators, Context};
 use super::operation::{Operation, Requests, Transfer};
-use crate::family::halves::{self, ANY_SOURCE, ANY_TAG, PROC_NULL};
+use crate::legacy::halves::{self, ANY_SOURCE, ANY_TAG, PROC_NULL};
 use crate::trace::Importer;
 use crate::{CommId, Direction, EventKind, Half, Pairing, Place, Result, Time};
 
@@ -113,7 +113,8 @@ impl Messages {
         let prepared = self.persistent.range(self.addresses(requests));
         let prepared: Vec<_> = prepared.map(|(&address, &request)| (address, request)).collect();
         let unknown = u64::from(requests.count).saturating_sub(prepared.len() as u64);
-        importer.warnings.note_many(
+        importer.warnings.warn_many(
+            "unknown_requests",
             "started requests that cannot be told, left out",
             unknown,
             || format!("{} at {:.6} s", site.context.place, site.start),
@@ -182,7 +183,8 @@ impl Messages {
             .iter()
             .any(|&(peer, tag)| self.untold.contains(&(place.comm, peer, tag)));
         if is_shadowed && tag != ANY_TAG {
-            importer.warnings.note(
+            importer.warnings.warn(
+                "receives_after_wildcard",
                 "receives that follow a wildcard or cancelled one, counted as wildcards",
                 || format!("{place}, tag {tag}"),
             );
@@ -200,11 +202,16 @@ impl Posted {
     /// Deals with a receive that no wait is known to have completed.
     fn abandon(self, importer: &mut Importer<'_>) -> Result<()> {
         let Self { place, half, time, tested } = self;
-        let what = match tested {
-            Some(_) => "receives placed in the last test or wait that can have completed them",
-            None => "receives that no wait is known to complete, left out",
+        let (code, what) = match tested {
+            Some(_) => (
+                "guessed_receives",
+                "receives placed in the last test or wait that can have completed them",
+            ),
+            None => {
+                ("uncompleted_receives", "receives that no wait is known to complete, left out")
+            }
         };
-        importer.warnings.note(what, || format!("{place}, posted at {time:.6} s"));
+        importer.warnings.warn(code, what, || format!("{place}, posted at {time:.6} s"));
         tested.map_or(Ok(()), |end| importer.by_time(end, place, EventKind::Message(half)))
     }
 }

@@ -1,9 +1,9 @@
 //! Opening RLOG files as one trace.
 
 use super::{Arrow, Description, Interval, Record, Records};
-use crate::family::catalog::{Catalog, Look, Subject};
-use crate::family::files::{by_rank, each_record};
-use crate::family::halves::{self, place};
+use crate::legacy::catalog::{Catalog, Look, Subject};
+use crate::legacy::files::{by_rank, each_record};
+use crate::legacy::halves::{self, place};
 use crate::trace::{Importer, Layout, Source};
 use crate::{Direction, EventKind, Half, Result, Size};
 
@@ -34,7 +34,13 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
             Record::Arrow(arrow) => import_arrow(arrow, importer),
             Record::Unknown { section, offset } => {
                 let example = || format!("{}, byte {offset}: type {section}", path.display());
-                importer.warnings.add("sections of an unknown type, skipped", 1, true, example);
+                importer.warnings.add(
+                    "unknown_sections",
+                    "sections of an unknown type, skipped",
+                    1,
+                    true,
+                    example,
+                );
                 Ok(())
             }
             Record::Header { .. } | Record::Description(_) | Record::Levels(_) => Ok(()),

@@ -6,7 +6,7 @@ use std::slice::ChunksExact;
 use super::record::section;
 use super::{Arrow, Description, Interval, Levels, Record};
 use crate::bytes::Fields;
-use crate::family::frames::{ORDERS, PREFIX};
+use crate::legacy::frames::{ORDERS, PREFIX};
 use crate::{ByteOrder, Error, ErrorKind, Result};
 
 /// The bytes of the header section, with its prefix.

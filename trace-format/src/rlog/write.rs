@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::record::section;
 use super::{Arrow, Description, Interval};
-use crate::family::frames::Sink;
+use crate::legacy::frames::Sink;
 use crate::{ByteOrder, Error, ErrorKind, Result};
 
 /// Writes an RLOG file, which is complete after [`Self::finish`]. It does no buffering.

@@ -6,7 +6,7 @@ use super::places::{self, Places};
 use super::{Category, Drawable, Reader, Record, Shape};
 use crate::bytes::text;
 use crate::cargo::CargoFormat;
-use crate::family::files::each_record;
+use crate::legacy::files::each_record;
 use crate::trace::{Importer, Source};
 use crate::{CategoryId, Color, ErrorKind, EventKind, Mark, Other, Result, Size, Warnings};
 
@@ -33,7 +33,9 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
             Record::Drawable(drawable) => add(&drawable, &places, &mut legend, importer),
             Record::Composite { category, .. } => {
                 let what = "composite drawables, read as their parts";
-                importer.warnings.note(what, || format!("category {category}"));
+                importer
+                    .warnings
+                    .warn("composite_drawables", what, || format!("category {category}"));
                 Ok(())
             }
             _ => Ok(()),
@@ -80,12 +82,17 @@ fn tag_and_size(format: &CargoFormat, cargo: &[u8], warnings: &mut Warnings) -> 
             ("msg_elements", Some(elements)) => size = Size::from_elements(elements),
             // TAU's number for the world, which is where its lines are.
             ("msg_comm", Some(0)) => {}
-            (name, _) => warnings
-                .note("values of arrows other than tag and size, left out", || format!("{name:?}")),
+            (name, _) => warnings.warn(
+                "lost_arrow_values",
+                "values of arrows other than tag and size, left out",
+                || format!("{name:?}"),
+            ),
         }
     }
     if tag.is_none() {
-        warnings.note("arrows without a tag, given tag 0", || format!("{:?}", format.as_str()));
+        warnings.warn("missing_tags", "arrows without a tag, given tag 0", || {
+            format!("{:?}", format.as_str())
+        });
     }
     (tag.unwrap_or(0), size)
 }
@@ -123,7 +130,7 @@ impl Legend {
             let noun = ["event", "state", "message"][shape as usize];
             let name = format!("{noun} {index}");
             let what = "categories that the file does not define, named by number";
-            importer.warnings.note(what, || name.clone());
+            importer.warnings.warn("undescribed_events", what, || name.clone());
             let mut guess =
                 Category::new(index, name.as_bytes(), shape, Color::spread(index as u32));
             if (index, shape) == (0, Shape::Arrow) {
@@ -153,7 +160,7 @@ impl Legend {
             (Shape::Arrow, _) => {
                 if !name.starts_with("message") {
                     let what = "named kinds of arrow, read as plain messages";
-                    importer.warnings.note(what, || format!("{name:?}"));
+                    importer.warnings.warn("named_arrows", what, || format!("{name:?}"));
                 }
                 Meaning::Message(category.format)
             }

@@ -48,10 +48,11 @@ impl Places {
     pub fn get(&self, line: i32, warnings: &mut Warnings) -> Place {
         self.by_line.get(&line).copied().unwrap_or_else(|| {
             if !self.lines_are_ranks {
-                warnings
-                    .note("drawable ends on lines that no map explains, taken as ranks", || {
-                        format!("line {line}")
-                    });
+                warnings.warn(
+                    "unexplained_ranks",
+                    "drawable ends on lines that no map explains, taken as ranks",
+                    || format!("line {line}"),
+                );
             }
             Place::world(line as u32, 0)
         })

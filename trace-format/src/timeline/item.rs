@@ -1,6 +1,6 @@
 //! What a timeline is made of.
 
-use crate::{CategoryId, Collective, Half, Place, Time};
+use crate::{CategoryId, Collective, Half, Place, Polling, SiteId, Time};
 
 /// One thing to draw.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,6 +44,10 @@ pub struct State<'a> {
     pub call: Option<Call>,
     /// Its root and size, if it is a collective call and the trace has them.
     pub collective: Option<Collective>,
+    /// How many calls it stands for, if it is a run of failed tests or probes.
+    pub polling: Option<Polling>,
+    /// Where in the program it started.
+    pub site: Option<SiteId>,
 }
 
 impl State<'_> {
@@ -65,6 +69,8 @@ pub struct Instant<'a> {
     pub time: Time,
     /// Its values.
     pub cargo: &'a [u8],
+    /// Where in the program it was logged.
+    pub site: Option<SiteId>,
 }
 
 /// A send and its receive. Its tag and size are those of the send.
@@ -106,4 +112,6 @@ pub struct Call {
     pub category: CategoryId,
     /// When it was entered.
     pub start: Time,
+    /// Where in the program it was made.
+    pub site: Option<SiteId>,
 }

@@ -71,12 +71,16 @@ impl<'a> Timeline<'a> {
             EventKind::Leave(mark) => match stack.leave(time, mark) {
                 Some(state) => emit(&Item::State(state)),
                 None => {
-                    self.warnings.note("ends of states that never started, left out", || {
-                        format!(
-                            "{:?} on {place} at {time:.6} s",
-                            self.trace.category(mark.category).name()
-                        )
-                    });
+                    self.warnings.warn(
+                        "unstarted_states",
+                        "ends of states that never started, left out",
+                        || {
+                            format!(
+                                "{:?} on {place} at {time:.6} s",
+                                self.trace.category(mark.category).name()
+                            )
+                        },
+                    );
                     Ok(())
                 }
             },
@@ -85,6 +89,7 @@ impl<'a> Timeline<'a> {
                 place,
                 category: mark.category,
                 cargo: mark.cargo,
+                site: mark.site,
             })),
             EventKind::Message(half) => {
                 let call = stack.call();
@@ -94,7 +99,11 @@ impl<'a> Timeline<'a> {
                 stack.describe_collective(*details);
                 Ok(())
             }
-            EventKind::Shift(_) | EventKind::Other(_) => Ok(()),
+            EventKind::Polling(polling) => {
+                stack.describe_polling(*polling);
+                Ok(())
+            }
+            _ => Ok(()),
         }
     }
 
@@ -113,7 +122,8 @@ impl<'a> Timeline<'a> {
             for mut stack in [rank.first_thread].into_iter().chain(rank.other_threads.into_values())
             {
                 while let Some(state) = stack.abandon(rank.latest) {
-                    warnings.note(
+                    warnings.warn(
+                        "unfinished_states",
                         "states that never end, shown up to their rank's last record",
                         || {
                             format!(
@@ -173,17 +183,19 @@ impl<'a> Timeline<'a> {
 
 fn lone<'a>(end: Endpoint, has_peer: bool, warnings: &mut Warnings) -> Item<'a> {
     let Half { direction, tag, peer_comm_rank, .. } = end.half;
-    let what = match direction {
-        Direction::Receive if peer_comm_rank < 0 || tag < 0 => {
-            "wildcard receives whose sender was not logged, which get no arrow"
-        }
-        _ if !has_peer && peer_comm_rank >= 0 => {
-            "messages to or from ranks that are missing or left out, which get no arrow"
-        }
-        Direction::Send => "sends without a receive, which get no arrow",
-        Direction::Receive => "receives without a send, which get no arrow",
+    let (code, what) = match direction {
+        Direction::Receive if peer_comm_rank < 0 || tag < 0 => (
+            "wildcard_receives",
+            "wildcard receives whose sender was not logged, which get no arrow",
+        ),
+        _ if !has_peer && peer_comm_rank >= 0 => (
+            "messages_of_absent_ranks",
+            "messages to or from ranks that are missing or left out, which get no arrow",
+        ),
+        Direction::Send => ("unmatched_sends", "sends without a receive, which get no arrow"),
+        Direction::Receive => ("unmatched_receives", "receives without a send, which get no arrow"),
     };
-    warnings.note(what, || format!("{} at {:.6} s, tag {tag}", end.place, end.time));
+    warnings.warn(code, what, || format!("{} at {:.6} s, tag {tag}", end.place, end.time));
     Item::Unmatched(end)
 }
 

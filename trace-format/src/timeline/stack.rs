@@ -4,7 +4,8 @@ use foldhash::HashMap;
 
 use super::{Call, State};
 use crate::{
-    CategoryId, Collective, Error, ErrorKind, Mark, Pairing, Place, Result, Role, Time, limits,
+    CategoryId, Collective, Error, ErrorKind, Mark, Pairing, Place, Polling, Result, Role, Time,
+    limits,
 };
 
 /// The open states that are searched one by one. Starts that never end can pile up far deeper.
@@ -32,6 +33,7 @@ struct Open<'a> {
     is_deep: bool,
     self_time: f64,
     collective: Option<Collective>,
+    polling: Option<Polling>,
 }
 
 /// What a start and its end share.
@@ -63,6 +65,7 @@ impl<'a> Stack<'a> {
             is_deep,
             self_time: 0.0,
             collective: None,
+            polling: None,
         });
         Ok(())
     }
@@ -91,12 +94,18 @@ impl<'a> Stack<'a> {
     #[inline]
     pub fn call(&self) -> Option<Call> {
         let open = &self.open[self.outermost_call?];
-        Some(Call { category: open.mark.category, start: open.start })
+        Some(Call { category: open.mark.category, start: open.start, site: open.mark.site })
     }
 
     pub fn describe_collective(&mut self, details: Collective) {
         if let Some(open) = self.open.iter_mut().rev().take(SHALLOW).find(|open| open.is_call) {
             open.collective = Some(details);
+        }
+    }
+
+    pub fn describe_polling(&mut self, polling: Polling) {
+        if let Some(open) = self.open.last_mut() {
+            open.polling = Some(polling);
         }
     }
 
@@ -144,6 +153,8 @@ impl<'a> Stack<'a> {
             self_time: open.self_time,
             call,
             collective: open.collective,
+            polling: open.polling,
+            site: open.mark.site,
         }
     }
 

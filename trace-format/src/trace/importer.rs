@@ -4,9 +4,10 @@ use foldhash::HashMap;
 
 use super::spool::{Position, Sorted, Spool};
 use super::{Contents, OpenOptions, Roster, Source};
+use crate::knowledge::Knowledge;
 use crate::{
     Category, CategoryId, CommId, Communicator, Direction, Error, ErrorKind, Event, EventKind,
-    Half, Mark, Pairing, Place, Result, Size, Time, Warnings, limits,
+    Fact, Half, Mark, Pairing, Place, Result, Size, Time, Warnings, limits,
 };
 
 /// The order of a rank's events at one time, which puts a receive inside the state that ends with
@@ -27,6 +28,7 @@ enum Phase {
 pub(crate) struct Importer<'a> {
     pub warnings: Warnings,
     pub roster: Roster,
+    pub knowledge: Knowledge,
     source: Source<'a>,
     categories: Vec<Category>,
     communicators: Vec<Communicator>,
@@ -41,6 +43,7 @@ impl<'a> Importer<'a> {
         Self {
             warnings: Warnings::default(),
             roster: Roster::default(),
+            knowledge: Knowledge::default(),
             source,
             categories: Vec::new(),
             communicators: vec![Communicator::default()],
@@ -81,6 +84,7 @@ impl<'a> Importer<'a> {
             .into_iter()
             .for_each(|(comm_rank, world_rank)| communicator.admit(comm_rank, world_rank));
         communicator.seal();
+        self.knowledge.declare(Fact::Communicators);
         self.communicators.push(communicator);
         CommId(self.communicators.len() as u32 - 1)
     }
@@ -121,12 +125,15 @@ impl<'a> Importer<'a> {
             return Ok(());
         }
         let pairing = self.next_pairing();
-        let enter =
-            Event { time: start, place, kind: EventKind::Enter(Mark { category, pairing, cargo }) };
+        let enter = Event {
+            time: start,
+            place,
+            kind: EventKind::Enter(Mark { pairing, ..Mark::new(category, cargo) }),
+        };
         let leave = Event {
             time: end,
             place,
-            kind: EventKind::Leave(Mark { category, pairing, cargo: &[] }),
+            kind: EventKind::Leave(Mark { pairing, ..Mark::new(category, &[]) }),
         };
         // The longer state starts first and the later one ends first. Of two that are alike, the
         // first to arrive is the outer.
@@ -171,8 +178,12 @@ impl<'a> Importer<'a> {
     }
 
     pub(super) fn finish(self) -> Result<(Contents, Sorted)> {
-        let Self { warnings, roster, categories, communicators, spool, .. } = self;
-        Ok((Contents { categories, communicators, roster, warnings }, spool.sort()?))
+        let Self { warnings, roster, knowledge, categories, communicators, spool, .. } = self;
+        let sites = Vec::new();
+        Ok((
+            Contents { categories, communicators, sites, knowledge, roster, warnings },
+            spool.sort()?,
+        ))
     }
 
     /// Numbers come round again only after four billion other pairs.
@@ -188,6 +199,7 @@ impl<'a> Importer<'a> {
         if !possible {
             self.roster.mark_gap(&self.source);
             self.warnings.add(
+                "records_beyond_limits",
                 "records beyond the limits on times, ranks or threads, skipped",
                 1,
                 true,

@@ -25,8 +25,11 @@ pub(crate) use input::{Source, Store};
 pub(crate) use roster::Roster;
 pub(crate) use scratch::{Buffer, Scratch};
 
+use crate::knowledge::Knowledge;
 use crate::timeline::Items;
-use crate::{Category, CategoryId, CommId, Communicator, Event, Result, Warnings, clog2};
+use crate::{
+    Category, CategoryId, CommId, Communicator, Event, Fact, Result, Site, Warnings, clog2,
+};
 
 /// The files of one run, in any one format, as definitions and each rank's events.
 ///
@@ -39,6 +42,8 @@ pub struct Trace {
     streams: Streams,
     categories: Vec<Category>,
     communicators: Vec<Communicator>,
+    sites: Vec<Site>,
+    knowledge: Knowledge,
     ranks: Vec<Rank>,
     /// For each world rank up to the highest, its position in `ranks`.
     positions: Vec<Option<u32>>,
@@ -51,6 +56,8 @@ pub(crate) struct Contents {
     pub categories: Vec<Category>,
     /// The world comes first. Its members are filled in from the roster.
     pub communicators: Vec<Communicator>,
+    pub sites: Vec<Site>,
+    pub knowledge: Knowledge,
     pub roster: Roster,
     pub warnings: Warnings,
 }
@@ -125,7 +132,23 @@ impl Trace {
 
     /// Whether the files say on which communicator a call was made. If not, all are on the world.
     pub fn knows_communicators(&self) -> bool {
-        matches!(self.format, Format::Clog2 | Format::Mpip) || self.communicators.len() > 1
+        self.knows(Fact::Communicators)
+    }
+
+    /// Whether the tracer recorded `fact`.
+    #[inline]
+    pub fn knows(&self, fact: Fact) -> bool {
+        self.knowledge.has(fact)
+    }
+
+    /// The call sites that events refer to, by [`SiteId::index`](crate::SiteId::index).
+    pub fn sites(&self) -> &[Site] {
+        &self.sites
+    }
+
+    /// The same, so that their addresses can be resolved to functions and lines.
+    pub fn sites_mut(&mut self) -> &mut [Site] {
+        &mut self.sites
     }
 
     /// One communicator.

@@ -112,7 +112,8 @@ impl OpenOptions {
     fn import(&self, store: Store, mut warnings: Warnings) -> Result<Trace> {
         let (format, sources) = common_format(&store, &mut warnings)?;
         let (contents, streams) = format.open(&sources, self)?;
-        let Contents { categories, mut communicators, roster, warnings: found } = contents;
+        let Contents { categories, mut communicators, sites, knowledge, roster, warnings: found } =
+            contents;
         warnings.merge(found);
         let (ranks, world_size) = roster.finish(&mut warnings);
         let Some(last) = ranks.last() else {
@@ -137,6 +138,8 @@ impl OpenOptions {
             streams,
             categories,
             communicators,
+            sites,
+            knowledge,
             ranks,
             positions,
             world_size,
@@ -163,7 +166,8 @@ fn per_rank_files(folder: &Path, warnings: &mut Warnings) -> Result<Vec<PathBuf>
         )));
     }
     let what = "files in a folder that cannot be read, skipped";
-    warnings.add(what, unreadable.len() as u64, true, || unreadable[0].to_string());
+    warnings
+        .add("unreadable_files", what, unreadable.len() as u64, true, || unreadable[0].to_string());
     Ok(files)
 }
 
@@ -189,8 +193,12 @@ fn common_format<'a>(
             return Err(Error::new(ErrorKind::Mismatch, message));
         }
     }
-    warnings.add("files that are empty or nearly so, skipped", stubs.len() as u64, true, || {
-        format!("{}, byte {}", stubs[0].path.display(), stubs[0].bytes.len())
-    });
+    warnings.add(
+        "empty_files",
+        "files that are empty or nearly so, skipped",
+        stubs.len() as u64,
+        true,
+        || format!("{}, byte {}", stubs[0].path.display(), stubs[0].bytes.len()),
+    );
     Ok((format, sources))
 }

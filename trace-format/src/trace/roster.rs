@@ -14,6 +14,7 @@ pub struct Rank {
     source: usize,
     path: PathBuf,
     pub(crate) host: Option<String>,
+    pub(crate) clock_id: Option<u32>,
     pub(crate) threads: u32,
     pub(crate) events: u64,
     pub(crate) complete: bool,
@@ -29,6 +30,12 @@ impl Rank {
     /// The host that it ran on, if the trace says.
     pub fn host(&self) -> Option<&str> {
         self.host.as_deref()
+    }
+
+    /// A number that it shares with exactly those ranks whose times come from the same clock, if
+    /// the tracer recorded that. A host's name does not tell: it may be cut, or cover several clocks.
+    pub fn clock_id(&self) -> Option<u32> {
+        self.clock_id
     }
 
     /// The file that holds its events.
@@ -84,6 +91,7 @@ impl Roster {
             source: source.index,
             path: source.path.to_owned(),
             host: None,
+            clock_id: None,
             threads: 1,
             events: 0,
             complete: true,
@@ -123,10 +131,16 @@ impl Roster {
     /// The ranks in order, and the size of the run.
     pub(super) fn finish(self, warnings: &mut Warnings) -> (Vec<Rank>, u32) {
         let missing = self.claimed_size as usize - self.ranks.range(..self.claimed_size).count();
-        warnings.add("ranks of the run that are missing", missing as u64, true, || {
-            let first = (0..).find(|rank| !self.ranks.contains_key(rank)).unwrap_or_default();
-            format!("rank {first} of {}", self.claimed_size)
-        });
+        warnings.add(
+            "missing_ranks",
+            "ranks of the run that are missing",
+            missing as u64,
+            true,
+            || {
+                let first = (0..).find(|rank| !self.ranks.contains_key(rank)).unwrap_or_default();
+                format!("rank {first} of {}", self.claimed_size)
+            },
+        );
         let size = self.ranks.keys().next_back().map_or(0, |last| last + 1).max(self.claimed_size);
         let finish = |rank: Rank| Rank {
             complete: rank.complete && !self.cut.contains(&rank.source),

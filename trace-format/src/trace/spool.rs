@@ -83,7 +83,8 @@ impl Spool {
             EventKind::Shift(seconds) => {
                 (kind::SHIFT, [0; 4], seconds.to_bits() as i64, Pairing::InOrder)
             }
-            EventKind::Other(_) => (kind::OTHER, [0; 4], 0, Pairing::InOrder),
+            // None of the formats that are spooled has the other kinds.
+            _ => (kind::OTHER, [0; 4], 0, Pairing::InOrder),
         };
         let Place { rank, thread, comm, comm_rank } = event.place;
         // Of whole states that are alike, the first to start must be the last to end.
@@ -153,6 +154,7 @@ impl<'a> Iterator for Events<'a> {
             category: CategoryId(words[0]),
             pairing,
             cargo: &self.cargo[amount as usize..][..words[1] as usize],
+            site: None,
         };
         let half = |direction| Half {
             direction,
@@ -169,11 +171,7 @@ impl<'a> Iterator for Events<'a> {
             kind::INSTANT => EventKind::Instant(mark()),
             kind::SEND => EventKind::Message(half(Direction::Send)),
             kind::RECEIVE => EventKind::Message(half(Direction::Receive)),
-            kind::COLLECTIVE => EventKind::Collective(Collective {
-                root: words[0] as i32,
-                bytes: amount,
-                clog2_event: None,
-            }),
+            kind::COLLECTIVE => EventKind::Collective(Collective::new(words[0] as i32, amount)),
             kind::SHIFT => EventKind::Shift(f64::from_bits(amount as u64)),
             _ => EventKind::Other(Other::default()),
         };

@@ -29,7 +29,7 @@ const LARGEST_JSON: u64 = 550_000_000;
 pub fn write_json(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
     let mut warnings = draw(pipeline, json::Json::new(&pipeline.trace, out)?)?;
     if out.position() > LARGEST_JSON {
-        warnings.note("JSON files too large for Perfetto's UI to load", || {
+        warnings.warn("large_json", "JSON files too large for Perfetto's UI to load", || {
             format!(
                 "{} uncompressed; write .pftrace, or cut it with --ranks, --from and --until",
                 DecimalBytes(out.position())
@@ -171,7 +171,8 @@ impl<E: Encoder> Painter<'_, E> {
         let (sent, received) = (self.nanos(send.time), self.nanos(receive.time));
         let moved = sent.saturating_sub(received);
         if moved > 0 {
-            self.warnings.note(
+            self.warnings.warn(
+                "backward_messages",
                 "receives before their send, which Perfetto cannot draw, shown at the send's time",
                 || format!("{} at {:.6} s", receive.place, receive.time),
             );

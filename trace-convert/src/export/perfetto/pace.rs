@@ -46,13 +46,21 @@ impl Pace {
     fn time_in_crowd(&mut self, event: &Event<'_>, warnings: &mut Warnings) -> Time {
         let example = || format!("{} at {:.6} s", event.place, event.time);
         if event.time < self.recorded {
-            warnings.note("records earlier than the one before, shown at that one's time", example);
+            warnings.warn(
+                "backward_records",
+                "records earlier than the one before, shown at that one's time",
+                example,
+            );
         }
         self.recorded = self.recorded.max(event.time);
         self.advance_to(event.time);
         if let EventKind::Leave(_) | EventKind::Instant(_) | EventKind::Message(_) = event.kind {
             if self.crowd == CROWD {
-                warnings.note("crowds of records at one time, spread over nanoseconds", example);
+                warnings.warn(
+                    "crowded_records",
+                    "crowds of records at one time, spread over nanoseconds",
+                    example,
+                );
                 let next = Time::from_seconds(self.shown.seconds().next_up());
                 self.advance_to(next.max(self.shown + 1e-9));
                 self.crowd = 0;

@@ -53,7 +53,7 @@ impl<'a> Legend<'a> {
             let is_markup = name.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("<html>"));
             if is_markup {
                 let what = "names that Jumpshot would render as HTML, written after a blank";
-                warnings.note(what, || format!("{name:?}"));
+                warnings.warn("escaped_html", what, || format!("{name:?}"));
             }
             let name = fit_text(name, LONGEST - Category::UNFINISHED_SUFFIX.len(), warnings);
             [if is_markup { " " } else { "" }, name, Category::UNFINISHED_SUFFIX].concat()

@@ -39,7 +39,9 @@ pub fn write(pipeline: &Pipeline, tree: &TreeArgs, out: &mut Output) -> Result<W
 
     let Painter { lines, mut warnings, .. } = painter;
     if lines.is_empty() {
-        warnings.note("outputs with nothing to draw", || "no state, event or message".to_owned());
+        warnings.warn("empty_output", "outputs with nothing to draw", || {
+            "no state, event or message".to_owned()
+        });
     }
     writer.finish(&legend.categories(), &lines.maps())?;
     warnings.merge(found);

@@ -47,7 +47,9 @@ impl Painter<'_> {
                 if state.collective.is_some() {
                     let (name, place) = (self.trace.category(state.category).name(), state.place);
                     let what = "roots and sizes of collective calls, which SLOG2 does not hold";
-                    self.warnings.note(what, move || format!("{name:?} on {place}"));
+                    self.warnings.warn("lost_collective_details", what, move || {
+                        format!("{name:?} on {place}")
+                    });
                 }
                 let start = self.vertex(state.start, state.place);
                 let drawable = Drawable {
@@ -93,7 +95,8 @@ impl Painter<'_> {
         let fits =
             cargo.len() <= legend::LONGEST && format.decode(cargo).count() == format.fields().len();
         let what = "cargoes too short for their format or too long for SLOG2, left out";
-        self.warnings.note_many(what, (!fits).into(), || format!("{:?}", category.name()));
+        self.warnings
+            .warn_many("lost_cargoes", what, (!fits).into(), || format!("{:?}", category.name()));
         fits
     }
 }

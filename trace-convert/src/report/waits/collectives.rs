@@ -86,8 +86,11 @@ impl<'a> Collectives<'a> {
         }
         let example = || format!("{:?} on {}", self.names.text(key.1), state.place);
         if !self.trace.knows_communicators() && ledger.window.touches(state.start, state.end) {
-            self.warnings
-                .note("collective calls without a communicator, taken to be on all ranks", example);
+            self.warnings.warn(
+                "collectives_without_communicator",
+                "collective calls without a communicator, taken to be on all ranks",
+                example,
+            );
         }
 
         let series = self.series.entry(key).or_insert_with(|| {
@@ -165,7 +168,8 @@ impl Series {
         self.closed = round + 1;
         let is_inside = |call: &Arrival| ledger.window.touches(call.start, call.end);
         if arrivals.len() < self.members && arrivals.iter().any(is_inside) {
-            warnings.note(
+            warnings.warn(
+                "incomplete_collectives",
                 "collectives that lack members, with waits only for those present",
                 || {
                     let (call, present) = (names.text(self.call), arrivals.len());

@@ -86,9 +86,11 @@ impl<'a> Catalog<'a> {
         id: Option<i32>,
         importer: &mut Importer<'_>,
     ) -> CategoryId {
-        importer.warnings.note("states and events that nobody described, named by number", || {
-            by_number(subject)
-        });
+        importer.warnings.warn(
+            "undescribed_events",
+            "states and events that nobody described, named by number",
+            || by_number(subject),
+        );
         self.describe(subject, Look { id, ..Look::default() }, importer)
     }
 }

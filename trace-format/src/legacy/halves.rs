@@ -22,7 +22,9 @@ pub(crate) fn expect_rank(rank: i32, importer: &mut Importer<'_>) {
 }
 
 pub(crate) fn note_proc_null(place: Place, importer: &mut Importer<'_>) {
-    importer.warnings.note("sends and receives with MPI_PROC_NULL, left out", || place.to_string());
+    importer.warnings.warn("null_peers", "sends and receives with MPI_PROC_NULL, left out", || {
+        place.to_string()
+    });
 }
 
 /// The event for a send or a receive. A wildcard gets no peer, so that it waits for no partner.
@@ -55,9 +57,11 @@ pub(crate) fn direction(
         Message::SEND => Some(Direction::Send),
         Message::RECEIVE => Some(Direction::Receive),
         _ => {
-            importer.warnings.note("messages that are neither sent nor received, left out", || {
-                format!("event {event} on {place}")
-            });
+            importer.warnings.warn(
+                "undirected_messages",
+                "messages that are neither sent nor received, left out",
+                || format!("event {event} on {place}"),
+            );
             None
         }
     }
