@@ -1,125 +1,165 @@
-//! MPI's values as they cross the C interface.
+//! The binary interfaces of the MPIs that the recorder knows, and which of them the program uses.
 
 use std::ffi::{CStr, c_int};
-use std::ptr;
+use std::sync::OnceLock;
 
-use crate::library::Symbol;
+use crate::loader::{self, Object, Symbol};
 
-include!(concat!(env!("OUT_DIR"), "/probed.rs"));
+/// `MPI_SUCCESS`, which the standard fixes.
+pub const SUCCESS: c_int = 0;
+/// `MPI_UNDEFINED`, which is the same in all three interfaces.
+pub const UNDEFINED: c_int = -32766;
 
-/// One argument of an MPI function, whatever its type.
-///
-/// Each is an integer or a pointer, which 64-bit Linux passes in a whole register or stack slot. So
-/// a call can be forwarded without knowing its types, even to an MPI with other handles.
-#[derive(Clone, Copy, Debug)]
-#[repr(transparent)]
-pub struct Arg(pub isize);
-
-impl Arg {
-    /// As an `int`, whose upper half is junk.
-    pub fn int(self) -> c_int {
-        self.0 as c_int
-    }
-
-    pub fn handle(self) -> Handle {
-        Handle(self.0 as RawHandle)
-    }
-
-    /// As a pointer to an array, its element at `index`, unless the pointer is null.
-    pub unsafe fn at<T: Copy>(self, index: usize) -> Option<T> {
-        let array = ptr::with_exposed_provenance::<T>(self.0 as usize);
-        (!array.is_null()).then(|| array.add(index).read())
-    }
-
-    /// As a pointer, what it points to.
-    pub unsafe fn read<T: Copy>(self) -> Option<T> {
-        self.at(0)
-    }
-
-    /// As a pointer to a flag, whether that is set.
-    pub unsafe fn is_set(self) -> bool {
-        self.read::<c_int>().is_some_and(|flag| flag != 0)
-    }
-}
-
-impl From<c_int> for Arg {
-    fn from(number: c_int) -> Self {
-        Self(number as isize)
-    }
-}
-
-impl From<Handle> for Arg {
-    fn from(handle: Handle) -> Self {
-        Self(handle.0 as isize)
-    }
-}
-
-impl<T: ?Sized> From<&T> for Arg {
-    fn from(input: &T) -> Self {
-        Self(ptr::from_ref(input).expose_provenance() as isize)
-    }
-}
-
-impl<T: ?Sized> From<&mut T> for Arg {
-    fn from(output: &mut T) -> Self {
-        Self(ptr::from_mut(output).expose_provenance() as isize)
-    }
-}
-
-/// A communicator, datatype, group, message, operation or request.
+/// A communicator, datatype, file, group, message, operation, request or window.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[repr(transparent)]
-pub struct Handle(RawHandle);
+pub struct Handle(pub isize);
 
-/// A handle that `mpi.h` names.
-#[allow(dead_code, reason = "each MPI uses one kind")]
-pub enum Predefined {
-    Number(RawHandle),
-    AddressOf(Symbol),
+/// What `mpi.h` says, under its names. `tests/programs/constants.c` prints the same from the header.
+pub struct Abi {
+    /// Whether handles are `int`s. If not, they are pointers.
+    pub has_int_handles: bool,
+    /// The `int`s in an `MPI_Status`, and the index of its source. The tag and the error follow that.
+    pub status_length: usize,
+    pub status_source: usize,
+    pub status_ignore: isize,
+    pub in_place: isize,
+    pub any_source: c_int,
+    pub any_tag: c_int,
+    pub root: c_int,
+    pub err_truncate: c_int,
+    pub err_in_status: c_int,
+    pub thread_multiple: c_int,
+    pub lock_shared: c_int,
+    pub cart: c_int,
+    pub graph: c_int,
+    pub dist_graph: c_int,
+    pub comm_world: Handle,
+    pub comm_self: Handle,
+    pub comm_null: Handle,
+    pub datatype_null: Handle,
+    pub byte: Handle,
+    pub int64_t: Handle,
+    pub max: Handle,
 }
 
-#[allow(dead_code, reason = "each MPI uses one kind")]
-impl Predefined {
-    const fn number(number: RawHandle) -> Self {
-        Self::Number(number)
-    }
+/// The interface of MPICH, which Intel MPI, MVAPICH, Cray MPICH and ParaStation MPI share.
+const MPICH: Abi = Abi {
+    has_int_handles: true,
+    status_length: 5,
+    status_source: 2,
+    status_ignore: 1,
+    in_place: -1,
+    any_source: -2,
+    any_tag: -1,
+    root: -3,
+    err_truncate: 14,
+    err_in_status: 17,
+    thread_multiple: 3,
+    lock_shared: 235,
+    cart: 2,
+    graph: 1,
+    dist_graph: 3,
+    comm_world: Handle(0x4400_0000),
+    comm_self: Handle(0x4400_0001),
+    comm_null: Handle(0x0400_0000),
+    datatype_null: Handle(0x0c00_0000),
+    byte: Handle(0x4c00_010d),
+    int64_t: Handle(0x4c00_083a),
+    max: Handle(0x5800_0001),
+};
 
-    const fn address_of(name: &'static CStr) -> Self {
-        Self::AddressOf(Symbol::new(name))
-    }
+/// Version 1 of the standard ABI, from MPI 5.0.
+const STANDARD: Abi = Abi {
+    has_int_handles: false,
+    status_length: 8,
+    status_source: 0,
+    status_ignore: 0,
+    in_place: 1,
+    any_source: -1,
+    any_tag: -2,
+    root: -4,
+    err_truncate: 15,
+    err_in_status: 19,
+    thread_multiple: 4096,
+    lock_shared: 302,
+    cart: 211,
+    graph: 212,
+    dist_graph: 213,
+    comm_world: Handle(0x101),
+    comm_self: Handle(0x102),
+    comm_null: Handle(0x100),
+    datatype_null: Handle(0x200),
+    byte: Handle(0x247),
+    int64_t: Handle(0x258),
+    max: Handle(0x23),
+};
 
-    #[inline]
-    pub fn get(&self) -> Handle {
-        Handle(match self {
-            Self::Number(number) => *number,
-            Self::AddressOf(symbol) => symbol.address().unwrap_or(0) as RawHandle,
-        })
-    }
+/// Open MPI's predefined handles are the addresses of its variables.
+fn open_mpi() -> Option<Abi> {
+    let handle = |name: &CStr| Some(Handle(loader::find_variable(name)? as isize));
+    Some(Abi {
+        has_int_handles: false,
+        status_length: 6,
+        status_source: 0,
+        status_ignore: 0,
+        in_place: 1,
+        any_source: -1,
+        any_tag: -1,
+        root: -4,
+        err_truncate: 15,
+        err_in_status: 18,
+        thread_multiple: 3,
+        lock_shared: 2,
+        cart: 1,
+        graph: 2,
+        dist_graph: 3,
+        comm_world: handle(c"ompi_mpi_comm_world")?,
+        comm_self: handle(c"ompi_mpi_comm_self")?,
+        comm_null: handle(c"ompi_mpi_comm_null")?,
+        datatype_null: handle(c"ompi_mpi_datatype_null")?,
+        byte: handle(c"ompi_mpi_byte")?,
+        int64_t: handle(c"ompi_mpi_int64_t")?,
+        max: handle(c"ompi_mpi_op_max")?,
+    })
 }
 
-/// An `MPI_Status`.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub struct Status([StatusAlignment; 0], [c_int; STATUS_INTS]);
+static ABI: OnceLock<Abi> = OnceLock::new();
 
-impl Status {
-    pub fn source(&self) -> c_int {
-        self.1[STATUS_SOURCE]
-    }
+/// The program's interface. Nothing asks for it unless [`recognise`] has succeeded.
+#[inline]
+pub fn abi() -> &'static Abi {
+    ABI.get().unwrap_or(&STANDARD)
+}
 
-    pub fn tag(&self) -> c_int {
-        self.1[STATUS_TAG]
-    }
+/// Learns which interface the program's MPI has, or says why it cannot be recorded.
+///
+/// Only the library that the program calls is asked. A layer that translates between interfaces
+/// loads a second MPI beneath it, whose handles the program never sees.
+pub unsafe fn recognise() -> Result<(), String> {
+    let library = Symbol::new(c"PMPI_Init").address().and_then(Object::containing);
+    let library = library.ok_or("the program has loaded no MPI library")?;
+    let abi = match standard_version(&library) {
+        Some(1) => Some(STANDARD),
+        Some(_) => None,
+        None if library.defines(c"ompi_mpi_comm_world") => open_mpi(),
+        None => library.defines(c"MPIR_Dup_fn").then_some(MPICH),
+    };
+    // This function came with MPI 3, as did others that the recorder needs.
+    let abi = abi.filter(|_| library.defines(c"PMPI_Type_size_x")).ok_or_else(|| {
+        format!(
+            "{} is not an MPI 3 or later with the interface of MPICH, Open MPI or the standard ABI",
+            library.path().display()
+        )
+    })?;
+    ABI.get_or_init(|| abi);
+    Ok(())
+}
 
-    pub fn error(&self) -> c_int {
-        self.1[STATUS_ERROR]
-    }
-
-    /// Runs a call with the program's status, or with one of ours if the program ignores it.
-    #[inline]
-    pub unsafe fn of(given: Arg, call: impl FnOnce(Arg) -> c_int) -> (c_int, Self) {
-        let mut own = Self::default();
-        let status = if given.0 == STATUS_IGNORE { Arg::from(&mut own) } else { given };
-        (call(status), status.read().unwrap_or_default())
-    }
+/// The major version of the standard ABI, if the library has that interface.
+unsafe fn standard_version(library: &Object) -> Option<c_int> {
+    type Function = unsafe extern "C" fn(&mut c_int, &mut c_int) -> c_int;
+    let function = library.definition(c"PMPI_Abi_get_version")?;
+    let (mut major, mut minor) = (-1, -1);
+    std::mem::transmute::<usize, Function>(function)(&mut major, &mut minor);
+    (major >= 0).then_some(major)
 }

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use foldhash::HashMap;
 use trace_format::log::{Communicator, Logger, Side};
 
-use crate::abi::{self, Handle};
+use crate::abi::{Handle, abi};
 use crate::{lock, mpi};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,8 +56,8 @@ impl Communicators {
         let world = Comm { logged: world, key: 1, size: ranks, peers: ranks, is_inter: false };
         let own = Comm { key: 2, size: 1, peers: 1, ..Comm::UNKNOWN };
         Self {
-            world: (abi::COMM_WORLD.get(), world),
-            others: Mutex::new(HashMap::from_iter([(abi::COMM_SELF.get(), own)])),
+            world: (abi().comm_world, world),
+            others: Mutex::new(HashMap::from_iter([(abi().comm_self, own)])),
             created: Mutex::default(),
         }
     }

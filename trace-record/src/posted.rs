@@ -11,25 +11,23 @@ use std::ffi::c_int;
 
 use foldhash::HashMap;
 
-use crate::abi::{ANY_SOURCE, ANY_TAG};
-
 /// The most records that wait on one uncertain receive, so that one which the program forgets does
 /// not take ever more memory.
 const MOST_PASSERS: usize = 1 << 16;
 
-/// The messages that a receive accepts. Without wildcards it is a channel.
+/// The messages that a receive accepts. `None` is a wildcard, and without any it is a channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Pattern {
     pub comm: u64,
-    pub source: c_int,
-    pub tag: c_int,
+    pub source: Option<u32>,
+    pub tag: Option<c_int>,
 }
 
 impl Pattern {
     fn accepts(self, channel: Self) -> bool {
         self.comm == channel.comm
-            && [ANY_SOURCE, channel.source].contains(&self.source)
-            && [ANY_TAG, channel.tag].contains(&self.tag)
+            && [None, channel.source].contains(&self.source)
+            && [None, channel.tag].contains(&self.tag)
     }
 }
 
@@ -69,7 +67,7 @@ impl<R: Copy> Posted<R> {
     #[inline]
     pub fn post(&mut self, pattern: Pattern) -> Ticket {
         let ticket = self.ticket();
-        if pattern.source == ANY_SOURCE || pattern.tag == ANY_TAG {
+        if pattern.source.is_none() || pattern.tag.is_none() {
             self.uncertain.insert(ticket, Uncertain { pattern, passers: Vec::new() });
         } else {
             let spare = || self.spare.pop().unwrap_or_default();
@@ -152,15 +150,15 @@ mod tests {
 
         #[test]
         fn a_record_ends_up_counting_the_earlier_receives_of_its_channel_logged_after_it(
-            receives in prop::collection::vec((0..2, 0..2, 0..6, any::<u8>()), 0..24),
+            receives in prop::collection::vec((0..2_u32, 0..2, 0..6, any::<u8>()), 0..24),
         ) {
             let mut posted = Posted::default();
             let mut order = Vec::new();
             for (source, tag, kind, when) in receives {
-                let channel = Pattern { comm: 0, source, tag };
+                let channel = Pattern { comm: 0, source: Some(source), tag: Some(tag) };
                 let pattern = match kind {
-                    0 => Pattern { source: ANY_SOURCE, ..channel },
-                    1 => Pattern { tag: ANY_TAG, ..channel },
+                    0 => Pattern { source: None, ..channel },
+                    1 => Pattern { tag: None, ..channel },
                     _ => channel,
                 };
                 let ticket = posted.post(pattern);

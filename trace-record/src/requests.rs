@@ -5,7 +5,8 @@ use std::ffi::c_int;
 use foldhash::HashMap;
 use trace_format::log::{Communicator, Moment, Receipt};
 
-use crate::abi::{self, Handle, Status};
+use crate::abi::{Handle, abi};
+use crate::argument::Status;
 use crate::communicators::Comm;
 use crate::mpi;
 use crate::posted::{Pattern, Posted, Ticket};
@@ -37,8 +38,13 @@ impl Incoming {
     /// There is none if no message can come that would be logged.
     #[inline]
     pub fn new(comm: Comm, source: c_int, tag: c_int) -> Option<Self> {
-        comm.peer(if source == abi::ANY_SOURCE { 0 } else { source })?;
-        Some(Self { comm: comm.logged, pattern: Pattern { comm: comm.key, source, tag } })
+        comm.peer(if source == abi().any_source { 0 } else { source })?;
+        let pattern = Pattern {
+            comm: comm.key,
+            source: source.try_into().ok(),
+            tag: (tag != abi().any_tag).then_some(tag),
+        };
+        Some(Self { comm: comm.logged, pattern })
     }
 }
 
@@ -128,7 +134,7 @@ impl Requests {
             self.posted.withdraw(ticket, incoming.pattern);
             return Vec::new();
         };
-        let channel = Pattern { source: from as c_int, tag, ..incoming.pattern };
+        let channel = Pattern { source: Some(from), tag: Some(tag), ..incoming.pattern };
         self.posted.complete(ticket, channel, |overtakes| {
             now.on(incoming.comm).receive_ahead(from, tag, bytes, overtakes)
         })

@@ -3,19 +3,25 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use trace_format::log::{Description, Instant, Logger, Options, Run};
 
+use crate::abi::{self, abi};
 use crate::communicators::Communicators;
 use crate::requests::Requests;
 use crate::serial::Serial;
 use crate::settings::Settings;
-use crate::{abi, bypass, mpi, warn};
+use crate::stack::Callers;
+use crate::warning::{warn, warn_once_for_job};
+use crate::{bypass, mpi};
 
 static SESSION: OnceLock<Session> = OnceLock::new();
+static WAS_ATTEMPTED: AtomicBool = AtomicBool::new(false);
 
 pub struct Session {
     pub log: Logger,
+    pub callers: Callers,
     pub communicators: Communicators,
     /// Locked before the log, where both are.
     pub requests: Serial<Requests>,
@@ -30,13 +36,20 @@ impl Session {
         SESSION.get()
     }
 
+    pub fn was_attempted() -> bool {
+        WAS_ATTEMPTED.load(Ordering::Relaxed)
+    }
+
     /// Starts to record, or warns why not. MPI has just been initialised.
     pub unsafe fn start() {
-        if !mpi::is_compatible() {
-            return warn_of_other_mpi();
+        if WAS_ATTEMPTED.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        if let Err(problem) = abi::recognise() {
+            return warn_once_for_job(format_args!("{problem}, so nothing is recorded"));
         }
         bypass::in_children();
-        let world = abi::COMM_WORLD.get();
+        let world = abi().comm_world;
         let (rank, ranks) = (mpi::rank(world), mpi::size(world));
         let log = create_log(rank, ranks);
         // Of the ranks that failed, the lowest speaks for all.
@@ -56,7 +69,7 @@ impl Session {
         let comm_init = log.describe_instant(Description::new("MPE_Comm_init"));
         let comm_finalize = log.describe_instant(Description::new("MPE_Comm_finalize"));
         log.now().instant(comm_init, &[]);
-        Self { log, communicators, requests, comm_init, comm_finalize }
+        Self { log, callers: Callers::default(), communicators, requests, comm_init, comm_finalize }
     }
 
     pub fn finish(&self) {
@@ -94,16 +107,4 @@ unsafe fn create_log(rank: u32, ranks: u32) -> Result<Logger, String> {
 
 fn file_of(rank: u32, folder: &Path) -> PathBuf {
     folder.join(format!("rank{rank}.clog2"))
-}
-
-fn warn_of_other_mpi() {
-    // This MPI cannot be asked for the rank, but its launcher has said.
-    let is_later = |name| std::env::var_os(name).is_some_and(|rank| rank != "0");
-    if !["PMI_RANK", "PMIX_RANK"].into_iter().any(is_later) {
-        let ours = if abi::IS_OPEN_MPI { "Open MPI" } else { "MPICH" };
-        warn(format_args!(
-            "built for {ours}, which this program does not use, so nothing is recorded; \
-             build again with MPICC set to the program's mpicc"
-        ));
-    }
 }

@@ -3,10 +3,9 @@
 //! `n` is a count, `ty` a datatype and `at` an offset. A final `s` makes an array of them, and a
 //! first `r` or `t` puts them on the receiving or the target side.
 
-use crate::abi::Arg;
+use crate::argument::Arg;
 use crate::calls::Share::{Each, Mixed, One, Own, Scattered};
-use crate::calls::{Call, Data, Done, Source, To};
-use crate::library::pmpi;
+use crate::calls::{Data, Done, Source, To};
 use crate::wrap::wrappers;
 
 wrappers! {
@@ -32,40 +31,40 @@ wrappers! {
         => prepare_send(comm, To(n, ty, to, tag), req);
     MPI_Ssend_init + _c(buf, n, ty, to, tag, comm, req)
         => prepare_send(comm, To(n, ty, to, tag), req);
-    MPI_Recv + _c(buf, n, ty, from, tag, comm, status) => receive(comm, Source(from, tag); status);
+    MPI_Recv + _c(buf, n, ty, from, tag, comm, status) => receive(comm, Source(from, tag), status);
     MPI_Irecv + _c(buf, n, ty, from, tag, comm, req) => post(comm, Source(from, tag), req);
     MPI_Recv_init + _c(buf, n, ty, from, tag, comm, req)
         => prepare_receive(comm, Source(from, tag), req);
     MPI_Sendrecv + _c(buf, n, ty, to, tag, rbuf, rn, rty, from, rtag, comm, status)
-        => exchange(comm, To(n, ty, to, tag), Source(from, rtag); status);
+        => exchange(comm, To(n, ty, to, tag), Source(from, rtag), status);
     MPI_Sendrecv_replace + _c(buf, n, ty, to, tag, from, rtag, comm, status)
-        => exchange(comm, To(n, ty, to, tag), Source(from, rtag); status);
+        => exchange(comm, To(n, ty, to, tag), Source(from, rtag), status);
     MPI_Start(req) => start(Arg(1), req);
     MPI_Startall(n, reqs) => start(n, reqs);
     MPI_Probe(from, tag, comm, status) => on(comm);
     MPI_Iprobe(from, tag, comm, flag, status) => on(comm);
-    MPI_Mprobe(from, tag, comm, msg, status) => probe(comm, None, msg; status);
-    MPI_Improbe(from, tag, comm, flag, msg, status) => probe(comm, Some(flag), msg; status);
-    MPI_Mrecv + _c(buf, n, ty, msg, status) => receive_probed(msg; status);
+    MPI_Mprobe(from, tag, comm, msg, status) => probe(comm, None, msg, status);
+    MPI_Improbe(from, tag, comm, flag, msg, status) => probe(comm, Some(flag), msg, status);
+    MPI_Mrecv + _c(buf, n, ty, msg, status) => receive_probed(msg, status);
     MPI_Imrecv + _c(buf, n, ty, msg, req) => post_probed(msg, req);
     MPI_Buffer_attach + _c(buf, size) => plain();
     MPI_Buffer_detach + _c(buf, size) => plain();
 
     // Completion
-    MPI_Wait(req, status) => complete(Arg(1), req, Done::All; status);
-    MPI_Test(req, flag, status) => complete(Arg(1), req, Done::AllIf(flag); status);
-    MPI_Waitall(n, reqs, statuses) => complete(n, reqs, Done::All; statuses);
-    MPI_Testall(n, reqs, flag, statuses) => complete(n, reqs, Done::AllIf(flag); statuses);
-    MPI_Waitany(n, reqs, index, status) => complete(n, reqs, Done::One(index); status);
-    MPI_Testany(n, reqs, index, flag, status) => complete(n, reqs, Done::One(index); status);
+    MPI_Wait(req, status) => complete(Arg(1), req, Done::All, status);
+    MPI_Test(req, flag, status) => complete(Arg(1), req, Done::AllIf(flag), status);
+    MPI_Waitall(n, reqs, statuses) => complete(n, reqs, Done::All, statuses);
+    MPI_Testall(n, reqs, flag, statuses) => complete(n, reqs, Done::AllIf(flag), statuses);
+    MPI_Waitany(n, reqs, index, status) => complete(n, reqs, Done::One(index), status);
+    MPI_Testany(n, reqs, index, flag, status) => complete(n, reqs, Done::One(index), status);
     MPI_Waitsome(n, reqs, done, indices, statuses)
-        => complete(n, reqs, Done::Some(done, indices); statuses);
+        => complete(n, reqs, Done::Some(done, indices), statuses);
     MPI_Testsome(n, reqs, done, indices, statuses)
-        => complete(n, reqs, Done::Some(done, indices); statuses);
+        => complete(n, reqs, Done::Some(done, indices), statuses);
     MPI_Cancel(req) => cancel(req);
     MPI_Request_free(req) => free_request(req);
     MPI_Request_get_status(req, flag, status)
-        => complete(Arg(1), Arg::from(&req.handle()), Done::AllIf(flag); status);
+        => complete(Arg(1), Arg::from(&req), Done::AllIf(flag), status);
     MPI_Test_cancelled(status, flag) => plain();
 
     // Collectives, each with its non-blocking form
@@ -195,37 +194,37 @@ wrappers! {
 
     // Files
     MPI_File_open(comm, name, mode, info, file) => on(comm);
-    MPI_File_read + _c(file, buf, n, ty, status) => transfer(Data(n, ty); status);
+    MPI_File_read + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
     MPI_File_iread + _c(file, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_read_all + _c(file, buf, n, ty, status) => transfer(Data(n, ty); status);
+    MPI_File_read_all + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
     MPI_File_iread_all + _c(file, buf, n, ty, req) => start_transfer(Data(n, ty));
     MPI_File_read_all_begin + _c(file, buf, n, ty) => start_transfer(Data(n, ty));
     MPI_File_read_all_end(file, buf, status) => plain();
-    MPI_File_read_shared + _c(file, buf, n, ty, status) => transfer(Data(n, ty); status);
+    MPI_File_read_shared + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
     MPI_File_iread_shared + _c(file, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_read_ordered + _c(file, buf, n, ty, status) => transfer(Data(n, ty); status);
+    MPI_File_read_ordered + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
     MPI_File_read_ordered_begin + _c(file, buf, n, ty) => start_transfer(Data(n, ty));
     MPI_File_read_ordered_end(file, buf, status) => plain();
-    MPI_File_read_at + _c(file, at, buf, n, ty, status) => transfer(Data(n, ty); status);
+    MPI_File_read_at + _c(file, at, buf, n, ty, status) => transfer(Data(n, ty), status);
     MPI_File_iread_at + _c(file, at, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_read_at_all + _c(file, at, buf, n, ty, status) => transfer(Data(n, ty); status);
+    MPI_File_read_at_all + _c(file, at, buf, n, ty, status) => transfer(Data(n, ty), status);
     MPI_File_iread_at_all + _c(file, at, buf, n, ty, req) => start_transfer(Data(n, ty));
     MPI_File_read_at_all_begin + _c(file, at, buf, n, ty) => start_transfer(Data(n, ty));
     MPI_File_read_at_all_end(file, buf, status) => plain();
-    MPI_File_write + _c(file, buf, n, ty, status) => transfer(Data(n, ty); status);
+    MPI_File_write + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
     MPI_File_iwrite + _c(file, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_write_all + _c(file, buf, n, ty, status) => transfer(Data(n, ty); status);
+    MPI_File_write_all + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
     MPI_File_iwrite_all + _c(file, buf, n, ty, req) => start_transfer(Data(n, ty));
     MPI_File_write_all_begin + _c(file, buf, n, ty) => start_transfer(Data(n, ty));
     MPI_File_write_all_end(file, buf, status) => plain();
-    MPI_File_write_shared + _c(file, buf, n, ty, status) => transfer(Data(n, ty); status);
+    MPI_File_write_shared + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
     MPI_File_iwrite_shared + _c(file, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_write_ordered + _c(file, buf, n, ty, status) => transfer(Data(n, ty); status);
+    MPI_File_write_ordered + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
     MPI_File_write_ordered_begin + _c(file, buf, n, ty) => start_transfer(Data(n, ty));
     MPI_File_write_ordered_end(file, buf, status) => plain();
-    MPI_File_write_at + _c(file, at, buf, n, ty, status) => transfer(Data(n, ty); status);
+    MPI_File_write_at + _c(file, at, buf, n, ty, status) => transfer(Data(n, ty), status);
     MPI_File_iwrite_at + _c(file, at, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_write_at_all + _c(file, at, buf, n, ty, status) => transfer(Data(n, ty); status);
+    MPI_File_write_at_all + _c(file, at, buf, n, ty, status) => transfer(Data(n, ty), status);
     MPI_File_iwrite_at_all + _c(file, at, buf, n, ty, req) => start_transfer(Data(n, ty));
     MPI_File_write_at_all_begin + _c(file, at, buf, n, ty) => start_transfer(Data(n, ty));
     MPI_File_write_at_all_end(file, buf, status) => plain();
@@ -294,4 +293,47 @@ wrappers! {
     MPI_Win_free(win) => plain();
     MPI_Alloc_mem(size, info, base) => plain();
     MPI_Free_mem(base) => plain();
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::ROWS;
+
+    /// A row has no types to get wrong, but it must have the right number of parameters, and
+    /// those that handlers read in the right places.
+    #[test]
+    #[ignore = "needs MPI"]
+    fn every_row_agrees_with_the_header() {
+        let arguments = ["-E", "-P", "-include", "mpi.h", "-x", "c", "/dev/null"];
+        let header = Command::new(std::env::var_os("MPICC").expect("set MPICC"))
+            .args(arguments)
+            .output()
+            .unwrap();
+        let header = String::from_utf8(header.stdout).unwrap();
+        let is_mpi_4 = header.contains(" PMPI_Send_c(");
+        for &(name, parameters, has_twin) in ROWS {
+            let suffixes = ["", "_c"];
+            for suffix in &suffixes[..1 + usize::from(has_twin && is_mpi_4)] {
+                let (_, rest) = header.split_once(&format!(" P{name}{suffix}(")).expect(name);
+                let declared = rest.split_once(')').unwrap().0.split(',').map(str::trim);
+                let declared: Vec<_> =
+                    declared.filter(|it| !["void", "..."].contains(it)).collect();
+                assert_eq!(parameters.len(), declared.len(), "{name}{suffix}");
+                for (&ours, declared) in parameters.iter().zip(declared) {
+                    let expected = match ours {
+                        "comm" | "new" => "MPI_Comm",
+                        "status" | "statuses" => "MPI_Status",
+                        "ty" | "rty" | "tys" | "rtys" => "MPI_Datatype",
+                        "req" | "reqs" => "MPI_Request",
+                        "tag" | "rtag" => "tag",
+                        "root" => "root",
+                        _ => "",
+                    };
+                    assert!(declared.contains(expected), "{name}: {ours} is {declared}");
+                }
+            }
+        }
+    }
 }

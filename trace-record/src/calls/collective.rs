@@ -5,7 +5,8 @@ use std::ffi::c_int;
 use trace_format::log::Communicator;
 
 use super::{Call, Data};
-use crate::abi::{Arg, IN_PLACE, ROOT};
+use crate::abi::abi;
+use crate::argument::Arg;
 use crate::communicators::Comm;
 use crate::mpi;
 
@@ -27,7 +28,7 @@ pub enum Share {
 impl Share {
     /// These send arguments, or the receive arguments if `buffer` says that they stand in.
     pub fn or_in_place(self, buffer: Arg, received: Self) -> Self {
-        if buffer.0 == IN_PLACE { received } else { self }
+        if buffer.0 == abi().in_place { received } else { self }
     }
 }
 
@@ -42,66 +43,41 @@ enum Part {
 
 impl Call {
     /// A barrier, which has no data to be empty of.
-    pub fn synchronize(self, comm: Arg, real: impl FnOnce() -> c_int) -> c_int {
+    pub unsafe fn synchronize(&self, comm: Arg) -> c_int {
         let state = self.state();
         let line = line(self.comm(comm));
         let _inside = self.session.log.now().on(line).open(state);
-        real()
+        self.real()
     }
 
     /// A collective without a root.
-    pub unsafe fn all(self, comm: Arg, share: Share, real: impl FnOnce() -> c_int) -> c_int {
-        self.collective(self.comm(comm), None, Some(share), real)
+    pub unsafe fn all(&self, comm: Arg, share: Share) -> c_int {
+        self.collective(self.comm(comm), None, Some(share))
     }
 
     /// A broadcast or a reduction, which all that take part describe alike.
-    pub unsafe fn rooted(
-        self,
-        comm: Arg,
-        root: Arg,
-        share: Share,
-        real: impl FnOnce() -> c_int,
-    ) -> c_int {
-        self.scatter(comm, root, share, share, real)
+    pub unsafe fn rooted(&self, comm: Arg, root: Arg, share: Share) -> c_int {
+        self.scatter(comm, root, share, share)
     }
 
-    pub unsafe fn gather(
-        self,
-        comm: Arg,
-        root: Arg,
-        sent: Share,
-        real: impl FnOnce() -> c_int,
-    ) -> c_int {
+    pub unsafe fn gather(&self, comm: Arg, root: Arg, sent: Share) -> c_int {
         let comm = self.comm(comm);
         let sends = !comm.is_inter || part(comm, root) == Part::Leaf;
-        self.collective(comm, Some(root), sends.then_some(sent), real)
+        self.collective(comm, Some(root), sends.then_some(sent))
     }
 
     /// The send arguments mean something only at the root, so the others go by what they get.
-    pub unsafe fn scatter(
-        self,
-        comm: Arg,
-        root: Arg,
-        sent: Share,
-        received: Share,
-        real: impl FnOnce() -> c_int,
-    ) -> c_int {
+    pub unsafe fn scatter(&self, comm: Arg, root: Arg, sent: Share, received: Share) -> c_int {
         let comm = self.comm(comm);
         let share = match part(comm, root) {
             Part::Root => Some(sent),
             Part::Leaf => Some(received),
             Part::Idle => None,
         };
-        self.collective(comm, Some(root), share, real)
+        self.collective(comm, Some(root), share)
     }
 
-    unsafe fn collective(
-        self,
-        comm: Comm,
-        root: Option<Arg>,
-        share: Option<Share>,
-        real: impl FnOnce() -> c_int,
-    ) -> c_int {
+    unsafe fn collective(&self, comm: Comm, root: Option<Arg>, share: Option<Share>) -> c_int {
         // On an unknown communicator there is no telling which arguments are valid.
         let share = share.filter(|_| comm != Comm::UNKNOWN);
         let bytes = share.and_then(|share| self.share_bytes(comm, share)).unwrap_or(0);
@@ -111,11 +87,11 @@ impl Call {
         let _inside = now.on(line(comm)).open(state);
         now.collective(state, root, bytes);
         drop(now);
-        real()
+        self.real()
     }
 
-    unsafe fn share_bytes(self, comm: Comm, share: Share) -> Option<u64> {
-        let count = |counts: Arg, rank: u32| match self.large {
+    unsafe fn share_bytes(&self, comm: Comm, share: Share) -> Option<u64> {
+        let count = |counts: Arg, rank: u32| match self.row.is_large {
             true => counts.at::<i64>(rank as usize),
             false => counts.at::<c_int>(rank as usize).map(i64::from),
         };
@@ -135,7 +111,10 @@ impl Call {
                 mpi::bytes(total(counts, comm.size)?, datatype.handle())
             }
             Share::Mixed(counts, datatypes) => (0..comm.peers).try_fold(0, |sum: u64, peer| {
-                sum.checked_add(mpi::bytes(count(counts, peer)?, datatypes.at(peer as usize)?)?)
+                sum.checked_add(mpi::bytes(
+                    count(counts, peer)?,
+                    datatypes.handle_at(peer as usize)?,
+                )?)
             }),
         }
     }
@@ -151,7 +130,7 @@ fn part(comm: Comm, root: Arg) -> Part {
     match comm.peer(root.int()) {
         Some(root) if !comm.is_inter && root == comm.logged.rank() => Part::Root,
         Some(_) => Part::Leaf,
-        None if comm.is_inter && root.int() == ROOT => Part::Root,
+        None if comm.is_inter && root.int() == abi().root => Part::Root,
         None => Part::Idle,
     }
 }

@@ -3,51 +3,39 @@
 use std::ffi::c_int;
 
 use super::{Call, created};
-use crate::abi::{self, Arg};
+use crate::abi::{SUCCESS, abi};
+use crate::argument::Arg;
 use crate::communicators::{Comm, Origin};
 
 impl Call {
     /// Creates a communicator in a call that is collective over its parent.
-    pub unsafe fn create(self, parent: Arg, new: Arg, real: impl FnOnce() -> c_int) -> c_int {
+    pub unsafe fn create(&self, parent: Arg, new: Arg) -> c_int {
         let origin = Origin { parent: Some(self.comm(parent).key), tag: None };
-        self.add(parent, origin, new, None, real)
+        self.add(parent, origin, new, None)
     }
 
     /// Creates a communicator in a call that only its members make.
-    pub unsafe fn create_tagged(
-        self,
-        parent: Arg,
-        tag: Arg,
-        new: Arg,
-        real: impl FnOnce() -> c_int,
-    ) -> c_int {
+    pub unsafe fn create_tagged(&self, parent: Arg, tag: Arg, new: Arg) -> c_int {
         let origin = Origin { parent: Some(self.comm(parent).key), tag: Some(tag.int()) };
-        self.add(parent, origin, new, None, real)
+        self.add(parent, origin, new, None)
     }
 
     /// Joins two groups, which have a parent each. Only their leaders need give the same tag.
-    pub unsafe fn connect(self, local: Arg, new: Arg, real: impl FnOnce() -> c_int) -> c_int {
-        self.add(local, Origin { parent: None, tag: None }, new, None, real)
+    pub unsafe fn connect(&self, local: Arg, new: Arg) -> c_int {
+        self.add(local, Origin { parent: None, tag: None }, new, None)
     }
 
     /// Starts a copy, which may not be asked for its members yet.
-    pub unsafe fn start_copy(self, parent: Arg, new: Arg, real: impl FnOnce() -> c_int) -> c_int {
+    pub unsafe fn start_copy(&self, parent: Arg, new: Arg) -> c_int {
         let origin = Origin { parent: Some(self.comm(parent).key), tag: None };
-        self.add(parent, origin, new, Some(parent), real)
+        self.add(parent, origin, new, Some(parent))
     }
 
-    unsafe fn add(
-        self,
-        parent: Arg,
-        origin: Origin,
-        new: Arg,
-        model: Option<Arg>,
-        real: impl FnOnce() -> c_int,
-    ) -> c_int {
+    unsafe fn add(&self, parent: Arg, origin: Origin, new: Arg, model: Option<Arg>) -> c_int {
         let session = self.session;
         let _inside = self.enter_on(self.comm(parent));
-        let code = real();
-        if let Some(handle) = created(code, new).filter(|&new| new != abi::COMM_NULL.get())
+        let code = self.real();
+        if let Some(handle) = created(code, new).filter(|&new| new != abi().comm_null)
             && let model = model.map_or(handle, Arg::handle)
             && let Some(comm) = session.communicators.add(&session.log, handle, model, origin)
         {
@@ -57,12 +45,12 @@ impl Call {
     }
 
     /// The communicator is known until the call returns, since attribute callbacks may use it.
-    pub unsafe fn free(self, comm: Arg, real: impl FnOnce() -> c_int) -> c_int {
+    pub unsafe fn free(&self, comm: Arg) -> c_int {
         let session = self.session;
-        let Some(handle) = comm.read() else { return self.plain(real) };
+        let Some(handle) = comm.handle_at(0) else { return self.plain() };
         let comm = session.communicators.get(handle);
-        let code = self.on(handle.into(), real);
-        if code == abi::SUCCESS && comm != Comm::UNKNOWN {
+        let code = self.on(handle.into());
+        if code == SUCCESS && comm != Comm::UNKNOWN {
             session.communicators.remove(handle, comm);
             let mut now = session.log.now();
             now.on(comm.logged).instant(session.comm_finalize, &[]).free_communicator(comm.logged);

@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 use trace_format::log::{Guard, Moment, Receipt};
 
 use super::{Call, FEW};
-use crate::abi::{self, Arg, Handle, Status};
+use crate::abi::{Handle, SUCCESS, abi};
+use crate::argument::{Arg, Status};
 use crate::mpi;
 use crate::requests::{Arrival, Receive, Request, Requests};
 
@@ -39,29 +40,22 @@ enum Fate {
 
 impl Call {
     #[inline]
-    pub unsafe fn complete(
-        self,
-        count: Arg,
-        handles: Arg,
-        done: Done,
-        statuses: Arg,
-        real: impl FnOnce(Arg) -> c_int,
-    ) -> c_int {
+    pub unsafe fn complete(&self, count: Arg, handles: Arg, done: Done, statuses: Arg) -> c_int {
         let inside = self.enter();
         let count = count.int().max(0) as usize;
         let mut watched = SmallVec::<[Watched; FEW]>::new();
         self.watch(count, handles, &mut watched);
         if watched.is_empty() {
-            return real(statuses);
+            return self.real_with(statuses);
         }
         let mut own = SmallVec::<[Status; FEW]>::new();
-        let statuses = if statuses.0 == abi::STATUS_IGNORE {
+        let statuses = if statuses.0 == abi().status_ignore {
             own.resize(if matches!(done, Done::One(_)) { 1 } else { count }, Status::default());
             Arg::from(&mut own[..])
         } else {
             statuses
         };
-        let code = real(statuses);
+        let code = self.real_with(statuses);
         read_fates(code, handles, done, statuses, &mut watched);
         self.leave_receiving(inside, |requests, now| {
             let mut overtakers = Vec::new();
@@ -76,9 +70,9 @@ impl Call {
     /// Takes a call's receives out of the table. Once MPI has freed a request, another thread may
     /// be given its handle before the call returns.
     #[inline]
-    unsafe fn watch(self, count: usize, handles: Arg, watched: &mut SmallVec<[Watched; FEW]>) {
+    unsafe fn watch(&self, count: usize, handles: Arg, watched: &mut SmallVec<[Watched; FEW]>) {
         let by_handle = &mut self.session.requests.lock().by_handle;
-        for (index, handle) in (0..count).map_while(|index| handles.at(index)).enumerate() {
+        for (index, handle) in (0..count).map_while(|index| handles.handle_at(index)).enumerate() {
             let Some(request) = by_handle.remove(&handle) else { continue };
             let is_persistent = !matches!(request, Request::Receive(_));
             match request.receive() {
@@ -99,7 +93,7 @@ impl Call {
     /// Ends the call's state, after `log` has logged its receives.
     #[inline]
     pub(super) unsafe fn leave_receiving(
-        self,
+        &self,
         inside: Guard<'_>,
         log: impl FnOnce(&mut Requests, &mut Moment<'_>) -> Vec<Receipt>,
     ) {
@@ -113,24 +107,24 @@ impl Call {
         }
     }
 
-    pub unsafe fn cancel(self, request: Arg, real: impl FnOnce() -> c_int) -> c_int {
-        if let Some(handle) = request.read() {
+    pub unsafe fn cancel(&self, request: Arg) -> c_int {
+        if let Some(handle) = request.handle_at(0) {
             let mut requests = self.session.requests.lock();
             if let Some(receive) = requests.by_handle.get(&handle).and_then(|it| it.receive()) {
                 requests.posted.doubt(receive.ticket, receive.incoming.pattern);
             }
         }
-        self.plain(real)
+        self.plain()
     }
 
-    pub unsafe fn free_request(self, request: Arg, real: impl FnOnce() -> c_int) -> c_int {
-        if let Some(handle) = request.read() {
+    pub unsafe fn free_request(&self, request: Arg) -> c_int {
+        if let Some(handle) = request.handle_at(0) {
             let mut requests = self.session.requests.lock();
             if let Some(receive) = requests.by_handle.remove(&handle).and_then(Request::receive) {
                 requests.posted.abandon(receive.ticket);
             }
         }
-        self.plain(real)
+        self.plain()
     }
 }
 
@@ -157,10 +151,10 @@ impl Watched {
 /// Learns from the outputs of a call that returned `code` what became of each watched receive.
 #[inline]
 unsafe fn read_fates(code: c_int, handles: Arg, done: Done, statuses: Arg, all: &mut [Watched]) {
-    let class = if code == abi::SUCCESS { code } else { mpi::error_class(code) };
+    let class = if code == SUCCESS { code } else { mpi::error_class(code) };
     let fate = |position| {
-        let Some(status) = statuses.at::<Status>(position) else { return Fate::Pending };
-        let code = if class == abi::ERR_IN_STATUS { status.error() } else { code };
+        let Some(status) = statuses.status_at(position) else { return Fate::Pending };
+        let code = if class == abi().err_in_status { status.error() } else { code };
         match mpi::took_message(code) {
             true => {
                 Fate::Ended(Arrival::of(code, &status).filter(|_| !mpi::was_cancelled(&status)))
@@ -168,10 +162,10 @@ unsafe fn read_fates(code: c_int, handles: Arg, done: Done, statuses: Arg, all: 
             false => Fate::Pending,
         }
     };
-    if [abi::SUCCESS, abi::ERR_IN_STATUS, abi::ERR_TRUNCATE].contains(&class) {
+    if [SUCCESS, abi().err_in_status, abi().err_truncate].contains(&class) {
         let listed = match done {
             // With an error, MPICH completes what it can and leaves the flag unset.
-            Done::AllIf(flag) if !flag.is_set() && class != abi::ERR_IN_STATUS => None,
+            Done::AllIf(flag) if !flag.is_set() && class != abi().err_in_status => None,
             Done::All | Done::AllIf(_) => {
                 all.iter_mut().for_each(|watched| watched.fate = fate(watched.index));
                 None
@@ -191,7 +185,7 @@ unsafe fn read_fates(code: c_int, handles: Arg, done: Done, statuses: Arg, all: 
     // A request that was freed with no status to show for it has failed.
     for watched in all {
         if matches!(watched.fate, Fate::Pending)
-            && handles.at(watched.index) != Some(watched.handle)
+            && handles.handle_at(watched.index) != Some(watched.handle)
         {
             watched.fate = Fate::Ended(None);
         }

@@ -187,7 +187,10 @@ fn a_serial_stand_in_for_mpi_runs_unrecorded() {
     job.compile("cc", "tests/programs/serial.c", "-DLIBRARY -shared -fPIC -o serial.so");
     job.compile("cc", "tests/programs/serial.c", "./serial.so -o program");
     let (_, stderr) = succeed(job.command(job.path("program")).env("LD_PRELOAD", &*RECORDER));
-    assert!(matches!(warnings(&stderr)[..], [one] if one.contains("built for")), "{stderr}");
+    assert!(
+        matches!(warnings(&stderr)[..], [one] if one.contains("serial.so is not an MPI")),
+        "{stderr}"
+    );
 }
 
 #[test]
@@ -275,7 +278,7 @@ fn a_process_without_mpi_loads_none_and_writes_nothing() {
     assert_eq!((stderr.as_str(), fs::read_dir(job.path(".")).unwrap().count()), ("", 0));
 }
 
-/// Debian's `hpcc` is built on Open MPI. A recorder for MPICH must leave it to run unrecorded.
+/// Debian's `hpcc` is built on Open MPI.
 #[test]
 #[ignore = "needs hpcc, Open MPI and Perfetto"]
 fn hpcc_is_imported_by_perfetto_clean() {
@@ -283,10 +286,7 @@ fn hpcc_is_imported_by_perfetto_clean() {
     fs::copy(source("tests/programs/hpccinf.txt"), job.path("hpccinf.txt")).unwrap();
     let (_, stderr) = succeed(&mut job.launch_with(variable("HPCC_MPIEXEC"), 2, "hpcc"));
     assert!(fs::read_to_string(job.path("hpccoutf.txt")).unwrap().contains("Success=1"));
-    if variable("HPCC_MPIEXEC") != variable("MPIEXEC") {
-        assert!(matches!(warnings(&stderr)[..], [one] if one.contains("built for")), "{stderr}");
-        return assert!(!job.path("rank0.clog2").exists());
-    }
+    assert_eq!(warnings(&stderr), [""; 0]);
     let messages = sizes(&job.trace()).len();
     assert!(messages > 1000);
     println!("hpcc sent {messages} messages");

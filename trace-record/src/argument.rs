@@ -1,0 +1,119 @@
+//! MPI's values as they cross the C interface.
+
+use std::ffi::c_int;
+use std::ptr;
+
+use crate::abi::{Handle, abi};
+
+/// One argument of an MPI function, whatever its type.
+///
+/// Each is an integer or a pointer, which 64-bit Linux passes in a whole register or stack slot. So
+/// a call can be forwarded without knowing its types, even to an MPI with other handles.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(transparent)]
+pub struct Arg(pub isize);
+
+impl Arg {
+    /// As an `int`, whose upper half is junk.
+    #[inline]
+    pub fn int(self) -> c_int {
+        self.0 as c_int
+    }
+
+    #[inline]
+    pub fn handle(self) -> Handle {
+        Handle(if abi().has_int_handles { self.int() as isize } else { self.0 })
+    }
+
+    /// As a pointer to an array, its element at `index`, unless the pointer is null.
+    #[inline]
+    pub unsafe fn at<T: Copy>(self, index: usize) -> Option<T> {
+        let array = ptr::with_exposed_provenance::<T>(self.0 as usize);
+        (!array.is_null()).then(|| array.add(index).read_unaligned())
+    }
+
+    /// As a pointer, what it points to.
+    #[inline]
+    pub unsafe fn read<T: Copy>(self) -> Option<T> {
+        self.at(0)
+    }
+
+    /// As a pointer to an array of handles, the one at `index`.
+    #[inline]
+    pub unsafe fn handle_at(self, index: usize) -> Option<Handle> {
+        match abi().has_int_handles {
+            true => self.at::<c_int>(index).map(|number| Handle(number as isize)),
+            false => self.at(index).map(Handle),
+        }
+    }
+
+    /// As a pointer to a flag, whether that is set.
+    #[inline]
+    pub unsafe fn is_set(self) -> bool {
+        self.read::<c_int>().is_some_and(|flag| flag != 0)
+    }
+
+    /// As a pointer to an array of statuses, the one at `index`.
+    #[inline]
+    pub unsafe fn status_at(self, index: usize) -> Option<Status> {
+        let (mut status, length) = (Status::default(), abi().status_length);
+        for (position, field) in status.0.iter_mut().enumerate().take(length) {
+            *field = self.at(index * length + position)?;
+        }
+        Some(status)
+    }
+}
+
+impl From<c_int> for Arg {
+    fn from(number: c_int) -> Self {
+        Self(number as isize)
+    }
+}
+
+impl From<Handle> for Arg {
+    fn from(handle: Handle) -> Self {
+        Self(handle.0)
+    }
+}
+
+impl<T: ?Sized> From<&T> for Arg {
+    fn from(input: &T) -> Self {
+        Self(ptr::from_ref(input).expose_provenance() as isize)
+    }
+}
+
+/// An `Arg` can itself take a handle that MPI writes, since these machines are little-endian.
+impl<T: ?Sized> From<&mut T> for Arg {
+    fn from(output: &mut T) -> Self {
+        Self(ptr::from_mut(output).expose_provenance() as isize)
+    }
+}
+
+/// An `MPI_Status`, with room for that of any MPI.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(8))]
+pub struct Status([c_int; 8]);
+
+impl Status {
+    #[inline]
+    pub fn source(&self) -> c_int {
+        self.0[abi().status_source]
+    }
+
+    #[inline]
+    pub fn tag(&self) -> c_int {
+        self.0[abi().status_source + 1]
+    }
+
+    pub fn error(&self) -> c_int {
+        self.0[abi().status_source + 2]
+    }
+
+    /// Runs a call with the program's status, or with one of ours if the program ignores it.
+    #[inline]
+    pub unsafe fn of(given: Arg, call: impl FnOnce(Arg) -> c_int) -> (c_int, Self) {
+        let mut own = Self::default();
+        let status = if given.0 == abi().status_ignore { Arg::from(&mut own) } else { given };
+        (call(status), status.status_at(0).unwrap_or_default())
+    }
+}

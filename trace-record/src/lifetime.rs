@@ -1,0 +1,91 @@
+//! The exported functions that are not logged: those that start the recording or keep it safe.
+
+use std::ffi::{c_int, c_void};
+
+use crate::abi::SUCCESS;
+use crate::argument::Arg;
+use crate::function::pmpi;
+use crate::loader::{self, Object};
+use crate::session::Session;
+use crate::warning::warn_once_for_job;
+use crate::{bypass, mpi};
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn MPI_Init(argc: Arg, argv: Arg) -> c_int {
+    initialise(|| pmpi!(MPI_Init(argc, argv)))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn PMPI_Init(argc: Arg, argv: Arg) -> c_int {
+    initialise(|| pmpi!(MPI_Init(argc, argv)))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn MPI_Init_thread(argc: Arg, argv: Arg, want: Arg, got: Arg) -> c_int {
+    initialise(|| pmpi!(MPI_Init_thread(argc, argv, want, got)))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn PMPI_Init_thread(argc: Arg, argv: Arg, want: Arg, got: Arg) -> c_int {
+    initialise(|| pmpi!(MPI_Init_thread(argc, argv, want, got)))
+}
+
+/// One of these functions may call another, and only the outermost starts the recording.
+unsafe fn initialise(real: impl FnOnce() -> c_int) -> c_int {
+    if bypass::is_on() {
+        return real();
+    }
+    bypass::during(|| {
+        loader::hide_missing_functions();
+        let code = real();
+        if code == SUCCESS {
+            Session::start();
+        }
+        code
+    })
+}
+
+/// A library that is loaded after `MPI_Init`, as mpi4py can be, asks this before anything else. So
+/// do libraries that look for MPI in any process, which must be told that there is none.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn MPI_Initialized(flag: Option<&mut c_int>) -> c_int {
+    if !bypass::is_on() {
+        bypass::during(|| loader::hide_missing_functions());
+    }
+    if mpi::is_loaded() {
+        return pmpi!(MPI_Initialized(flag.map_or(Arg(0), Arg::from)));
+    }
+    if let Some(flag) = flag {
+        *flag = 0;
+    }
+    SUCCESS
+}
+
+/// A program with sessions may still call `MPI_Init`, so it is only told at its end that it did not.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn MPI_Session_init(info: Arg, handler: Arg, session: Arg) -> c_int {
+    extern "C" fn explain() {
+        if !Session::was_attempted() && !bypass::is_on() {
+            warn_once_for_job(
+                "the program used sessions and never MPI_Init, so nothing was recorded",
+            );
+        }
+    }
+    static EXPLAIN: std::sync::Once = std::sync::Once::new();
+    EXPLAIN.call_once(|| _ = libc::atexit(explain));
+    pmpi!(MPI_Session_init(info, handler, session))
+}
+
+/// What is known of return addresses must go with their code, or the unwinder would follow the
+/// rules of one library through the frames of the next.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
+    let code = loader::close(library);
+    if let Some(session) = Session::current().filter(|_| !bypass::is_on()) {
+        bypass::during(|| {
+            let objects = Object::all();
+            session.callers.retain(&|address| objects.iter().any(|it| it.contains(address)));
+        });
+    }
+    code
+}
