@@ -2,8 +2,12 @@
 
 mod clock;
 mod log;
+mod mixture;
+mod pattern;
+mod run;
 mod workload;
 
 pub use clock::{Clock, Skew};
 pub use log::{Log, state};
-pub use workload::{Pattern, Workload};
+pub use pattern::Pattern;
+pub use workload::{Faults, Hosts, Workload};

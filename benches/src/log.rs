@@ -29,7 +29,7 @@ pub mod state {
 }
 
 /// The true seconds between two records of a rank that does nothing else.
-const TICK: f64 = 0.2e-6;
+const RECORD_COST: f64 = 0.2e-6;
 
 /// The file of a rank, which keeps its own true time.
 pub struct Log {
@@ -37,12 +37,17 @@ pub struct Log {
     pub now: f64,
     rank: i32,
     clock: Clock,
-    table: [TableEntry; 2],
+    /// The true time of the latest record.
+    latest: f64,
+    /// The communicator that records are logged on, and the rank in it.
+    comm: (i32, i32),
+    table: Vec<TableEntry>,
     writer: Writer<Reopened>,
 }
 
 impl Log {
-    /// Starts `rank<N>.clog2` in `folder`.
+    /// Starts `rank<N>.clog2` in `folder`. A clock that is not a host's is the process's own, as
+    /// under some MPI libraries, and four such ranks have the same host name.
     pub fn create(folder: &Path, rank: u32, ranks: u32, clock: Clock) -> Result<Self> {
         let path = folder.join(format!("rank{rank}.clog2"));
         File::create(&path)?;
@@ -55,9 +60,18 @@ impl Log {
             id,
             kind: TableKind::INTRA,
         };
-        let table = [entry(0, 1, 0), entry(1, rank as i32 + 2, rank / 4)];
+        let table = [entry(0, 1, 0), entry(1, rank as i32 + 2, clock.host.unwrap_or(rank / 4))];
         let writer = Writer::new(Reopened { path, position: 0 }, preamble)?;
-        let mut log = Self { now: 0.0, rank: rank as i32, clock, table, writer };
+        let comm = (0, rank as i32);
+        let mut log = Self {
+            now: 0.0,
+            rank: rank as i32,
+            clock,
+            latest: 0.0,
+            comm,
+            table: table.into(),
+            writer,
+        };
         log.record(Body::Shift(0.0))?;
         for (TableEntry { id, global_id, .. }, kind, rank) in
             [(table[0], CommKind::WORLD, log.rank), (table[1], CommKind::SELF, 0)]
@@ -84,12 +98,12 @@ impl Log {
         let now = self.now;
         self.writer.write(&Record {
             time: Time::from_seconds(self.clock.read(now)),
-            comm: 0,
-            rank: self.rank,
+            comm: self.comm.0,
+            rank: self.comm.1,
             thread: 0,
             body,
         })?;
-        self.now += TICK;
+        (self.latest, self.now) = (now, now + RECORD_COST);
         Ok(now)
     }
 
@@ -112,6 +126,43 @@ impl Log {
     pub fn receive(&mut self, from: usize, tag: i32, arrival: f64) -> Result<f64> {
         self.now = self.now.max(arrival);
         self.half(Message::RECEIVE, from, tag)
+    }
+
+    /// Does what [`Self::receive`] does, but stamps the record with the true time `stamp`. Returns
+    /// false, and logs nothing, if the record before it is later than that.
+    pub(crate) fn receive_early(&mut self, from: usize, tag: i32, stamp: f64) -> Result<bool> {
+        if stamp < self.latest {
+            return Ok(false);
+        }
+        let now = std::mem::replace(&mut self.now, stamp);
+        self.half(Message::RECEIVE, from, tag)?;
+        self.now = now + RECORD_COST;
+        Ok(true)
+    }
+
+    /// Logs that the rank is number `rank` in a new communicator, whose members all give the same
+    /// `serial`. Returns what [`Self::use_comm`] takes.
+    pub(crate) fn create_comm(&mut self, serial: i32, rank: i32) -> Result<(i32, i32)> {
+        let id = self.table.len() as i32;
+        let global_id = GlobalId::new(-serial, Time::default(), b"node");
+        self.table.push(TableEntry { global_id, id, kind: TableKind::INTRA });
+        let (kind, world_rank) = (CommKind::INTRA, self.rank);
+        self.record(Body::Comm(Comm { kind, id, rank, world_rank, global_id }))?;
+        Ok((id, rank))
+    }
+
+    /// Logs the following records on a communicator, or on the world.
+    pub(crate) fn use_comm(&mut self, comm: Option<(i32, i32)>) {
+        self.comm = comm.unwrap_or((0, self.rank));
+    }
+
+    /// Logs that the communicator in use is freed, and goes back to the world.
+    pub(crate) fn free_comm(&mut self) -> Result<()> {
+        let global_id = GlobalId::new(0, Time::default(), b"");
+        let (kind, id) = (CommKind::FREE, Comm::NULL);
+        self.record(Body::Comm(Comm { kind, id, rank: -1, world_rank: -1, global_id }))?;
+        self.use_comm(None);
+        Ok(())
     }
 
     /// Ends the file.

@@ -1,24 +1,12 @@
-//! The simulated programs.
+//! A simulated run: its program, its hosts and clocks, and what goes wrong in its logs.
 
 use std::path::Path;
 
-use fastrand::Rng;
 use trace_format::Result;
 
-use crate::{Log, Skew, state};
-
-/// What the ranks do in each step, after computing for 2 to 2.4 ms.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Pattern {
-    /// Exchange with both neighbours on a ring; every 20th step has an `MPI_Allreduce`.
-    Halo,
-    /// Send to the next rank and receive from the one before; every 50th step has a barrier.
-    Pipeline,
-    /// Meet in a barrier.
-    Barriers,
-    /// No steps: rank 0 sends that many messages with distinct tags, then rank 1 receives them in reverse.
-    Backlog,
-}
+use crate::clock::random_for;
+use crate::run::Run;
+use crate::{Clock, Log, Pattern, Skew};
 
 /// A run. Its true times depend on the seed, and not on its clocks.
 #[derive(Clone, Copy, Debug)]
@@ -29,122 +17,93 @@ pub struct Workload {
     pub ranks: u32,
     /// For how many steps.
     pub steps: u32,
-    /// How wrong their clocks are.
+    /// The seconds that a rank computes in a step. Each step takes up to 20% longer.
+    pub work: f64,
+    /// How wrong the clocks are.
     pub skew: Skew,
+    /// The hosts that the clocks belong to. Without them, every rank has a clock of its own.
+    pub hosts: Option<Hosts>,
+    /// What goes wrong in the logs.
+    pub faults: Faults,
     /// A rank that computes for this many more seconds in each step.
     pub slow_rank: Option<(u32, f64)>,
     /// The seed of all that is random.
     pub seed: u64,
 }
 
+/// The hosts of a cluster. The ranks on one share its clock, and reach each other sooner.
+#[derive(Clone, Copy, Debug)]
+pub struct Hosts {
+    /// The ranks on each.
+    pub ranks: u32,
+    /// The rate of every clock but the first changes four times, to within this of its drift.
+    pub slew: f64,
+    /// The resolution of the clocks in seconds, or zero.
+    pub tick: f64,
+}
+
+impl Hosts {
+    /// Hosts of this many ranks, whose clocks have a constant drift and no visible tick.
+    pub fn of(ranks: u32) -> Self {
+        Self { ranks, slew: 0.0, tick: 0.0 }
+    }
+}
+
+/// Faults in the logs. The default has none.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Faults {
+    /// One receive in the middle of the run is stamped this many seconds before its send.
+    pub glitch: Option<f64>,
+    /// A send of rank 1 is not logged, after a third of the run.
+    pub loses_send: bool,
+    /// A receive on the same channel is not logged, after two thirds of the run.
+    pub loses_receive: bool,
+}
+
 impl Workload {
     /// A run on the usual skewed clocks.
     pub fn new(pattern: Pattern, ranks: u32, steps: u32) -> Self {
-        Self { pattern, ranks, steps, skew: Skew::USUAL, slow_rank: None, seed: 1 }
+        Self {
+            pattern,
+            ranks,
+            steps,
+            work: 2e-3,
+            skew: Skew::USUAL,
+            hosts: None,
+            faults: Faults::default(),
+            slow_rank: None,
+            seed: 1,
+        }
+    }
+
+    /// The same records, each with its true time.
+    pub fn truth(&self) -> Self {
+        Self {
+            skew: Skew::default(),
+            hosts: self.hosts.map(|hosts| Hosts::of(hosts.ranks)),
+            faults: Faults { glitch: None, ..self.faults },
+            ..*self
+        }
     }
 
     /// Writes `rank<N>.clog2` for each rank into `folder`, which is created if need be.
     pub fn write(&self, folder: &Path) -> Result<()> {
         std::fs::create_dir_all(folder)?;
-        let create = |rank| Log::create(folder, rank, self.ranks, self.skew.clock(rank, self.seed));
-        let mut run = Run {
-            logs: (0..self.ranks).map(create).collect::<Result<_>>()?,
-            random: Rng::with_seed(self.seed),
-        };
-        if self.pattern == Pattern::Backlog {
-            run.backlog(self.steps as i32)?;
-        } else {
-            (1..=self.steps).try_for_each(|step| self.step(&mut run, step))?;
-        }
+        let create = |rank| Log::create(folder, rank, self.ranks, self.clock(rank));
+        let mut run = Run::new(self, (0..self.ranks).map(create).collect::<Result<_>>()?);
+        self.pattern.run(&mut run)?;
         run.logs.into_iter().try_for_each(Log::finish)
     }
 
-    fn step(&self, run: &mut Run, step: u32) -> Result<()> {
-        for (log, rank) in run.logs.iter_mut().zip(0..) {
-            log.enter(state::COMPUTE)?;
-            log.now += 2e-3
-                + 0.4e-3 * run.random.f64()
-                + self.slow_rank.filter(|slow| slow.0 == rank).map_or(0.0, |slow| slow.1);
-            log.leave(state::COMPUTE)?;
+    fn clock(&self, rank: u32) -> Clock {
+        let Some(hosts) = self.hosts else { return self.skew.clock(rank, self.seed) };
+        let host = rank / hosts.ranks;
+        let mut clock = self.skew.clock(host, self.seed);
+        (clock.host, clock.tick) = (Some(host), hosts.tick);
+        if host > 0 {
+            let span = f64::from(self.steps) * self.work * 1.2;
+            clock.slew(hosts.slew, span, &mut random_for(host, !self.seed));
         }
-        let (collective, period) = match self.pattern {
-            Pattern::Halo => run.exchange(&[1, -1], true).map(|()| (state::ALLREDUCE, 20))?,
-            Pattern::Pipeline => run.exchange(&[1], false).map(|()| (state::BARRIER, 50))?,
-            Pattern::Barriers | Pattern::Backlog => (state::BARRIER, 1),
-        };
-        if step.is_multiple_of(period) { run.collective(collective) } else { Ok(()) }
-    }
-}
-
-struct Run {
-    logs: Vec<Log>,
-    random: Rng,
-}
-
-impl Run {
-    /// 2 µs, and an exponential of mean 3 µs.
-    fn latency(&mut self) -> f64 {
-        2e-6 - 3e-6 * (1.0 - self.random.f64()).ln()
-    }
-
-    /// Each rank sends to those at `distances` from it, and receives all in one wait.
-    fn exchange(&mut self, distances: &[isize], is_ring: bool) -> Result<()> {
-        let ranks = self.logs.len() as isize;
-        let mut inboxes = vec![Vec::new(); self.logs.len()];
-        for from in 0..self.logs.len() {
-            for (distance, tag) in distances.iter().zip(0..) {
-                let to = from as isize + distance;
-                if is_ring || to < ranks {
-                    let to = to.rem_euclid(ranks) as usize;
-                    inboxes[to].push((from, tag, self.send(from, to, tag)?));
-                }
-            }
-        }
-        for (log, mut inbox) in
-            self.logs.iter_mut().zip(inboxes).filter(|(_, inbox)| !inbox.is_empty())
-        {
-            // As in MPE, the receives are logged once the wait is over.
-            log.enter(state::WAITALL)?;
-            log.now = inbox.iter().map(|message| message.2).fold(log.now, f64::max);
-            inbox.sort_by_key(|message| message.1);
-            inbox
-                .into_iter()
-                .try_for_each(|(from, tag, arrival)| log.receive(from, tag, arrival).map(drop))?;
-            log.leave(state::WAITALL)?;
-        }
-        Ok(())
-    }
-
-    /// Returns the time of arrival.
-    fn send(&mut self, from: usize, to: usize, tag: i32) -> Result<f64> {
-        let log = &mut self.logs[from];
-        log.enter(state::ISEND)?;
-        let sent = log.send(to, tag)?;
-        log.leave(state::ISEND)?;
-        Ok(sent + self.latency())
-    }
-
-    fn collective(&mut self, state: i32) -> Result<()> {
-        let last_entry = self
-            .logs
-            .iter_mut()
-            .try_fold(0.0, |last, log| log.enter(state).map(|entry| entry.max(last)))?;
-        for rank in 0..self.logs.len() {
-            self.logs[rank].now = last_entry + self.latency();
-            self.logs[rank].leave(state)?;
-        }
-        Ok(())
-    }
-
-    fn backlog(&mut self, messages: i32) -> Result<()> {
-        let all_arrived = (0..messages)
-            .try_fold(0.0, |last, tag| self.send(0, 1, tag).map(|arrival| arrival.max(last)))?;
-        let log = &mut self.logs[1];
-        for tag in (0..messages).rev() {
-            log.enter(state::RECV)?;
-            log.receive(0, tag, all_arrived)?;
-            log.leave(state::RECV)?;
-        }
-        Ok(())
+        clock
     }
 }
