@@ -1,11 +1,12 @@
 //! Timing commands on one workload's files.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use trace_bench::Workload;
+
+use crate::timing::Timing;
 
 /// One workload's files, and the yardstick for them.
 pub struct Bench {
@@ -25,7 +26,11 @@ impl Bench {
         let paths = bench.paths();
         // Writing them back to disk would take a core from the first jobs.
         paths.iter().try_for_each(|path| std::fs::File::open(path)?.sync_all())?;
-        bench.md5sum = bench.fastest(Command::new("md5sum").args(&bench.files), "none")?;
+        bench.md5sum = {
+            let mut md5sum = Command::new("md5sum");
+            md5sum.args(&bench.files);
+            bench.fastest(&mut [md5sum], "none")?[0].wall
+        };
         let size: f64 = paths.iter().map(|path| megabytes(path)).sum();
         println!(
             "\n{:?}, {} ranks, {size:.0} MB: md5sum takes {:.2} s",
@@ -38,30 +43,46 @@ impl Bench {
         self.files.iter().map(|name| self.folder.path().join(name)).collect()
     }
 
-    /// Prints how long `command` takes with `words`, of which the last is its output, and `inputs`.
+    /// Prints how long `programs` take with `words`, of which the last is their output, and `inputs`.
     pub fn job(
         &self,
         name: &str,
-        mut command: Command,
+        mut programs: Vec<Command>,
         words: &str,
         inputs: &[impl AsRef<str>],
     ) -> Result<()> {
-        let output = words.rsplit(' ').next().unwrap_or_default();
-        command.args(words.split(' ')).args(inputs.iter().map(AsRef::as_ref));
-        self.report(name, &mut command, output)
+        for program in &mut programs {
+            program.args(words.split(' ')).args(inputs.iter().map(AsRef::as_ref));
+        }
+        self.report(name, programs, words.rsplit(' ').next().unwrap_or_default())
     }
 
-    /// Prints how long `command` takes, and the size of the `output` that it writes.
-    pub fn report(&self, name: &str, command: &mut Command, output: &str) -> Result<()> {
-        let seconds = self.fastest(command, output)?;
-        let size = megabytes(&self.folder.path().join(output));
-        println!("  {name:26} {seconds:6.2} s {:6.2} x {size:6.0} MB", seconds / self.md5sum);
+    /// Prints how long the first of `commands` takes, and the size of the `output` that it writes.
+    /// Any other is a baseline, whose times are shown with the ratio of the first's to them.
+    pub fn report(&self, name: &str, mut commands: Vec<Command>, output: &str) -> Result<()> {
+        // The first runs last, so that the output which remains is its own.
+        commands.reverse();
+        let mut timings = self.fastest(&mut commands, output)?;
+        let Some(Timing { wall, processor }) = timings.pop() else { return Ok(()) };
+        let (multiple, size) = (wall / self.md5sum, megabytes(&self.folder.path().join(output)));
+        print!("  {name:26} {wall:6.2} s {multiple:6.2} x {processor:6.2} s CPU {size:6.0} MB");
+        for baseline in timings {
+            print!(
+                "   {:4.2} x the baseline's {:5.2} s, {:4.2} x its {:5.2} s CPU",
+                wall / baseline.wall,
+                baseline.wall,
+                processor / baseline.processor,
+                baseline.processor
+            );
+        }
+        println!();
         self.remove(output)
     }
 
     /// Runs `command` once, with `words` and the workload's files, and keeps what it writes.
     pub fn prepare(&self, mut command: Command, words: &str) -> Result<()> {
-        self.time(command.args(words.split(' ')).args(&self.files)).map(drop)
+        Timing::of(command.args(words.split(' ')).args(&self.files).current_dir(&self.folder))
+            .map(drop)
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {
@@ -69,20 +90,16 @@ impl Bench {
         if path.exists() { Ok(std::fs::remove_file(path)?) } else { Ok(()) }
     }
 
-    fn fastest(&self, command: &mut Command, output: &str) -> Result<f64> {
-        (0..self.runs).try_fold(f64::INFINITY, |best, _| {
-            self.remove(output)?;
-            Ok(best.min(self.time(command)?))
-        })
-    }
-
-    fn time(&self, command: &mut Command) -> Result<f64> {
-        let start = Instant::now();
-        let result = command.current_dir(&self.folder).stdout(Stdio::null()).output();
-        let result =
-            result.with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        ensure!(result.status.success(), "{}", String::from_utf8_lossy(&result.stderr));
-        Ok(start.elapsed().as_secs_f64())
+    /// The least times of each command. They run in turns, so that a busy minute slows them alike.
+    fn fastest(&self, commands: &mut [Command], output: &str) -> Result<Vec<Timing>> {
+        let mut least = vec![Timing::NEVER; commands.len()];
+        for _ in 0..self.runs {
+            for (command, least) in commands.iter_mut().zip(&mut least) {
+                self.remove(output)?;
+                *least = least.min(Timing::of(command.current_dir(&self.folder))?);
+            }
+        }
+        Ok(least)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bench;
 mod reader;
+mod timing;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -49,6 +50,9 @@ struct Args {
     /// The program to time [default: a release build of this workspace]
     #[arg(long, value_parser = existing_file)]
     program: Option<PathBuf>,
+    /// Another build of the program, such as the last release's, to time in turns with it
+    #[arg(long, value_parser = existing_file)]
+    baseline: Option<PathBuf>,
     /// MPE's clog2_join, to time beside ours
     #[arg(long, value_parser = existing_file)]
     clog2_join: Option<PathBuf>,
@@ -94,28 +98,29 @@ fn build_program() -> Result<PathBuf> {
 }
 
 fn speed(args: &Args, program: &Path) -> Result<()> {
+    let both = || [program].into_iter().chain(args.baseline.as_deref()).map(Command::new).collect();
     for &ranks in &args.ranks {
         let bench = Bench::new(Workload::new(Pattern::Halo, ranks, STEPS / ranks), args.runs)?;
         let rate = reader::records_a_second(&bench.paths(), args.runs)?;
         println!("  {:26} {:6.0} M records a second", "clog2::Reader", rate / 1e6);
         for (name, words) in JOBS {
-            bench.job(name, Command::new(program), words, &bench.files)?;
+            bench.job(name, both(), words, &bench.files)?;
         }
         if let Some(join) = &args.clog2_join {
             let mut join = Command::new(join);
-            bench.report("MPE: clog2_join", join.args(&bench.files), "merged.clog2")?;
+            join.args(&bench.files);
+            bench.report("MPE: clog2_join", vec![join], "merged.clog2")?;
         }
         if let Some(jar) = &args.clog2_to_slog2 {
             // Skewed clocks would make it several times as slow.
             bench.prepare(Command::new(program), "merge -o merged.clog2")?;
             let mut java = Command::new("java");
             java.arg("-jar").arg(jar);
-            bench.job("MPE: clog2TOslog2", java, "-o mpe.slog2", &["merged.clog2"])?;
+            bench.job("MPE: clog2TOslog2", vec![java], "-o mpe.slog2", &["merged.clog2"])?;
         }
     }
     let bench = Bench::new(Workload::new(Pattern::Backlog, 2, 1_000_000), args.runs)?;
-    JOBS.into_iter()
-        .try_for_each(|(name, words)| bench.job(name, Command::new(program), words, &bench.files))
+    JOBS.into_iter().try_for_each(|(name, words)| bench.job(name, both(), words, &bench.files))
 }
 
 fn scale(program: &Path, runs: u32) -> Result<()> {
@@ -127,13 +132,13 @@ fn scale(program: &Path, runs: u32) -> Result<()> {
     for length in [1, 10] {
         let bench = Bench::new(Workload::new(Pattern::Halo, 64, length * STEPS / 64), runs)?;
         for (name, words) in JOBS.into_iter().chain(FURTHER_JOBS) {
-            bench.job(name, limited(), words, &bench.files)?;
+            bench.job(name, vec![limited()], words, &bench.files)?;
         }
         for merged in ["merged.clog2", "merged.clog2.zst"] {
             bench.prepare(limited(), &format!("merge -o {merged}"))?;
             bench.job(
                 &format!("{merged}, .pftrace"),
-                limited(),
+                vec![limited()],
                 "convert -o out.pftrace",
                 &[merged],
             )?;
@@ -141,5 +146,7 @@ fn scale(program: &Path, runs: u32) -> Result<()> {
         }
     }
     let bench = Bench::new(Workload::new(Pattern::Halo, 16_384, STEPS / 16_384), runs)?;
-    JOBS[..2].iter().try_for_each(|(name, words)| bench.job(name, limited(), words, &bench.files))
+    JOBS[..2]
+        .iter()
+        .try_for_each(|(name, words)| bench.job(name, vec![limited()], words, &bench.files))
 }
