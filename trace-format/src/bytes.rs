@@ -43,6 +43,11 @@ impl<'a> Fields<'a> {
     }
 
     #[inline(always)]
+    pub fn i64(self, at: usize) -> i64 {
+        self.f64(at).to_bits() as i64
+    }
+
+    #[inline(always)]
     pub fn f64(self, at: usize) -> f64 {
         match self.order {
             ByteOrder::Little => LE::read_f64(&self.bytes[at..at + 8]),
@@ -82,6 +87,11 @@ impl FieldsMut<'_> {
         for (index, value) in values.into_iter().enumerate() {
             self.i32(at + 4 * index, value);
         }
+    }
+
+    #[inline(always)]
+    pub fn i64(&mut self, at: usize, value: i64) {
+        self.f64(at, f64::from_bits(value as u64));
     }
 
     #[inline(always)]

@@ -86,5 +86,5 @@ pub use event::{
 pub use knowledge::Fact;
 pub use site::{Frame, Module, Site, SiteId};
 pub use time::Time;
-pub use trace::{Format, Input, OpenOptions, Rank, RankEvents, TimeOrder, Trace};
+pub use trace::{Ending, Format, Input, OpenOptions, Rank, RankEvents, TimeOrder, Trace};
 pub use warning::{Warning, Warnings};

@@ -1,4 +1,4 @@
-//! Mapping files: the library's only unsafe code.
+//! Mapping files.
 //!
 //! A mapping is sound while no other process shrinks or rewrites the file. Unnamed scratch files
 //! cannot be reached by one. For inputs and logs, this is a documented condition of use.

@@ -17,6 +17,9 @@ pub(super) struct Slot {
     pub local: CommId,
     /// Where its peers are: for an intercommunicator, the remote side.
     pub remote: CommId,
+    /// For a local side, its intercommunicator and the remote side. Our logs put the details of a
+    /// call there, since MPE's merge moves only events and messages off an intercommunicator.
+    pub across: Option<(CommId, CommId)>,
 }
 
 pub(super) type Slots = HashMap<i32, Slot>;
@@ -65,9 +68,10 @@ pub(super) fn resolve(
                     || format!("{}, communicator {id}", survey.path().display()),
                 ),
             }
-            slots.insert(id, Slot { comm, local: comm, remote: comm });
+            slots.insert(id, Slot { comm, local: comm, remote: comm, across: None });
         }
         link_sides(survey, &mut slots, &mut communicators);
+        link_across(survey, &mut slots);
         admit_members(survey, &slots, &mut communicators);
         all_slots.push(slots);
     }
@@ -106,6 +110,29 @@ fn link_sides(survey: &Survey<'_>, slots: &mut Slots, communicators: &mut [Commu
             }
             (CommKind::LOCAL, Some(slot)) => slot.local = side,
             (CommKind::REMOTE, Some(slot)) => slot.remote = side,
+            _ => {}
+        }
+    }
+}
+
+fn link_across(survey: &Survey<'_>, slots: &mut Slots) {
+    // The ids of each rank's latest intercommunicator and local side.
+    let mut latest = HashMap::<i32, (Option<i32>, Option<i32>)>::default();
+    for comm in &survey.comms {
+        match comm.kind {
+            CommKind::INTER => drop(latest.insert(comm.world_rank, (Some(comm.id), None))),
+            CommKind::LOCAL => latest.entry(comm.world_rank).or_default().1 = Some(comm.id),
+            CommKind::REMOTE => {
+                // The sides in MPE's logs are the communicators that they came from. Ours are
+                // their own, and have no host in their ids.
+                let is_ours = comm.global_id.host().is_empty();
+                if let Some((Some(inter), Some(local))) = latest.remove(&comm.world_rank)
+                    && is_ours
+                {
+                    let across = Some((slots[&inter].comm, slots[&comm.id].comm));
+                    slots.entry(local).and_modify(|slot| slot.across = across);
+                }
+            }
             _ => {}
         }
     }

@@ -6,19 +6,20 @@ use std::thread;
 use foldhash::HashMap;
 
 use super::communicators::{self, Slots};
+use super::declarations::Declarations;
 use super::events::{File, Streams};
 use super::index::Indexer;
+use super::padding::Convention;
 use super::survey::{Survey, valid_rank};
 use super::{CommKind, Preamble, Reader, definitions, preamble};
 use crate::bytes::text;
-use crate::knowledge::Knowledge;
 use crate::trace::{Contents, Layout, OpenOptions, Roster, Source};
-use crate::{CommId, Communicator, Error, ErrorKind, Fact, Result, Warnings};
+use crate::{CommId, Communicator, Error, ErrorKind, Result, Warnings};
 
 /// The most threads that survey files.
 const THREADS: usize = 4;
 
-/// A rank's records, and how many of them come before any damage.
+/// A rank's events, and how many of them come before any damage.
 #[derive(Clone, Copy, Default)]
 struct Tally {
     events: u64,
@@ -51,13 +52,14 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
 
     let mut roster = Roster::default();
     let mut index = Indexer::new(options);
+    let mut declarations = Declarations::default();
     let mut files = Vec::new();
     for (survey, slots) in surveys.iter().zip(slots) {
         let ranks = match survey.first_rank() {
             Some(rank) if !survey.preamble.merged => {
                 survey.sound.iter().try_for_each(|bytes| index.push(rank, bytes))?;
-                let intact = survey.intact.map_or(survey.records, |(_, records)| records);
-                vec![(rank, Tally { events: survey.records, intact })]
+                let intact = survey.intact.map_or(survey.event_count, |(_, events)| events);
+                vec![(rank, Tally { events: survey.event_count, intact })]
             }
             _ => index_by_rank(survey, &slots, &communicators, &mut index, &mut warnings)?,
         };
@@ -70,18 +72,19 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
         }
         name_hosts(survey, &mut roster);
         roster.claim_world_size(survey.preamble.world_size);
+        let ranks: Vec<_> = ranks.into_iter().map(|(rank, _)| rank).collect();
         files.push(File {
             source: survey.source.index,
             preamble: survey.preamble.clone(),
-            counts_overtaking: survey.counts_overtaking,
+            padding: survey.padding,
             counts_elements: survey.counts_elements,
             slots,
-            ranks: ranks.into_iter().map(|(rank, _)| rank).collect(),
+            declared: declarations.read(survey, &ranks, &mut roster, &mut warnings),
+            ranks,
         });
     }
     let streams = Streams::new(files, meanings, index.finish()?);
-    let (sites, mut knowledge) = (Vec::new(), Knowledge::default());
-    knowledge.declare(Fact::Communicators);
+    let (sites, knowledge) = declarations.finish();
     Ok((Contents { categories, communicators, sites, knowledge, roster, warnings }, streams))
 }
 
@@ -108,7 +111,9 @@ fn survey_all<'a>(
     let mut first_damage = None;
     for result in results {
         match result {
-            Ok(survey) if survey.records > 0 && survey.has_lost_its_rank() && sources.len() > 1 => {
+            Ok(survey)
+                if survey.event_count > 0 && survey.has_lost_its_rank() && sources.len() > 1 =>
+            {
                 let message = "no record that says which rank logged it is left";
                 warnings.note_damage(
                     &Error::new(ErrorKind::Corrupt, message)
@@ -116,7 +121,7 @@ fn survey_all<'a>(
                         .in_file(survey.path()),
                 );
             }
-            Ok(survey) if survey.records > 0 => surveys.push(survey),
+            Ok(survey) if survey.event_count > 0 => surveys.push(survey),
             Ok(survey) => warnings.merge(survey.warnings),
             Err(error) if matches!(error.kind(), ErrorKind::Cut | ErrorKind::Corrupt) => {
                 warnings.note_damage(&error);
@@ -172,16 +177,18 @@ fn index_by_rank(
         lines.insert((id, comm_rank), (known.unwrap_or(comm_rank), Tally::default()));
     }
     let mut records = Reader::with_preamble(survey.source.bytes, survey.preamble.clone()).records();
-    // Those of one block, each with its line and how many records it has.
+    // Those of one block, each with its line and how many events it has.
     let mut stretches = Vec::<((i32, u32), Range<usize>, u64)>::new();
+    let has_full_padding = survey.padding == Convention::Full;
     while records.cross_edge().is_some() {
         records.visit_block(
             #[inline(always)]
             |record, bytes| match stretches.last_mut() {
                 Some((line, stretch, count)) if *line == record.line() => {
-                    (stretch.end, *count) = (bytes.end, *count + 1)
+                    (stretch.end, *count) =
+                        (bytes.end, *count + record.event_count(has_full_padding))
                 }
-                _ => stretches.push((record.line(), bytes, 1)),
+                _ => stretches.push((record.line(), bytes, record.event_count(has_full_padding))),
             },
         );
         for (line, bytes, count) in stretches.drain(..) {

@@ -16,18 +16,24 @@
 //! ```
 
 mod communicators;
+mod declarations;
 mod definitions;
+mod event_writer;
 mod events;
 mod import;
 mod index;
 pub(crate) mod known;
+pub(crate) mod note;
+pub(crate) mod padding;
 pub(crate) mod preamble;
 mod raw;
 mod read;
 pub(crate) mod record;
+pub(crate) mod sites;
 mod survey;
 pub(crate) mod write;
 
+pub use event_writer::EventWriter;
 pub use preamble::Preamble;
 pub use read::{Reader, Records};
 pub use record::{

@@ -1,6 +1,8 @@
 //! One record's bytes, and decoding them.
 
-use super::record::{HEADER_LENGTH, LENGTHS, code};
+use super::note::Note;
+use super::padding::Padding;
+use super::record::{HEADER_LENGTH, LENGTHS, code, padding_offset};
 use super::{
     Body, Collective, Comm, CommKind, Constant, EventDef, GlobalId, Message, Record, Source,
     StateDef,
@@ -41,10 +43,7 @@ impl<'a> RawRecord<'a> {
     /// Takes a record of one type from the start of `bytes`, if it is sound.
     #[inline(always)]
     pub(super) fn take_plausible(bytes: &mut &'a [u8], order: ByteOrder, code: u8) -> Option<Self> {
-        let mut rest = *bytes;
-        let record = Self::take(&mut rest, order, code).filter(|record| record.is_plausible())?;
-        *bytes = rest;
-        Some(record)
+        Self::take_if(bytes, order, code, Self::is_plausible)
     }
 
     /// Takes an ordinary record from the start of `bytes`.
@@ -54,11 +53,18 @@ impl<'a> RawRecord<'a> {
         Some(record.taken_from(bytes))
     }
 
-    /// Takes a record of one type from the start of `bytes`, which the survey has found sound.
+    /// Takes a record of one type from the start of `bytes`, if it is wanted. Its header is not
+    /// checked before that.
     #[inline(always)]
-    pub(super) fn take(bytes: &mut &'a [u8], order: ByteOrder, code: u8) -> Option<Self> {
+    pub(super) fn take_if(
+        bytes: &mut &'a [u8],
+        order: ByteOrder,
+        code: u8,
+        is_wanted: impl FnOnce(Self) -> bool,
+    ) -> Option<Self> {
         let record = Self { bytes: bytes.get(..LENGTHS[usize::from(code)])?, order, code };
-        (record.fields().i32(20) == code.into()).then(|| record.taken_from(bytes))
+        (record.fields().i32(20) == code.into() && is_wanted(record))
+            .then(|| record.taken_from(bytes))
     }
 
     #[inline(always)]
@@ -129,6 +135,25 @@ impl<'a> RawRecord<'a> {
     #[inline(always)]
     pub(super) fn event(self) -> i32 {
         self.fields().i32(24)
+    }
+
+    /// The padding of an event or a message, which in most files is junk.
+    #[inline(always)]
+    pub(super) fn padding(self) -> Padding {
+        let fields = Fields { bytes: self.bytes, order: ByteOrder::Little };
+        Padding(fields.i32(padding_offset(self.code)) as u32)
+    }
+
+    /// How many events it stands for, in a file whose padding is or is not of version 2.
+    #[inline(always)]
+    pub(super) fn event_count(self, has_full_padding: bool) -> u64 {
+        match self.code {
+            code::EVENT | code::CARGO | code::MESSAGE => {
+                1 + u64::from(has_full_padding && self.padding().request().is_some())
+            }
+            code::SOURCE => Note::of(self).map_or(1, |note| note.event_count() as u64),
+            _ => 1,
+        }
     }
 
     /// The cargo of an event, which for a bare one is empty.

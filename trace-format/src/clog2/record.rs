@@ -31,6 +31,12 @@ pub(super) mod code {
     pub const SHIFT: u8 = 11;
 }
 
+/// Where a record of a type has the padding that our logs use: see [`super::padding`].
+#[inline(always)]
+pub(super) fn padding_offset(code: u8) -> usize {
+    if code == code::MESSAGE { 44 } else { 28 }
+}
+
 /// One record.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Record<'a> {
@@ -147,6 +153,9 @@ impl Constant<'_> {
     pub const PADDING_VERSION: Self =
         Self { event: -201, value: 1, name: b"TRACE_PADDING_VERSION" };
 
+    /// Version 2 of the same: the padding of events and messages holds call sites and requests too.
+    pub(crate) const FULL_PADDING: Self = Self { value: 2, ..Self::PADDING_VERSION };
+
     /// Declares that [`Message::bytes`] counts elements throughout the file, as RLOG and DLOG do.
     pub const SIZES_ARE_ELEMENTS: Self =
         Self { event: -201, value: 1, name: b"TRACE_SIZES_ARE_ELEMENTS" };
@@ -167,6 +176,7 @@ pub struct Message {
     pub bytes: i32,
     /// Junk, unless the file holds [`Constant::PADDING_VERSION`]. Then, on a receive: how many
     /// receives of the same channel were posted before this one and are not yet logged.
+    /// Later versions of that constant pack more into it, which a [`Trace`](crate::Trace) decodes.
     pub overtakes: i32,
 }
 

@@ -5,12 +5,14 @@ use std::path::Path;
 
 use foldhash::HashSet;
 
+use super::note::Note;
+use super::padding::{Convention, Padding};
 use super::raw::RawRecord;
 use super::read::Edge;
 use super::record::code;
 use super::{Body, Comm, CommKind, Constant, Preamble, Reader, Record, TableEntry};
 use crate::trace::Source;
-use crate::{Error, ErrorKind, Result, Time, Warnings};
+use crate::{ByteOrder, Ending, Error, ErrorKind, Result, Time, Warnings};
 
 /// What one file holds, besides its events.
 pub(super) struct Survey<'a> {
@@ -27,12 +29,16 @@ pub(super) struct Survey<'a> {
     pub lines: Vec<(i32, u32)>,
     /// The parts of the file between any damage.
     pub sound: Vec<Range<usize>>,
-    pub records: u64,
-    /// An offset and a number of records, up to which nothing is lost.
+    /// The offsets of the notes that declare something and are no events.
+    declarations: Vec<usize>,
+    /// How many events the records stand for.
+    pub event_count: u64,
+    /// An offset and a number of events, up to which nothing is lost.
     pub intact: Option<(usize, u64)>,
+    /// The time of the last record, without any shift.
+    pub last_time: Time,
     pub threads: u32,
-    /// Whether the padding of a receive has a meaning.
-    pub counts_overtaking: bool,
+    pub padding: Convention,
     pub counts_elements: bool,
     /// Whether it has its end-of-log record.
     pub complete: bool,
@@ -47,6 +53,12 @@ struct Seen {
     events: [Option<i32>; 256],
     lines: HashSet<(i32, u32)>,
     shift: f64,
+    /// The bits that the padding of any message has set.
+    message_padding: u32,
+    /// How many records have the bit that stands for a request in padding of version 2.
+    requests: u64,
+    /// The same before the first damage.
+    intact_requests: u64,
 }
 
 impl<'a> Survey<'a> {
@@ -61,10 +73,12 @@ impl<'a> Survey<'a> {
             events: HashSet::default(),
             lines: Vec::new(),
             sound: Vec::new(),
-            records: 0,
+            declarations: Vec::new(),
+            event_count: 0,
             intact: None,
+            last_time: Time::default(),
             threads: 1,
-            counts_overtaking: false,
+            padding: Convention::Unused,
             counts_elements: false,
             complete: false,
             warnings: Warnings::default(),
@@ -79,19 +93,29 @@ impl<'a> Survey<'a> {
 
     fn scan(&mut self, reader: &Reader<'a>) {
         let mut records = reader.records();
-        let mut seen =
-            Seen { source: None, events: [None; 256], lines: HashSet::default(), shift: 0.0 };
+        let mut seen = Seen {
+            source: None,
+            events: [None; 256],
+            lines: HashSet::default(),
+            shift: 0.0,
+            message_padding: 0,
+            requests: 0,
+            intact_requests: 0,
+        };
         let mut sound_from = None;
         loop {
-            let mut count = 0;
+            let (mut count, mut last_time) = (0, self.last_time);
             records.visit_block(
                 #[inline(always)]
                 |record, bytes| {
-                    count += 1;
-                    self.note(record, bytes.start, &mut seen);
+                    last_time = record.time();
+                    count += self.note(record, bytes.start, &mut seen);
                 },
             );
-            self.records += count;
+            (self.event_count, self.last_time) = (self.event_count + count, last_time);
+            if self.intact.is_none() {
+                seen.intact_requests = seen.requests;
+            }
             let end = records.offset();
             match records.cross_edge() {
                 None => break,
@@ -106,12 +130,30 @@ impl<'a> Survey<'a> {
                 }
             }
         }
+        self.settle_padding(&seen);
         self.lines.extend(seen.lines);
         self.lines.sort_unstable();
     }
 
+    fn settle_padding(&mut self, seen: &Seen) {
+        match &mut self.padding {
+            Convention::Full => {
+                self.event_count += seen.requests;
+                self.intact.iter_mut().for_each(|(_, events)| *events += seen.intact_requests);
+            }
+            // `clog2_join` makes a file big-endian, and leaves its padding as it was.
+            Convention::Overtakes(order @ ByteOrder::Big)
+                if seen.message_padding.swap_bytes() >= 1 << 24 =>
+            {
+                *order = ByteOrder::Little
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns how many events the record stands for, besides any request in its padding.
     #[inline(always)]
-    fn note(&mut self, record: RawRecord<'a>, offset: usize, seen: &mut Seen) {
+    fn note(&mut self, record: RawRecord<'a>, offset: usize, seen: &mut Seen) -> u64 {
         let (line, thread) = (record.line(), record.thread());
         if seen.source != Some((line, thread)) {
             seen.source = Some((line, thread));
@@ -120,6 +162,7 @@ impl<'a> Survey<'a> {
         }
         match record.code {
             code::EVENT | code::CARGO => {
+                seen.requests += u64::from(record.padding().0 / Padding::HAS_REQUEST);
                 let event = record.event();
                 let slot = &mut seen.events[usize::from(event as u8)];
                 if *slot != Some(event) {
@@ -127,10 +170,24 @@ impl<'a> Survey<'a> {
                     self.events.insert(event);
                 }
             }
-            code::MESSAGE if record.message().direction().is_some() => {}
+            code::MESSAGE => {
+                seen.requests += u64::from(record.padding().0 / Padding::HAS_REQUEST);
+                seen.message_padding |= record.padding().0;
+                if record.message().direction().is_none() {
+                    self.note_rare(record.decode(), &mut seen.shift, offset);
+                }
+            }
             code::COLLECTIVE => {}
+            code::SOURCE => {
+                let count = record.event_count(false);
+                if count == 0 {
+                    self.declarations.push(offset);
+                }
+                return count;
+            }
             _ => self.note_rare(record.decode(), &mut seen.shift, offset),
         }
+        1
     }
 
     fn note_rare(&mut self, record: Record<'a>, shift: &mut f64, offset: usize) {
@@ -141,7 +198,10 @@ impl<'a> Survey<'a> {
             Body::Comm(comm) if comm.id != Comm::NULL && comm.kind != CommKind::FREE => {
                 return self.comms.push(comm);
             }
-            Body::Constant(Constant::PADDING_VERSION) => return self.counts_overtaking = true,
+            Body::Constant(Constant::PADDING_VERSION) => {
+                return self.padding = Convention::Overtakes(self.preamble.byte_order);
+            }
+            Body::Constant(Constant::FULL_PADDING) => return self.padding = Convention::Full,
             Body::Constant(Constant::SIZES_ARE_ELEMENTS) => return self.counts_elements = true,
             Body::Shift(seconds) if !Time::from_seconds(seconds).is_plausible() => {
                 format!("a time shift of {seconds:e} s is beyond the limit")
@@ -156,8 +216,31 @@ impl<'a> Survey<'a> {
     }
 
     fn note_damage(&mut self, error: Error) {
-        self.intact.get_or_insert((error.offset().unwrap_or(0) as usize, self.records));
+        let offset = error.offset().unwrap_or(0) as usize;
+        self.intact.get_or_insert((offset, self.event_count));
+        let is_full = |(_, note)| matches!(note, Note::Status(Ending::SizeLimit, _));
+        let error = match error.kind() {
+            ErrorKind::Cut if !self.preamble.merged && self.declarations().any(is_full) => {
+                Error::new(ErrorKind::Cut, "the log reached its size limit, and the rank ran on")
+                    .at(offset)
+            }
+            _ => error,
+        };
         self.warnings.note_damage(&error.in_file(self.path()));
+    }
+
+    /// The notes that are no events, each with the rank that it stands on.
+    pub fn declarations(&self) -> impl Iterator<Item = (u32, Note<'a>)> {
+        self.declarations.iter().filter_map(|&offset| {
+            let record = RawRecord::parse(&self.source.bytes[offset..], self.preamble.byte_order)?;
+            Some((record.line().1, Note::of(record)?))
+        })
+    }
+
+    /// Whether the file goes on after its records, as a log does that is open or was killed, and a
+    /// copy that was cut short does not.
+    pub fn ends_in_unused_space(&self) -> bool {
+        self.source.bytes.ends_with(&[0; 256])
     }
 
     pub fn path(&self) -> &'a Path {

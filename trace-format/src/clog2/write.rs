@@ -2,7 +2,8 @@
 
 use std::io::{Seek, SeekFrom, Write};
 
-use super::record::{END_OF_TIME, HEADER_LENGTH};
+use super::padding::Padding;
+use super::record::{END_OF_TIME, HEADER_LENGTH, padding_offset};
 use super::{Body, GlobalId, Preamble, Record, TableEntry, preamble};
 use crate::bytes::FieldsMut;
 use crate::{ByteOrder, Result, Time};
@@ -42,6 +43,11 @@ impl<W: Write + Seek> Writer<W> {
     /// If the output fails.
     #[inline(always)]
     pub fn write(&mut self, record: &Record<'_>) -> Result<()> {
+        self.write_padded(record, Padding::default())
+    }
+
+    #[inline(always)]
+    pub(super) fn write_padded(&mut self, record: &Record<'_>, padding: Padding) -> Result<()> {
         if matches!(record.body, Body::EndLog | Body::EndBlock) {
             return Ok(());
         }
@@ -52,7 +58,7 @@ impl<W: Write + Seek> Writer<W> {
         let bytes = &mut self.block[self.used..][..length];
         self.preamble.byte_order.specialise(
             #[inline(always)]
-            |order| record.encode(bytes, order),
+            |order| record.encode(bytes, order, padding),
         );
         self.used += length;
         self.marker.time = record.time;
@@ -85,7 +91,11 @@ impl<W: Write + Seek> Writer<W> {
 
     #[cold]
     fn end_block(&mut self) -> Result<()> {
-        self.marker.encode(&mut self.block[self.used..], self.preamble.byte_order);
+        self.marker.encode(
+            &mut self.block[self.used..],
+            self.preamble.byte_order,
+            Padding::default(),
+        );
         self.out.write_all(&self.block)?;
         self.block.fill(0);
         self.used = 0;
@@ -98,7 +108,7 @@ impl Record<'_> {
     /// Fills in zeroed `bytes`. The type comes last, so that a process killed while writing to a
     /// mapping leaves no half record.
     #[inline(always)]
-    pub(crate) fn encode(&self, bytes: &mut [u8], order: ByteOrder) {
+    pub(crate) fn encode(&self, bytes: &mut [u8], order: ByteOrder, padding: Padding) {
         let mut f = FieldsMut { bytes, order };
         f.f64(0, self.time.seconds());
         f.i32s(8, [self.comm, self.rank, self.thread]);
@@ -134,6 +144,9 @@ impl Record<'_> {
                 f.raw(32, 40, source.file);
             }
             Body::Shift(seconds) => f.f64(24, seconds),
+        }
+        if padding != Padding::default() {
+            f.raw(padding_offset(self.body.code()), 4, &padding.0.to_le_bytes());
         }
         std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::Release);
         f.i32(20, self.body.code().into());

@@ -1,5 +1,6 @@
 //! Logging the creation and freeing of communicators.
 
+use super::journal::Header;
 use super::{Moment, Run, field, stable_hash};
 use crate::clog2::{Body, Comm, CommKind, GlobalId, TableEntry, TableKind};
 use crate::{Time, limits};
@@ -9,14 +10,27 @@ use crate::{Time, limits};
 pub struct Communicator {
     pub(super) id: i32,
     pub(super) rank: i32,
+    is_inter: bool,
 }
 
 impl Communicator {
     /// The logging rank alone.
-    pub const SELF: Self = Self { id: 1, rank: 0 };
+    pub const SELF: Self = Self { id: 1, rank: 0, is_inter: false };
 
     pub(super) fn world(rank: u32) -> Self {
-        Self { id: 0, rank: field(rank) }
+        Self { id: 0, rank: field(rank), is_inter: false }
+    }
+
+    /// Where the details of a call are logged: for an intercommunicator, on its local side.
+    #[inline]
+    pub(super) fn local(self) -> Self {
+        Self { id: self.id + i32::from(self.is_inter), is_inter: false, ..self }
+    }
+
+    /// The header of a record on it.
+    #[inline(always)]
+    pub(super) fn header(self, time: Time, thread: i32) -> Header {
+        Header { time, comm: self.id, rank: self.rank, thread, body: Body::EndBlock }
     }
 
     /// The logging rank's rank in it.
@@ -38,6 +52,7 @@ pub enum Side {
 impl Moment<'_> {
     /// Creates a communicator in which this rank is `rank`.
     ///
+    /// It may also stand for the ranks that share a window or a file.
     /// All its members must give the same `key`, and no other communicator of the run may have it.
     pub fn create_communicator(&mut self, key: u64, rank: u32) -> Communicator {
         self.declare(CommKind::INTRA, global_id(key, None), member(rank))
@@ -78,7 +93,7 @@ impl Moment<'_> {
         };
         self.journal.table.push(TableEntry { global_id, id, kind: kind_in_table });
         self.write_on(self.communicator, self.comm_record(kind, id, rank, global_id));
-        Communicator { id, rank }
+        Communicator { id, rank, is_inter: kind == CommKind::INTER }
     }
 
     fn comm_record(

@@ -1,5 +1,7 @@
 //! Describing states and instants, and choosing their numbers.
 
+use std::num::NonZero;
+
 use foldhash::HashMap;
 
 use super::stable_hash;
@@ -19,7 +21,7 @@ const IDS: u64 = 1 << 29;
 #[must_use]
 pub struct Description<'a> {
     name: &'a str,
-    color: Option<Color>,
+    color: Option<&'a str>,
     format: &'a str,
 }
 
@@ -31,7 +33,12 @@ impl<'a> Description<'a> {
 
     /// Gives it the X11 colour nearest to `color`.
     pub fn color(self, color: Color) -> Self {
-        Self { color: Some(color), ..self }
+        self.color_name(color.nearest_name())
+    }
+
+    /// Gives it an X11 colour by name, which is cut to 23 bytes.
+    pub fn color_name(self, name: &'a str) -> Self {
+        Self { color: Some(name), ..self }
     }
 
     /// Gives it a [cargo format](crate::cargo::CargoFormat), which is cut to 39 bytes.
@@ -64,6 +71,11 @@ pub struct State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Instant(pub(super) i32);
 
+/// A call path, from [`Logger::describe_site`](super::Logger::describe_site). It means nothing to
+/// another log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CallSite(pub(super) NonZero<u32>);
+
 /// What one log has described: for each id made from a name, the whole hash of that name.
 #[derive(Debug, Default)]
 pub(super) struct Catalog(HashMap<i32, u64>);
@@ -88,6 +100,16 @@ impl Catalog {
         (Instant(event), Body::EventDef(EventDef { event, color, name, format }))
     }
 
+    /// The definition of numbers that the program has chosen. Those of an instant are the same.
+    pub fn numbered<'a>(&self, [start, end]: [i32; 2], description: Description<'a>) -> Body<'a> {
+        let (name, format) = (description.name_bytes(), description.format_bytes());
+        let color = self.color(description, None);
+        match start == end {
+            true => Body::EventDef(EventDef { event: start, color, name, format }),
+            false => Body::StateDef(StateDef { id: start / 2, start, end, color, name, format }),
+        }
+    }
+
     /// An id that depends on the name alone, unless another name has it already.
     fn id(&mut self, shape: u8, name: &str) -> i32 {
         let hash = stable_hash(name.bytes().chain([shape]));
@@ -98,9 +120,9 @@ impl Catalog {
         id
     }
 
-    fn color(&self, description: Description<'_>, usual: Option<&'static [u8]>) -> &'static [u8] {
+    fn color<'a>(&self, description: Description<'a>, usual: Option<&'a [u8]>) -> &'a [u8] {
         match (description.color, usual) {
-            (Some(color), _) => color.nearest_name().as_bytes(),
+            (Some(name), _) => cut(name, 23).as_bytes(),
             (None, Some(usual)) => usual,
             (None, None) => Color::spread(self.0.len() as u32).nearest_name().as_bytes(),
         }

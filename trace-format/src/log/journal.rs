@@ -1,5 +1,6 @@
 //! The part of a logger that its threads take turns at.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
@@ -7,9 +8,17 @@ use foldhash::HashMap;
 use super::description::Catalog;
 use super::file::LogFile;
 use super::options::FailureHook;
+use super::polling::Polls;
+use super::request::Numbers;
 use super::{Options, field};
+use crate::clog2::note::Note;
+use crate::clog2::padding::Padding;
+use crate::clog2::sites::SiteEncoder;
 use crate::clog2::{Record, TableEntry};
-use crate::{Error, Result, Time, limits};
+use crate::{Ending, Error, ErrorKind, Result, Time, limits};
+
+/// A record without its body.
+pub(super) type Header = Record<'static>;
 
 #[derive(Debug)]
 pub(super) struct Journal {
@@ -23,7 +32,16 @@ pub(super) struct Journal {
     last_thread: (usize, i32),
     pub table: Vec<TableEntry>,
     pub catalog: Catalog,
+    pub sites: SiteEncoder,
+    pub requests: Numbers,
+    pub polls: Polls,
     pub paused: bool,
+    /// The time of the latest record that will not be rewritten.
+    pub latest: Time,
+    /// A thread that is about to block, and the offsets of the notes on what it waits for.
+    waiting: Option<(i32, Range<u64>)>,
+    /// The header of the note on how the log ends, and the offset of that note's end.
+    status: Option<(Header, u64)>,
 }
 
 impl Journal {
@@ -37,7 +55,13 @@ impl Journal {
             last_thread: (0, 0),
             table: Vec::new(),
             catalog: Catalog::default(),
+            sites: SiteEncoder::default(),
+            requests: Numbers::default(),
+            polls: Polls::default(),
             paused: false,
+            latest: Time::from_seconds(-limits::SECONDS),
+            waiting: None,
+            status: None,
         })
     }
 
@@ -66,11 +90,74 @@ impl Journal {
     /// Adds a record, and returns the offset of its end. It is inlined all the way, with no
     /// closure, so that each caller encodes only its own type of record.
     #[inline(always)]
-    pub fn append(&mut self, record: &Record<'_>) -> Option<u64> {
-        if !self.file.as_ref()?.has_room(record.body.record_length()) {
-            self.next_block(record.time)?;
+    pub fn append(&mut self, record: &Record<'_>, padding: Padding) -> Option<u64> {
+        self.make_room(record.body.record_length(), record.time)?;
+        Some(self.file.as_mut()?.append(record, padding))
+    }
+
+    /// Goes on to the next block, unless `length` bytes fit in this one.
+    #[inline(always)]
+    pub fn make_room(&mut self, length: usize, time: Time) -> Option<()> {
+        if self.file.as_ref()?.has_room(length) { Some(()) } else { self.next_block(time) }
+    }
+
+    #[inline(always)]
+    pub fn append_note(&mut self, header: Header, note: Note<'_>) -> Option<u64> {
+        self.append(&Record { body: note.encode().body(), ..header }, Padding::default())
+    }
+
+    /// Adds a note that is of use only while its thread is blocked: see [`Self::settle`].
+    #[inline(always)]
+    pub fn append_while_waiting(&mut self, header: Header, note: Note<'_>) {
+        let Some(end) = self.append_note(header, note) else { return };
+        let start = end - note.encode().body().record_length() as u64;
+        match &mut self.waiting {
+            Some((_, notes)) if notes.end == start => notes.end = end,
+            waiting => *waiting = Some((header.thread, start..end)),
         }
-        Some(self.file.as_mut()?.append(record))
+    }
+
+    /// Prepares for records of `thread`. If the log ends with what that thread was waiting for, it
+    /// has stopped waiting, and those notes are taken back.
+    #[inline(always)]
+    pub fn settle(&mut self, thread: i32) {
+        if let Some((waiter, notes)) = self.waiting.take()
+            && waiter == thread
+            && let Some(file) = &mut self.file
+        {
+            file.take_back(notes);
+        }
+    }
+
+    /// The file, while it is open.
+    #[inline]
+    pub fn file(&mut self) -> Option<&mut LogFile> {
+        self.file.as_mut()
+    }
+
+    /// Adds the note on how the log ends, which is rewritten from then on.
+    pub fn start_status(&mut self, header: Header) {
+        let end = self.append_note(header, Note::Status(Ending::Alive, header.time));
+        self.status = end.map(|end| (header, end));
+    }
+
+    fn set_status(&mut self, ending: Ending, alive: Time) -> Result<()> {
+        let (Some(file), Some((header, end))) = (&mut self.file, self.status) else {
+            return Ok(());
+        };
+        let note = Note::Status(ending, alive).encode();
+        file.replace(end, &Record { body: note.body(), ..header })
+    }
+
+    pub fn still_alive(&mut self, time: Time) {
+        if let Err(error) = self.set_status(Ending::Alive, time) {
+            self.fail(error);
+        }
+        self.flush();
+    }
+
+    pub fn flush(&mut self) {
+        self.attempt(LogFile::flush);
     }
 
     #[cold]
@@ -85,7 +172,9 @@ impl Journal {
 
     #[cold]
     fn fail(&mut self, error: Error) {
-        self.file = None;
+        let ending = if error.kind() == ErrorKind::Limit { Ending::SizeLimit } else { Ending::Cut };
+        self.set_status(ending, self.latest).ok();
+        self.file.take().and_then(|mut file| file.flush().ok());
         let error = self.failure.insert(error.in_file(&self.path));
         if let Some(FailureHook(report)) = &self.on_failure {
             report(error);
@@ -93,7 +182,12 @@ impl Journal {
     }
 
     pub fn finish(&mut self, time: Time) -> Result<()> {
-        if let Some(Err(error)) = self.file.take().map(|file| file.finish(time, &self.table)) {
+        let table = std::mem::take(&mut self.table);
+        self.attempt(|file| file.check_room_to_finish(&table));
+        let finished = self
+            .set_status(Ending::Finished, time)
+            .and_then(|()| self.file.take().map_or(Ok(()), |file| file.finish(time, &table)));
+        if let Err(error) = finished {
             self.fail(error);
         }
         self.failure.take().map_or(Ok(()), Err)

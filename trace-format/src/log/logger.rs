@@ -1,13 +1,17 @@
 //! One rank's log.
 
+use std::num::NonZero;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::clock::Clock;
 use super::journal::Journal;
-use super::run::Clock;
-use super::{Communicator, Description, Guard, Instant, Moment, Options, Receipt, Run, State};
+use super::{
+    CallSite, Communicator, Description, Guard, Instant, Moment, Options, Receipt, Run, State,
+};
+use crate::clog2::note::{Note, Part};
 use crate::clog2::{Body, Constant};
-use crate::{Error, ErrorKind, Result, limits};
+use crate::{Error, ErrorKind, Result, Site, Time, limits};
 
 /// The log of one rank, which any of its threads may write to. Dropping it finishes it.
 #[derive(Debug)]
@@ -28,7 +32,7 @@ impl Logger {
     }
 
     pub(super) fn new(path: &Path, run: Run, rank: u32, options: &Options) -> Result<Self> {
-        let (ranks, clock) = (run.ranks(), Clock::of(run));
+        let (ranks, clock) = (run.ranks(), Clock::new(run, options));
         let problem = if ranks > limits::RANKS {
             format!("the run has {ranks} ranks; the limit is {}", limits::RANKS)
         } else if rank >= ranks {
@@ -38,12 +42,25 @@ impl Logger {
         } else {
             let journal = Mutex::new(Journal::create(path, ranks, options)?);
             let logger = Self { journal, clock, world: Communicator::world(rank) };
-            logger.now().create_predefined(run, &options.host);
-            logger.now().write_on(logger.world, Body::Constant(Constant::PADDING_VERSION));
+            logger.introduce(run, options);
             return Ok(logger);
         };
         let kind = if ranks > limits::RANKS { ErrorKind::Limit } else { ErrorKind::InvalidInput };
         Err(Error::new(kind, problem))
+    }
+
+    /// Writes what every log starts with.
+    fn introduce(&self, run: Run, options: &Options) {
+        let mut now = self.now();
+        now.create_predefined(run, &options.host);
+        now.write_on(self.world, Body::Constant(Constant::FULL_PADDING));
+        now.note_on(self.world, Note::facts(|fact| options.knowledge.has(fact)));
+        if let Some(id) = self.clock.id {
+            now.note_on(self.world, Note::Clock { id, origin: self.clock.origin() });
+        }
+        let header = now.header(self.world);
+        now.journal.start_status(header);
+        now.journal.flush();
     }
 
     /// The communicator of all the run's ranks.
@@ -68,6 +85,40 @@ impl Logger {
         instant
     }
 
+    /// Describes the state that two numbers of [`Moment::numbered`] start and end, for all ranks
+    /// and the whole log. Numbers from 600 to 131,071 are free for that.
+    pub fn describe_numbered_state(&self, start: i32, end: i32, description: Description<'_>) {
+        let mut now = self.now();
+        let definition = now.journal.catalog.numbered([start, end], description);
+        now.write_on(self.world, definition);
+    }
+
+    /// Likewise describes a number as an instant.
+    pub fn describe_numbered_instant(&self, number: i32, description: Description<'_>) {
+        self.describe_numbered_state(number, number, description);
+    }
+
+    /// Describes a call path, for [`Moment::called_from`]. Describe each path once.
+    pub fn describe_site(&self, site: &Site) -> CallSite {
+        let mut now = self.now();
+        let (number, definitions) = now.journal.sites.define(site, Part::Site);
+        for (part, bytes) in &definitions {
+            Note::pieces(*part, bytes).for_each(|piece| now.note_on(self.world, piece));
+        }
+        CallSite(NonZero::new(number).unwrap_or(NonZero::<u32>::MAX))
+    }
+
+    /// A number that exactly the ranks that read the same clock share, if the system tells.
+    pub fn clock_id(&self) -> Option<u64> {
+        self.clock.id
+    }
+
+    /// Reads the clock without locking the logger, for [`Self::since`] and [`Poll`](super::Poll).
+    #[inline]
+    pub fn time(&self) -> Time {
+        self.clock.now()
+    }
+
     /// Reads the clock, for one record or several.
     ///
     /// The logger is locked until the moment is dropped, which keeps the records of all threads in
@@ -76,6 +127,27 @@ impl Logger {
     pub fn now(&self) -> Moment<'_> {
         let journal = self.lock();
         Moment::new(self, journal, self.clock.now())
+    }
+
+    /// As [`Self::now`], but at an earlier reading of [`Self::time`], or at the time of the latest
+    /// record if another thread has logged since.
+    #[inline]
+    pub fn since(&self, start: Time) -> Moment<'_> {
+        let mut journal = self.lock();
+        journal.end_polling();
+        let time = start.max(journal.latest);
+        Moment::new(self, journal, time)
+    }
+
+    /// As [`Self::now`], after setting a [simulated](Options::simulated) clock to `time`.
+    pub fn at(&self, time: Time) -> Moment<'_> {
+        self.set_time(time);
+        self.now()
+    }
+
+    /// Sets a [simulated](Options::simulated) clock. A real one, or an impossible time, is ignored.
+    pub fn set_time(&self, time: Time) {
+        self.clock.set(time);
     }
 
     /// Enters a state until the guard is dropped.
@@ -88,17 +160,37 @@ impl Logger {
     ///
     /// Messages pair in order, so pause where none is under way.
     pub fn pause(&self) {
-        self.lock().paused = true;
+        self.set_paused(true, Note::Pause);
     }
 
     /// Ends a pause.
     pub fn resume(&self) {
-        self.lock().paused = false;
+        self.set_paused(false, Note::Resume);
+    }
+
+    fn set_paused(&self, paused: bool, note: Note<'_>) {
+        let mut now = self.now();
+        if std::mem::replace(&mut now.journal.paused, paused) != paused {
+            now.note_on(self.world, note);
+        }
+    }
+
+    /// Notes that the process still lives, and flushes the log. It takes no space.
+    ///
+    /// Call it a few times a second from a thread of its own. If the process hangs and is killed,
+    /// its open states then last until about its death.
+    pub fn still_alive(&self) {
+        self.lock().still_alive(self.clock.now());
+    }
+
+    /// Hands the operating system all that is logged, as a [mapped](Options::mapped) log always has.
+    pub fn flush(&self) {
+        self.lock().flush();
     }
 
     /// Says that a receive of this log overtook one more than [`Moment::receive_ahead`] was told.
     pub fn overtook_another(&self, receipt: Receipt) {
-        self.lock().attempt(|file| file.increment(receipt.record_end));
+        self.lock().attempt(|file| file.increment_padding(receipt.record_end));
     }
 
     /// Ends the log and closes its file. Whatever is logged later is dropped.
@@ -112,7 +204,7 @@ impl Logger {
     }
 
     #[inline]
-    fn lock(&self) -> MutexGuard<'_, Journal> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, Journal> {
         self.journal.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

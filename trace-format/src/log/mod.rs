@@ -27,6 +27,7 @@
 //! Logging never fails or panics. If the file cannot grow the log stops there, and
 //! [`Logger::finish`] says why.
 
+mod clock;
 mod communicator;
 mod description;
 mod file;
@@ -34,19 +35,30 @@ mod journal;
 mod logger;
 mod moment;
 mod options;
+mod polling;
+mod request;
 mod run;
+mod system;
 
 pub use communicator::{Communicator, Side};
-pub use description::{Description, Instant, State};
+pub use description::{CallSite, Description, Instant, State};
 pub use logger::Logger;
 pub use moment::{Guard, Moment, Receipt};
 pub use options::Options;
+pub use polling::Poll;
+pub use request::Request;
 pub use run::Run;
 
 /// FNV-1a, which unlike the standard library's hash is the same in every build of every rank.
 fn stable_hash(bytes: impl IntoIterator<Item = u8>) -> u64 {
     let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, step)
+}
+
+/// A source and a tag as a note holds them, where none is a wildcard.
+#[inline]
+fn pattern(from: Option<u32>, tag: Option<i32>) -> crate::clog2::note::Pattern {
+    crate::clog2::note::Pattern { peer: from.map_or(-1, field), tag: tag.unwrap_or(-1) }
 }
 
 /// A number as a record holds it: the largest that fits, if it is too large.

@@ -3,11 +3,13 @@
 use std::marker::PhantomData;
 use std::sync::MutexGuard;
 
-use super::journal::Journal;
-use super::{Communicator, Instant, Logger, State, field};
-use crate::Time;
+use super::journal::{Header, Journal};
+use super::{CallSite, Communicator, Instant, Logger, State, field, pattern};
 use crate::cargo::Value;
+use crate::clog2::note::Note;
+use crate::clog2::padding::Padding;
 use crate::clog2::{Body, Collective, Comm, Message, Record};
+use crate::{Direction, Partner, Relation, Time};
 
 /// The bytes of cargo that a record holds.
 const CARGO: usize = 32;
@@ -15,7 +17,7 @@ const CARGO: usize = 32;
 /// One reading of the clock, from [`Logger::now`], at which any number of things can be logged.
 ///
 /// Cargo is 32 bytes at most: text is cut to fit, and a number that does not fit is left out with
-/// all that follows. Sizes, ranks and counts above `i32::MAX` are logged as that.
+/// all that follows. Ranks and counts above `i32::MAX` are logged as that.
 #[derive(Debug)]
 pub struct Moment<'a> {
     pub(super) logger: &'a Logger,
@@ -23,6 +25,8 @@ pub struct Moment<'a> {
     pub(super) communicator: Communicator,
     time: Time,
     thread: i32,
+    /// The call site of the next start or instant.
+    site: Padding,
 }
 
 /// An open state, which is left when this is dropped or given to [`Moment::close`].
@@ -32,7 +36,7 @@ pub struct Moment<'a> {
 #[must_use = "the state ends when its guard is dropped"]
 pub struct Guard<'a> {
     logger: &'a Logger,
-    end: Option<(Communicator, i32)>,
+    pub(super) end: Option<(Communicator, i32)>,
     /// A state ends on the thread that started it.
     not_send: PhantomData<*const ()>,
 }
@@ -44,19 +48,37 @@ pub struct Receipt {
 }
 
 impl<'a> Moment<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(
         logger: &'a Logger,
         mut journal: MutexGuard<'a, Journal>,
         time: Time,
     ) -> Self {
-        Self { logger, thread: journal.thread(), journal, communicator: logger.world(), time }
+        let thread = journal.thread();
+        journal.settle(thread);
+        journal.end_polling();
+        journal.latest = time;
+        Self {
+            logger,
+            journal,
+            communicator: logger.world(),
+            time,
+            thread,
+            site: Padding::default(),
+        }
     }
 
     /// Puts what follows on `communicator` instead of the world. Peers and roots are ranks in it.
     #[inline]
     pub fn on(&mut self, communicator: Communicator) -> &mut Self {
         self.communicator = communicator;
+        self
+    }
+
+    /// Gives the call site of the next state that is started, or of the next instant.
+    #[inline]
+    pub fn called_from(&mut self, site: Option<CallSite>) -> &mut Self {
+        self.site = Padding::of(site.map_or(0, |site| site.0.get()));
         self
     }
 
@@ -75,7 +97,9 @@ impl<'a> Moment<'a> {
     /// Starts a state that lasts as long as the guard, which must outlive this moment.
     #[inline]
     pub fn open(&mut self, state: State) -> Guard<'a> {
-        let end = self.write(Body::Event(state.start)).map(|_| (self.communicator, state.end));
+        let site = std::mem::take(&mut self.site);
+        let end =
+            self.write(Body::Event(state.start), site).map(|_| (self.communicator, state.end));
         Guard { logger: self.logger, end, not_send: PhantomData }
     }
 
@@ -83,7 +107,7 @@ impl<'a> Moment<'a> {
     #[inline]
     pub fn close(&mut self, mut guard: Guard<'_>, cargo: &[Value<'_>]) -> &mut Self {
         if let Some((communicator, end)) = guard.end.take() {
-            self.mark(communicator, end, cargo);
+            self.mark(communicator, end, cargo, Padding::default());
         }
         self
     }
@@ -94,19 +118,32 @@ impl<'a> Moment<'a> {
         self.event(instant.0, cargo)
     }
 
+    /// Logs an event by a number of the program's choice, as MPE's calls do, with cargo that is
+    /// already packed: see [`Logger::describe_numbered_state`].
+    pub fn numbered(&mut self, number: i32, cargo: Option<&[u8; CARGO]>) -> &mut Self {
+        let site = std::mem::take(&mut self.site);
+        self.write(cargo.map_or(Body::Event(number), |cargo| Body::Cargo(number, cargo)), site);
+        self
+    }
+
     /// Gives the root, if any, of the collective call just entered, and the bytes that this rank
     /// sends in it. No bytes mean an empty call, in which no rank need wait for another.
+    ///
+    /// On an intercommunicator, only the root gives a root: its own rank.
     #[inline]
     pub fn collective(&mut self, state: State, root: Option<u32>, bytes: u64) -> &mut Self {
-        let (root, bytes) = (root.map_or(-1, field), field(bytes));
-        self.write(Body::Collective(Collective { event: state.start, root, bytes }));
+        if !self.journal.paused {
+            let (root, bytes) = (root.map_or(-1, field), self.size(bytes));
+            let body = Body::Collective(Collective { event: state.start, root, bytes });
+            self.write_on(self.communicator.local(), body);
+        }
         self
     }
 
     /// Logs a message that is about to be sent.
     #[inline]
     pub fn send(&mut self, to: u32, tag: i32, bytes: u64) -> &mut Self {
-        self.write(message(Message::SEND, to, tag, bytes, 0));
+        self.message(Message::SEND, to, tag, bytes, Padding::default());
         self
     }
 
@@ -128,37 +165,136 @@ impl<'a> Moment<'a> {
         bytes: u64,
         overtakes: u32,
     ) -> Option<Receipt> {
-        let record_end = self.write(message(Message::RECEIVE, from, tag, bytes, overtakes))?;
+        let record_end =
+            self.message(Message::RECEIVE, from, tag, bytes, Padding::of(overtakes))?;
         Some(Receipt { record_end })
+    }
+
+    /// Says which message the call just entered is about to wait for, where none is a wildcard.
+    ///
+    /// Log it last in its moment. It is taken back if this thread is the next to log, so it takes
+    /// no space unless the call hangs.
+    #[inline]
+    pub fn expect(&mut self, from: Option<u32>, tag: Option<i32>) -> &mut Self {
+        self.note_while_waiting(Note::Expect(pattern(from, tag)));
+        self
+    }
+
+    /// Logs that a probe has found a message, which is received later.
+    pub fn found(&mut self, from: u32, tag: i32, bytes: u64) -> &mut Self {
+        self.note(Note::Found(pattern(Some(from), Some(tag)), large_field(bytes)));
+        self
+    }
+
+    /// Logs another rank that the call concerns, by its world rank.
+    #[inline]
+    pub fn partner(&mut self, world_rank: u32, relation: Relation, bytes: u64) -> &mut Self {
+        let partner = Partner { rank: world_rank, relation, bytes: large_field(bytes) };
+        // Neighbours are logged once, so they must not be lost to a pause.
+        if !self.journal.paused || relation == Relation::Neighbor {
+            self.note_on(self.communicator, Note::Partner(partner));
+        }
+        self
+    }
+
+    /// Logs half of a message that only serves to compare clocks, even during a pause: a send
+    /// just before it leaves, and a receive just after it arrives.
+    pub fn ping(&mut self, direction: Direction, world_rank: u32) -> &mut Self {
+        self.note_on(self.logger.world(), Note::Ping(direction, field(world_rank)));
+        self
     }
 
     #[inline]
     fn event(&mut self, event: i32, cargo: &[Value<'_>]) -> &mut Self {
+        let site = std::mem::take(&mut self.site);
         if !self.journal.paused {
-            self.mark(self.communicator, event, cargo);
+            self.mark(self.communicator, event, cargo, site);
         }
         self
     }
 
     #[inline(always)]
-    fn mark(&mut self, communicator: Communicator, event: i32, cargo: &[Value<'_>]) {
+    pub(super) fn mark(
+        &mut self,
+        communicator: Communicator,
+        event: i32,
+        cargo: &[Value<'_>],
+        padding: Padding,
+    ) {
+        let header = self.header(communicator);
         if cargo.is_empty() {
-            self.write_on(communicator, Body::Event(event));
+            self.journal.append(&Record { body: Body::Event(event), ..header }, padding);
         } else {
-            self.write_on(communicator, Body::Cargo(event, &pack(cargo)));
+            self.journal
+                .append(&Record { body: Body::Cargo(event, &pack(cargo)), ..header }, padding);
         }
     }
 
     #[inline(always)]
-    fn write(&mut self, body: Body<'_>) -> Option<u64> {
-        if self.journal.paused { None } else { self.write_on(self.communicator, body) }
+    pub(super) fn message(
+        &mut self,
+        event: i32,
+        peer: u32,
+        tag: i32,
+        bytes: u64,
+        padding: Padding,
+    ) -> Option<u64> {
+        let (peer_comm, peer, bytes) = (Comm::NULL, field(peer), self.size(bytes));
+        self.write(
+            Body::Message(Message { event, peer_comm, peer, tag, bytes, overtakes: 0 }),
+            padding,
+        )
     }
 
-    /// Writes a record even during a pause, and returns the offset of its end.
+    /// A size as the next record holds it. One that is too large gets a note of its own.
     #[inline(always)]
-    pub(super) fn write_on(&mut self, communicator: Communicator, body: Body<'_>) -> Option<u64> {
-        let (comm, rank) = (communicator.id, communicator.rank);
-        self.journal.append(&Record { time: self.time, comm, rank, thread: self.thread, body })
+    fn size(&mut self, bytes: u64) -> i32 {
+        i32::try_from(bytes).unwrap_or_else(|_| self.large_size(bytes))
+    }
+
+    #[cold]
+    fn large_size(&mut self, bytes: u64) -> i32 {
+        self.note(Note::Size(large_field(bytes)));
+        i32::MAX
+    }
+
+    #[inline(always)]
+    fn write(&mut self, body: Body<'_>, padding: Padding) -> Option<u64> {
+        let record = Record { body, ..self.header(self.communicator) };
+        if self.journal.paused { None } else { self.journal.append(&record, padding) }
+    }
+
+    /// Writes a record even during a pause.
+    #[inline(always)]
+    pub(super) fn write_on(&mut self, communicator: Communicator, body: Body<'_>) {
+        let record = Record { body, ..self.header(communicator) };
+        self.journal.append(&record, Padding::default());
+    }
+
+    #[inline(always)]
+    pub(super) fn note(&mut self, note: Note<'_>) {
+        if !self.journal.paused {
+            self.note_on(self.communicator, note);
+        }
+    }
+
+    /// Writes a note even during a pause.
+    #[inline(always)]
+    pub(super) fn note_on(&mut self, communicator: Communicator, note: Note<'_>) {
+        self.write_on(communicator.local(), note.encode().body());
+    }
+
+    #[inline(always)]
+    pub(super) fn note_while_waiting(&mut self, note: Note<'_>) {
+        if !self.journal.paused {
+            let header = self.header(self.communicator.local());
+            self.journal.append_while_waiting(header, note);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn header(&self, communicator: Communicator) -> Header {
+        communicator.header(self.time, self.thread)
     }
 }
 
@@ -166,15 +302,15 @@ impl Drop for Guard<'_> {
     #[inline]
     fn drop(&mut self) {
         if let Some((communicator, end)) = self.end {
-            self.logger.now().mark(communicator, end, &[]);
+            self.logger.now().mark(communicator, end, &[], Padding::default());
         }
     }
 }
 
-#[inline(always)]
-fn message(event: i32, peer: u32, tag: i32, bytes: u64, overtakes: u32) -> Body<'static> {
-    let (peer, bytes, overtakes) = (field(peer), field(bytes), field(overtakes));
-    Body::Message(Message { event, peer_comm: Comm::NULL, peer, tag, bytes, overtakes })
+/// A size as a note holds it, which leaves room for the unit that a reader adds.
+#[inline]
+fn large_field(bytes: u64) -> i64 {
+    bytes.min(1 << 60) as i64
 }
 
 fn pack(values: &[Value<'_>]) -> [u8; CARGO] {

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Logger, Run};
-use crate::{Error, Result};
+use crate::knowledge::Knowledge;
+use crate::{Error, Fact, Result};
 
 /// How to create a [`Logger`], where [`Logger::create`] does not say enough.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +15,10 @@ pub struct Options {
     pub(super) overwrite: bool,
     pub(super) size_limit: Option<u64>,
     pub(super) on_failure: Option<FailureHook>,
+    pub(super) knowledge: Knowledge,
+    pub(super) clock_id: Option<u64>,
+    pub(super) is_simulated: bool,
+    pub(super) is_unmapped: bool,
 }
 
 impl Options {
@@ -37,6 +42,31 @@ impl Options {
     /// Stops the log, as a full disk would, before its file exceeds `bytes`.
     pub fn size_limit(&mut self, bytes: u64) -> &mut Self {
         self.size_limit = Some(bytes);
+        self
+    }
+
+    /// Promises that the program logs `fact` throughout.
+    pub fn knows(&mut self, fact: Fact) -> &mut Self {
+        self.knowledge.declare(fact);
+        self
+    }
+
+    /// Says that exactly the ranks with this `id` read one clock. By default, Linux is asked.
+    pub fn clock_id(&mut self, id: u64) -> &mut Self {
+        self.clock_id = Some(id);
+        self
+    }
+
+    /// Gives the log a clock that stands still, at zero, until [`Logger::at`] sets it.
+    pub fn simulated(&mut self) -> &mut Self {
+        self.is_simulated = true;
+        self
+    }
+
+    /// Whether to map the file, which is the default and which some file systems refuse. If not,
+    /// a process that is killed loses up to 64 KiB of what it logged since [`Logger::flush`].
+    pub fn mapped(&mut self, mapped: bool) -> &mut Self {
+        self.is_unmapped = !mapped;
         self
     }
 

@@ -1,6 +1,6 @@
 //! What the ranks of one run share: an id, and the origin of their times.
 
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use crate::Time;
 use crate::clog2::GlobalId;
@@ -50,35 +50,7 @@ impl Run {
     }
 }
 
-/// The monotonic clock, set once by the wall clock, so that ranks agree as well as their hosts do.
-#[derive(Debug)]
-pub(super) struct Clock {
-    origin: Instant,
-    time_at_origin: Time,
-}
-
-impl Clock {
-    pub fn of(run: Run) -> Self {
-        // The process can be held up between two readings, so the closest of a few pairs is taken.
-        let read = || {
-            let (before, wall) = (Instant::now(), wall_clock());
-            (before.elapsed(), before, wall)
-        };
-        let (gap, before, wall) = (0..8).map(|_| read()).fold(read(), Ord::min);
-        let nanoseconds = wall.wrapping_sub(run.id) as i64;
-        Self {
-            origin: before + gap / 2,
-            time_at_origin: Time::from_seconds(nanoseconds as f64 * 1e-9),
-        }
-    }
-
-    #[inline]
-    pub fn now(&self) -> Time {
-        let elapsed = self.origin.elapsed();
-        self.time_at_origin + (elapsed.as_secs() as f64 + f64::from(elapsed.subsec_nanos()) * 1e-9)
-    }
-}
-
-fn wall_clock() -> u64 {
+/// Nanoseconds since 1970.
+pub(super) fn wall_clock() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as u64)
 }

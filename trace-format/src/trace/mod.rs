@@ -17,7 +17,7 @@ pub use format::Format;
 pub use input::Input;
 pub use open::OpenOptions;
 pub use order::TimeOrder;
-pub use roster::Rank;
+pub use roster::{Ending, Rank};
 
 pub(crate) use format::Layout;
 pub(crate) use importer::Importer;

@@ -18,7 +18,25 @@ pub struct Rank {
     pub(crate) threads: u32,
     pub(crate) events: u64,
     pub(crate) complete: bool,
+    /// How it ends, if it is not complete.
+    pub(crate) ending: Ending,
     pub(crate) gap: Option<u64>,
+}
+
+/// How a rank's log ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Ending {
+    /// The tracer closed it.
+    Finished,
+    /// The rank is still running, or was killed. The log holds all that it has done, and its last
+    /// event is about when it was last alive.
+    Alive,
+    /// It reached its size limit, and the rank ran on.
+    SizeLimit,
+    /// It stops early, and what the rank did next is not known. The tracer may have crashed with
+    /// records in its buffer, or the file may have been cut.
+    Cut,
 }
 
 impl Rank {
@@ -58,6 +76,11 @@ impl Rank {
         self.complete
     }
 
+    /// How its log ends.
+    pub fn ending(&self) -> Ending {
+        if self.complete { Ending::Finished } else { self.ending }
+    }
+
     /// If damage was skipped before some of its events, how many came before the first. From there
     /// on, halves that pair by their order may find the wrong partners.
     pub fn events_before_gap(&self) -> Option<u64> {
@@ -95,6 +118,7 @@ impl Roster {
             threads: 1,
             events: 0,
             complete: true,
+            ending: Ending::Cut,
             gap: None,
         });
         if rank.source != source.index {

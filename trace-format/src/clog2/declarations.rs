@@ -1,0 +1,99 @@
+//! What notes declare of whole ranks and files: facts, clocks, endings and call sites.
+
+use foldhash::HashMap;
+
+use super::note::{FACTS, Note};
+use super::sites::{SiteDecoder, SiteList, SiteNumbers};
+use super::survey::Survey;
+use crate::knowledge::Knowledge;
+use crate::trace::Roster;
+use crate::{Ending, Fact, Site, Time, Warnings};
+
+/// The most nanoseconds by which two ranks of one clock can differ on when the run started. Beyond
+/// that, the id is that of two clocks, as on copies of one virtual machine.
+const ORIGIN_TOLERANCE: u64 = 10_000_000;
+
+/// The declarations of all files so far.
+#[derive(Default)]
+pub(super) struct Declarations {
+    knowledge: Knowledge,
+    sites: SiteList,
+    /// For each id of a clock, its number in the trace and the origin of its first rank.
+    clocks: HashMap<u64, (u32, i64)>,
+    clock_count: u32,
+}
+
+/// What the events of one file need of its declarations.
+#[derive(Debug, Default)]
+pub(super) struct Declared {
+    pub sites: SiteNumbers,
+    /// The seconds to add to a rank's times, so that all ranks of its clock have one origin.
+    pub alignments: HashMap<u32, f64>,
+    /// When the rank of a per-rank file was last alive, if that is after its last record.
+    pub last_alive: Option<Time>,
+}
+
+impl Declarations {
+    /// Reads the declarations of a file whose ranks are in the roster.
+    pub fn read(
+        &mut self,
+        survey: &Survey<'_>,
+        ranks: &[u32],
+        roster: &mut Roster,
+        warnings: &mut Warnings,
+    ) -> Declared {
+        let (mut declared, mut decoder) = (Declared::default(), SiteDecoder::default());
+        for (number, note) in survey.declarations() {
+            let is_here = ranks.binary_search(&number).is_ok();
+            match (note, roster.get_mut(number).filter(|_| is_here)) {
+                (Note::Piece(part, rest, piece), _) => {
+                    decoder.push(number, part, rest, piece, &mut self.sites)
+                }
+                (Note::Facts(bits), _) => (FACTS.into_iter().enumerate())
+                    .filter(|(bit, _)| bits >> bit & 1 == 1)
+                    .for_each(|(_, fact)| self.knowledge.declare(fact)),
+                (Note::Clock { id, origin }, Some(rank)) => {
+                    let (clock, alignment) = self.clock(id, origin);
+                    rank.clock_id = Some(clock);
+                    declared.alignments.insert(number, alignment);
+                }
+                (Note::Status(Ending::Finished, _), _) => {}
+                (Note::Status(ending, _), Some(rank)) if survey.preamble.merged => {
+                    (rank.complete, rank.ending) = (false, ending);
+                    let what = "ranks whose logs had stopped early when they were merged";
+                    warnings.warn("stopped_ranks", what, || format!("rank {number}"));
+                }
+                (Note::Status(Ending::Alive, _), _) if !survey.ends_in_unused_space() => {}
+                (Note::Status(ending, alive), Some(rank))
+                    if !survey.complete && declared.last_alive.is_none() =>
+                {
+                    rank.ending = ending;
+                    let is_later = alive.is_plausible() && alive > survey.last_time;
+                    declared.last_alive = (ending == Ending::Alive && is_later).then_some(alive);
+                    rank.events += u64::from(declared.last_alive.is_some());
+                }
+                _ => {}
+            }
+        }
+        Declared { sites: decoder.numbers, ..declared }
+    }
+
+    /// The number of a rank's clock, and the rank's alignment.
+    fn clock(&mut self, id: u64, origin: i64) -> (u32, f64) {
+        match self.clocks.get(&id) {
+            Some(&(clock, first)) if first.abs_diff(origin) <= ORIGIN_TOLERANCE => {
+                (clock, (origin - first) as f64 * 1e-9)
+            }
+            _ => {
+                self.clocks.entry(id).or_insert((self.clock_count, origin));
+                self.clock_count += 1;
+                (self.clock_count - 1, 0.0)
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> (Vec<Site>, Knowledge) {
+        self.knowledge.declare(Fact::Communicators);
+        (self.sites.finish(), self.knowledge)
+    }
+}
