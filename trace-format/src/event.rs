@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{CategoryId, CommId, SiteId, Time, clog2};
+use crate::{CategoryId, CommId, Reading, SiteId, Time, clog2};
 
 /// One thing that happened at one time on one thread.
 ///
@@ -82,6 +82,8 @@ pub enum EventKind<'a> {
     /// Half of a message that the tracer itself sent to compare two clocks. It pairs with other
     /// pings as messages do, is evidence for clock repair, and draws nothing.
     Ping(Half),
+    /// A counter is read.
+    Counter(Reading),
     /// From here on, the rank's times include this many seconds that the tracer added.
     Shift(f64),
     /// A record that draws nothing, such as a definition.

@@ -25,7 +25,7 @@
 //!
 //! | layer | gives | start at |
 //! |---|---|---|
-//! | records | one file's records, borrowed from its bytes | [`clog2`], [`slog2`], [`irlog`], [`rlog`], [`dlog`], [`clog`], [`mpip`] |
+//! | records | one file's records, borrowed from its bytes | [`clog2`], [`otf2`], [`slog2`], [`irlog`], [`rlog`], [`dlog`], [`clog`], [`mpip`] |
 //! | events | what happened on each world rank, in any format | [`Trace`], [`Event`] |
 //! | timeline | starts paired with ends, and sends with receives | [`timeline`] |
 //!
@@ -55,6 +55,7 @@ pub mod limits;
 pub mod log;
 pub mod mpi;
 pub mod mpip;
+pub mod otf2;
 pub mod rlog;
 pub mod slog2;
 pub mod timeline;
@@ -63,6 +64,7 @@ mod bytes;
 mod category;
 mod color;
 mod communicator;
+mod counter;
 mod error;
 mod event;
 mod knowledge;
@@ -78,6 +80,7 @@ pub use bytes::ByteOrder;
 pub use category::{Category, CategoryId, Role, Shape};
 pub use color::Color;
 pub use communicator::{CommId, Communicator};
+pub use counter::{Counter, CounterId, Reading};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{
     Collective, CommChange, Direction, Event, EventKind, Half, Mark, Other, Pairing, Partner,

@@ -85,7 +85,18 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
     }
     let streams = Streams::new(files, meanings, index.finish()?);
     let (sites, knowledge) = declarations.finish();
-    Ok((Contents { categories, communicators, sites, knowledge, roster, warnings }, streams))
+    Ok((
+        Contents {
+            categories,
+            communicators,
+            sites,
+            counters: Vec::new(),
+            knowledge,
+            roster,
+            warnings,
+        },
+        streams,
+    ))
 }
 
 /// The surveys of the files that hold any record, in rank order.

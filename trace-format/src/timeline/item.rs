@@ -1,6 +1,6 @@
 //! What a timeline is made of.
 
-use crate::{CategoryId, Collective, Half, Place, Polling, SiteId, Time};
+use crate::{CategoryId, Collective, CounterId, Half, Place, Polling, SiteId, Time};
 
 /// One thing to draw.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,6 +14,8 @@ pub enum Item<'a> {
     Message(Message),
     /// A send or a receive whose other half is not in the trace.
     Unmatched(Endpoint),
+    /// A value of a counter.
+    Sample(Sample),
 }
 
 /// An interval on one thread.
@@ -71,6 +73,20 @@ pub struct Instant<'a> {
     pub cargo: &'a [u8],
     /// Where in the program it was logged.
     pub site: Option<SiteId>,
+}
+
+/// A value of a counter.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Sample {
+    /// What was measured.
+    pub counter: CounterId,
+    /// Where. That of a whole process or host is placed on the rank's first thread.
+    pub place: Place,
+    /// When.
+    pub time: Time,
+    /// The value, in the counter's unit.
+    pub value: f64,
 }
 
 /// A send and its receive. Its tag and size are those of the send.

@@ -11,11 +11,12 @@ mod stack;
 use std::collections::VecDeque;
 
 pub use channel::Channel;
-pub use item::{Call, Endpoint, Instant, Item, Message, State};
+pub use item::{Call, Endpoint, Instant, Item, Message, Sample, State};
 pub use matcher::Matcher;
 
 use crate::{
-    Direction, Error, Event, EventKind, Half, Result, Role, Time, TimeOrder, Trace, Warnings,
+    Direction, Error, Event, EventKind, Half, Reading, Result, Role, Time, TimeOrder, Trace,
+    Warnings,
 };
 use stack::Stack;
 
@@ -98,6 +99,9 @@ impl<'a> Timeline<'a> {
             EventKind::Collective(details) => {
                 stack.describe_collective(*details);
                 Ok(())
+            }
+            &EventKind::Counter(Reading { counter, value }) => {
+                emit(&Item::Sample(Sample { counter, place, time, value }))
             }
             EventKind::Polling(polling) => {
                 stack.describe_polling(*polling);

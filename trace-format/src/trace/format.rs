@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Contents, Importer, OpenOptions, Source, Streams};
-use crate::{Result, clog, clog2, dlog, irlog, mpip, rlog, slog2};
+use crate::{Result, clog, clog2, dlog, irlog, mpip, otf2, rlog, slog2};
 
 /// A format that can be read. It displays as a short name in lower case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +23,8 @@ pub enum Format {
     Clog,
     /// The text that DwarfCode's mpiP writes for each rank.
     Mpip,
+    /// The archive of Score-P, EZTrace and others.
+    Otf2,
 }
 
 /// Whether a file is what one rank logged, or was made from such files.
@@ -35,10 +37,11 @@ pub(crate) enum Layout {
 type Sniff = fn(&[u8]) -> Option<Layout>;
 
 /// The formats with a magic number come first.
-const SNIFFERS: [(Format, Sniff); 7] = [
+const SNIFFERS: [(Format, Sniff); 8] = [
     (Format::Clog2, clog2::sniff),
     (Format::Slog2, slog2::sniff),
     (Format::Mpip, mpip::sniff),
+    (Format::Otf2, otf2::sniff),
     (Format::Irlog, irlog::sniff),
     (Format::Rlog, rlog::sniff),
     (Format::Dlog, dlog::sniff),
@@ -57,7 +60,7 @@ impl Format {
             .find_map(|&(format, sniff)| Some((format, sniff(head)?)))
     }
 
-    /// Reads files of this format. CLOG2 is then read in place; the others are copied and sorted.
+    /// Reads files of this format. CLOG2 and OTF2 are then read in place; the others are copied and sorted.
     pub(super) fn open(
         self,
         sources: &[Source<'_>],
@@ -67,6 +70,10 @@ impl Format {
             Self::Clog2 => {
                 return clog2::open(sources, options)
                     .map(|(contents, streams)| (contents, Streams::Clog2(streams)));
+            }
+            Self::Otf2 => {
+                return otf2::open(sources, options)
+                    .map(|(contents, streams)| (contents, Streams::Otf2(Box::new(streams))));
             }
             Self::Slog2 => slog2::import,
             Self::Irlog => irlog::import,
@@ -91,6 +98,7 @@ impl fmt::Display for Format {
             Self::Dlog => "dlog",
             Self::Clog => "clog",
             Self::Mpip => "mpip",
+            Self::Otf2 => "otf2",
         })
     }
 }

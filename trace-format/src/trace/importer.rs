@@ -181,7 +181,15 @@ impl<'a> Importer<'a> {
         let Self { warnings, roster, knowledge, categories, communicators, spool, .. } = self;
         let sites = Vec::new();
         Ok((
-            Contents { categories, communicators, sites, knowledge, roster, warnings },
+            Contents {
+                categories,
+                communicators,
+                sites,
+                counters: Vec::new(),
+                knowledge,
+                roster,
+                warnings,
+            },
             spool.sort()?,
         ))
     }

@@ -100,7 +100,7 @@ fn advice(bytes: &[u8]) -> &'static str {
         "not a trace but an archive; unpack it, and give the files in it"
     } else {
         "not a trace; leave it out, and give the logs that the run wrote or their folder \
-         (CLOG2, SLOG2, RLOG, DLOG, CLOG or mpiP's .trace; .pftrace and .csv are only written)"
+         (CLOG2, OTF2, SLOG2, RLOG, DLOG, CLOG or mpiP's .trace; .pftrace and .csv are only written)"
     }
 }
 

@@ -1,5 +1,6 @@
 //! A set of files, opened as one trace.
 
+mod batches;
 mod format;
 mod importer;
 mod input;
@@ -28,8 +29,10 @@ pub(crate) use scratch::{Buffer, Scratch};
 use crate::knowledge::Knowledge;
 use crate::timeline::Items;
 use crate::{
-    Category, CategoryId, CommId, Communicator, Event, Fact, Result, Site, Warnings, clog2,
+    Category, CategoryId, CommId, Communicator, Counter, CounterId, Event, Fact, Result, Site,
+    Warnings, clog2, otf2,
 };
+use batches::{Batches, Decoder};
 
 /// The files of one run, in any one format, as definitions and each rank's events.
 ///
@@ -43,6 +46,7 @@ pub struct Trace {
     categories: Vec<Category>,
     communicators: Vec<Communicator>,
     sites: Vec<Site>,
+    counters: Vec<Counter>,
     knowledge: Knowledge,
     ranks: Vec<Rank>,
     /// For each world rank up to the highest, its position in `ranks`.
@@ -57,6 +61,7 @@ pub(crate) struct Contents {
     /// The world comes first. Its members are filled in from the roster.
     pub communicators: Vec<Communicator>,
     pub sites: Vec<Site>,
+    pub counters: Vec<Counter>,
     pub knowledge: Knowledge,
     pub roster: Roster,
     pub warnings: Warnings,
@@ -65,6 +70,7 @@ pub(crate) struct Contents {
 #[derive(Debug)]
 enum Streams {
     Clog2(clog2::Streams),
+    Otf2(Box<otf2::Streams>),
     Spooled(spool::Sorted),
 }
 
@@ -151,6 +157,21 @@ impl Trace {
         &mut self.sites
     }
 
+    /// The counters that events give values of.
+    pub fn counters(&self) -> &[Counter] {
+        &self.counters
+    }
+
+    /// One counter.
+    ///
+    /// # Panics
+    ///
+    /// May panic if the id is from another trace.
+    #[inline]
+    pub fn counter(&self, id: CounterId) -> &Counter {
+        &self.counters[id.index()]
+    }
+
     /// One communicator.
     ///
     /// # Panics
@@ -163,13 +184,17 @@ impl Trace {
 
     /// The events of one world rank, in the order in which it logged them.
     pub fn rank_events(&self, rank: u32) -> RankEvents<'_> {
+        let batched = |decoder| Cursor::Batched(Batches::new(decoder));
         let cursor = match &self.streams {
             Streams::Clog2(streams) => {
                 streams.events(rank, &self.store, &self.communicators).map(Cursor::Clog2)
             }
-            Streams::Spooled(spool) => Some(Cursor::Spooled(spool.events(rank))),
+            Streams::Otf2(streams) => {
+                streams.events(rank, &self.store).map(|it| batched(Decoder::Otf2(Box::new(it))))
+            }
+            Streams::Spooled(spool) => Some(batched(Decoder::Spooled(spool.events(rank)))),
         };
-        RankEvents(cursor.unwrap_or(Cursor::Spooled(spool::Events::default())))
+        RankEvents(cursor.unwrap_or_else(|| batched(Decoder::Spooled(spool::Events::default()))))
     }
 
     /// The events of all ranks, by time.
@@ -190,7 +215,7 @@ pub struct RankEvents<'a>(Cursor<'a>);
 #[derive(Clone, Debug)]
 enum Cursor<'a> {
     Clog2(clog2::Events<'a>),
-    Spooled(spool::Events<'a>),
+    Batched(Batches<'a>),
 }
 
 impl<'a> RankEvents<'a> {
@@ -203,7 +228,12 @@ impl<'a> RankEvents<'a> {
     ) -> ControlFlow<B> {
         match &mut self.0 {
             Cursor::Clog2(events) => events.visit(visit),
-            Cursor::Spooled(events) => events.try_for_each(|event| visit(&event)),
+            Cursor::Batched(events) => {
+                while let Some(event) = events.next() {
+                    visit(event)?;
+                }
+                ControlFlow::Continue(())
+            }
         }
     }
 }

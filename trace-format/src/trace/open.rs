@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::input::{open, starts_per_rank};
 use super::{Contents, Format, Input, Source, Store, Trace};
-use crate::{Error, ErrorKind, Result, Warnings};
+use crate::{Error, ErrorKind, Result, Warnings, otf2};
 
 /// How to open files.
 #[derive(Clone, Debug, Default)]
@@ -61,22 +61,27 @@ impl OpenOptions {
         Input::load(path.as_ref(), self)
     }
 
-    /// Opens files, and folders of per-rank files, as one trace.
+    /// Opens files, folders of per-rank files, or an OTF2 archive as one trace.
     ///
     /// # Errors
     ///
     /// As for [`Trace::open`].
     pub fn open(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Trace> {
         let (mut files, mut warnings) = (Vec::new(), Warnings::default());
+        let mut archive = ArchiveFiles::default();
         for path in paths {
             match path.as_ref() {
-                folder if folder.is_dir() => files.extend(
-                    per_rank_files(folder, &mut warnings).map_err(|error| error.in_file(folder))?,
-                ),
+                folder if folder.is_dir() => match per_rank_files(folder, &mut warnings) {
+                    Ok(logs) => files.extend(logs),
+                    Err(_) if archive.add(folder)? => {}
+                    Err(error) => return Err(error.in_file(folder)),
+                },
+                file if archive.add(file)? => {}
                 file => files.push(file.to_owned()),
             }
         }
         files.sort();
+        files.extend(archive.in_order);
 
         let store = Store::load(files, self, &mut warnings)?;
         self.import(store, warnings)
@@ -112,8 +117,15 @@ impl OpenOptions {
     fn import(&self, store: Store, mut warnings: Warnings) -> Result<Trace> {
         let (format, sources) = common_format(&store, &mut warnings)?;
         let (contents, streams) = format.open(&sources, self)?;
-        let Contents { categories, mut communicators, sites, knowledge, roster, warnings: found } =
-            contents;
+        let Contents {
+            categories,
+            mut communicators,
+            sites,
+            counters,
+            knowledge,
+            roster,
+            warnings: found,
+        } = contents;
         warnings.merge(found);
         let (ranks, world_size) = roster.finish(&mut warnings);
         let Some(last) = ranks.last() else {
@@ -139,12 +151,32 @@ impl OpenOptions {
             categories,
             communicators,
             sites,
+            counters,
             knowledge,
             ranks,
             positions,
             world_size,
             warnings,
         })
+    }
+}
+
+/// The files of an OTF2 archive, each once, though several of the paths given may lead to it.
+#[derive(Default)]
+struct ArchiveFiles {
+    in_order: Vec<PathBuf>,
+    known: foldhash::HashSet<PathBuf>,
+}
+
+impl ArchiveFiles {
+    /// Returns whether `path` belongs to an archive.
+    fn add(&mut self, path: &Path) -> Result<bool> {
+        if self.known.contains(path) {
+            return Ok(true);
+        }
+        let Some(files) = otf2::archive_files(path)? else { return Ok(false) };
+        self.in_order.extend(files.into_iter().filter(|file| self.known.insert(file.clone())));
+        Ok(true)
     }
 }
 
@@ -162,7 +194,7 @@ fn per_rank_files(folder: &Path, warnings: &mut Warnings) -> Result<Vec<PathBuf>
     if files.is_empty() {
         return Err(unreadable.into_iter().next().unwrap_or_else(|| Error::new(
             ErrorKind::NotATrace,
-            "there is no per-rank log directly in this folder; name the folder that has them, or a merged file itself",
+            "there is no per-rank log or OTF2 archive directly in this folder; name the folder that has them, or a merged file itself",
         )));
     }
     let what = "files in a folder that cannot be read, skipped";
@@ -181,6 +213,9 @@ fn common_format<'a>(
         .or_else(|| store.sources().min_by_key(|source| source.bytes.is_empty()))
         .ok_or_else(|| Error::new(ErrorKind::NotATrace, "no file was given"))?;
     let format = first.format(warnings)?;
+    if format == Format::Otf2 {
+        return Ok((format, store.sources().collect()));
+    }
     let (stubs, sources): (Vec<_>, Vec<_>) = store
         .sources()
         .partition(|source| !is_trace(source) && first.bytes.starts_with(source.bytes));

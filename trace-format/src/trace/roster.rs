@@ -16,6 +16,7 @@ pub struct Rank {
     pub(crate) host: Option<String>,
     pub(crate) clock_id: Option<u32>,
     pub(crate) threads: u32,
+    pub(crate) thread_names: Vec<Option<String>>,
     pub(crate) events: u64,
     pub(crate) complete: bool,
     /// How it ends, if it is not complete.
@@ -64,6 +65,11 @@ impl Rank {
     /// A number that all of its thread numbers are below.
     pub fn thread_count(&self) -> u32 {
         self.threads
+    }
+
+    /// The name of one of its threads or accelerator streams, if the trace gives one.
+    pub fn thread_name(&self, thread: u32) -> Option<&str> {
+        self.thread_names.get(thread as usize)?.as_deref()
     }
 
     /// How many events it has.
@@ -116,6 +122,7 @@ impl Roster {
             host: None,
             clock_id: None,
             threads: 1,
+            thread_names: Vec::new(),
             events: 0,
             complete: true,
             ending: Ending::Cut,

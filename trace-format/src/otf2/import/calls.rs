@@ -1,0 +1,249 @@
+//! The records of collective and one-sided calls.
+//!
+//! OTF2 names a call's communicator inside the call, and a collective's only at its end. Events
+//! place the start of the call on it, so the records up to there are read ahead.
+
+use super::catalog::Call;
+use super::communicators::{Side, Subject};
+use super::events::{Out, Translator};
+use super::locations::Kind;
+use super::requests::{Handle, Hindsight};
+use super::survey::Pass;
+use crate::otf2::Body;
+use crate::{Collective, EventKind, Mark, Other, Partner, Relation, Request, RequestId};
+
+/// The most records that are read ahead. Samples, metrics and nested calls may lie in between.
+const LOOK_AHEAD: usize = 1 << 12;
+
+/// What the end of a collective operation says.
+#[derive(Clone, Copy)]
+struct Details {
+    operation: u8,
+    root: u32,
+    sizes: [u64; 2],
+}
+
+impl Details {
+    fn foreseen(hindsight: &Hindsight) -> (Subject, Self) {
+        let [comm, root, operation] = hindsight.channel;
+        (Subject::Comm(comm), Self { operation: operation as u8, root, sizes: hindsight.sizes })
+    }
+
+    /// The event, unless the operation only creates or frees something.
+    fn event(self, pass: &Pass<'_, '_>, side: &Side) -> Option<EventKind<'static>> {
+        let [sent, received] = self.sizes.map(|size| if size >> 60 == 0 { size } else { 0 });
+        let peers = u64::from(side.size.max(1));
+        // Score-P counts a block once for each rank that it goes to or comes from.
+        let bytes = match self.operation {
+            17.. => return None,
+            _ if !pass.catalog().counts_partners => sent,
+            1 | 4 | 5 => received,
+            6..=8 | 11 => sent / peers,
+            14 => (sent + received) / (peers + 1),
+            15 => (sent + received) / (peers - 1).max(1),
+            _ => sent,
+        };
+        let root = pass.catalog().subjects.peer(side, self.root).1.max(-1);
+        let intercommunicator = side.intercommunicator;
+        Some(EventKind::Collective(Collective {
+            intercommunicator,
+            ..Collective::new(root, bytes as i64)
+        }))
+    }
+}
+
+impl<'a> Translator<'a> {
+    /// Starts a call on its communicator, window or file.
+    #[inline(never)]
+    pub fn enter_placed_call(
+        &mut self,
+        pass: &mut Pass<'_, '_>,
+        call: Call,
+        mark: Mark<'a>,
+        out: &mut Out<'_, 'a>,
+    ) {
+        let (subject, details) = self.look_ahead(call);
+        let side = subject.and_then(|subject| pass.side(subject, self.rank));
+        let place = side.map_or(self.lane.place, |side| side.place(self.lane.place));
+        self.lane.call = Some((mark.category, place));
+        out.push(place, EventKind::Enter(mark));
+        if let Some(kind) = side.zip(details).and_then(|(side, it)| it.event(pass, &side)) {
+            out.push(place, kind);
+        }
+    }
+
+    /// What the call that has just started is on. A non-blocking collective stays on the world, and
+    /// its request is placed instead.
+    fn look_ahead(&self, call: Call) -> (Option<Subject>, Option<Details>) {
+        let global = |kind, id| self.lane.location.global(kind, id);
+        let mut depth = 0;
+        for record in self.lane.records.clone().take(LOOK_AHEAD).map_while(Result::ok) {
+            let subject = match record.body {
+                Body::Enter { .. } | Body::CallingContextEnter { .. } => {
+                    depth += 1;
+                    continue;
+                }
+                Body::Leave { .. } | Body::CallingContextLeave { .. } if depth == 0 => break,
+                Body::Leave { .. } | Body::CallingContextLeave { .. } => {
+                    depth -= 1;
+                    continue;
+                }
+                _ if depth > 0 => continue,
+                Body::NonBlockingCollectiveRequest { .. } => return (None, None),
+                Body::MpiCollectiveEnd { operation, comm, root, sent, received } => {
+                    let details = Details { operation, root, sizes: [sent, received] };
+                    return (Some(Subject::Comm(global(Kind::Comm, comm))), Some(details));
+                }
+                Body::RmaWinCreate { window }
+                | Body::RmaCollectiveEnd { operation: 17 | 19 | 21, window, .. } => {
+                    Subject::WindowParent(global(Kind::Window, window))
+                }
+                Body::IoCreateHandle { handle, .. } => {
+                    Subject::FileParent(global(Kind::Handle, handle))
+                }
+                Body::IoOperationBegin { handle, .. }
+                | Body::IoOperationComplete { handle, .. }
+                | Body::IoSeek { handle, .. }
+                | Body::IoDestroyHandle { handle } => Subject::File(global(Kind::Handle, handle)),
+                body => match window_of(&body) {
+                    Some(window) => Subject::Window(global(Kind::Window, window)),
+                    None => continue,
+                },
+            };
+            return (Some(subject), None);
+        }
+        (
+            Some(if call == Call::OnCommunicator { Subject::Unstated } else { Subject::Unknown }),
+            None,
+        )
+    }
+
+    /// Translates a record of this kind, and returns whether it was one.
+    pub fn call_record(
+        &mut self,
+        pass: &mut Pass<'_, '_>,
+        body: &Body<'_>,
+        out: &mut Out<'_, 'a>,
+    ) -> bool {
+        let (window, target, relation, bytes) = match *body {
+            Body::RmaPut { window, target, bytes, .. } => (window, target, Relation::Put, bytes),
+            Body::RmaGet { window, target, bytes, .. } => (window, target, Relation::Get, bytes),
+            Body::RmaAtomic { window, target, sent, received, .. } => {
+                (window, target, Relation::Accumulate, sent.max(received))
+            }
+            Body::RmaRequestLock { window, target, shared: 0, .. }
+            | Body::RmaAcquireLock { window, target, shared: 0, .. } => {
+                (window, target, Relation::ExclusiveLock, 0)
+            }
+            Body::RmaRequestLock { window, target, .. }
+            | Body::RmaAcquireLock { window, target, .. }
+            | Body::RmaReleaseLock { window, target, .. }
+            | Body::RmaSync { window, target, .. } => (window, target, Relation::Epoch, 0),
+            _ => return self.collective_record(pass, body, out),
+        };
+        let Some(side) = self.window(pass, window) else { return false };
+        if let (Some(rank), _) = pass.catalog().subjects.peer(&side, target) {
+            let partner = Partner { rank, relation, bytes: bytes.try_into().unwrap_or(0) };
+            out.push(side.place(self.lane.place), EventKind::Partner(partner));
+            return true;
+        }
+        // `MPI_Win_lock_all` and its like have no one target.
+        target == u32::MAX
+    }
+
+    fn window(&self, pass: &mut Pass<'_, '_>, local: u32) -> Option<Side> {
+        pass.side(Subject::Window(self.lane.location.global(Kind::Window, local)), self.rank)
+    }
+
+    fn collective_record(
+        &mut self,
+        pass: &mut Pass<'_, '_>,
+        body: &Body<'_>,
+        out: &mut Out<'_, 'a>,
+    ) -> bool {
+        match *body {
+            Body::RmaGroupSync { window, group, .. } => {
+                let Some(side) = self.window(pass, window) else { return false };
+                for &rank in pass.group(self.lane.location.global(Kind::Group, group)) {
+                    let partner = Partner { rank, relation: Relation::Epoch, bytes: 0 };
+                    out.push(side.place(self.lane.place), EventKind::Partner(partner));
+                }
+            }
+            Body::NonBlockingCollectiveRequest { request } => {
+                return self.start_collective(pass, request, out);
+            }
+            Body::NonBlockingCollectiveComplete {
+                operation,
+                comm,
+                root,
+                sent,
+                received,
+                request,
+            } => {
+                let comm = self.lane.location.global(Kind::Comm, comm);
+                let posting = self.postings.close(Handle::Request(request));
+                // Later passes look the communicator up when the operation starts.
+                pass.side(Subject::Comm(comm), self.rank);
+                if let Some((survey, posting)) = pass.survey().zip(posting) {
+                    let (channel, sizes) = ([comm, root, operation.into()], [sent, received]);
+                    survey.remember(Hindsight { rank: self.rank, channel, posting, sizes });
+                }
+                self.complete(pass, request, out);
+            }
+            // The start of the call has taken what this says. Those of `MPI_Init` and
+            // `MPI_Finalize` say no more than their names.
+            Body::MpiCollectiveEnd { operation, .. } => {
+                return self.lane.call.is_some() || operation >= 17;
+            }
+            // These only bracket what other records say.
+            Body::MpiCollectiveBegin {}
+            | Body::CommCreate { .. }
+            | Body::CommDestroy { .. }
+            | Body::RmaCollectiveBegin {}
+            | Body::RmaCollectiveEnd { .. }
+            | Body::RmaWinCreate { .. }
+            | Body::RmaWinDestroy { .. } => {}
+            _ => return false,
+        }
+        true
+    }
+
+    /// It always makes two events, since the survey counts them before it knows what they will say.
+    fn start_collective(
+        &mut self,
+        pass: &mut Pass<'_, '_>,
+        request: u64,
+        out: &mut Out<'_, 'a>,
+    ) -> bool {
+        let foreseen = self.postings.post(Handle::Request(request)).map(Details::foreseen);
+        let Some((category, _)) = self.lane.call else { return false };
+        let side = foreseen.and_then(|(subject, _)| pass.side(subject, self.rank));
+        let place = side.map_or(self.lane.place, |side| side.place(self.lane.place));
+        let start = side.map(|_| Request::Collective(RequestId(request), category));
+        let details = side.zip(foreseen).and_then(|(side, (_, it))| it.event(pass, &side));
+        for kind in [start.map(EventKind::Request), details] {
+            out.push(place, kind.unwrap_or(EventKind::Other(Other::default())));
+        }
+        true
+    }
+}
+
+/// The local id of the window that a one-sided record is about.
+fn window_of(body: &Body<'_>) -> Option<u32> {
+    match *body {
+        Body::RmaWinDestroy { window }
+        | Body::RmaCollectiveEnd { window, .. }
+        | Body::RmaGroupSync { window, .. }
+        | Body::RmaRequestLock { window, .. }
+        | Body::RmaAcquireLock { window, .. }
+        | Body::RmaReleaseLock { window, .. }
+        | Body::RmaSync { window, .. }
+        | Body::RmaPut { window, .. }
+        | Body::RmaGet { window, .. }
+        | Body::RmaAtomic { window, .. }
+        | Body::RmaOpCompleteBlocking { window, .. }
+        | Body::RmaOpCompleteNonBlocking { window, .. }
+        | Body::RmaOpCompleteRemote { window, .. } => Some(window),
+        _ => None,
+    }
+}

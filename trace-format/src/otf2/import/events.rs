@@ -1,0 +1,282 @@
+//! Turning one rank's records into events, straight from its locations' files.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use foldhash::HashMap;
+
+use super::catalog::{Call, Region};
+use super::clock::{self, Timer};
+use super::communicators::Side;
+use super::locations::{Kind, Location};
+use super::requests::{Channel, Handle, Hindsight, Postings};
+use super::survey::Pass;
+use crate::otf2::{Body, Reader, Record, Records};
+use crate::{
+    CategoryId, Error, ErrorKind, Event, EventKind, Mark, Other, Place, Reading, SiteId, Time,
+};
+
+/// The events that are made at once, and room for those that the last record usually adds.
+const BATCH: usize = 24;
+pub(super) const BATCH_CAPACITY: usize = BATCH + 4;
+
+/// The most open regions with a source file that a thread keeps track of.
+const DEPTH: usize = 1024;
+
+/// Merges the locations of one rank by time, and translates their records.
+#[derive(Clone, Debug)]
+pub(super) struct Translator<'a> {
+    pub rank: u32,
+    timer: Timer,
+    /// The location that is being read, which goes on until its time passes `horizon`.
+    pub lane: Lane<'a>,
+    horizon: i64,
+    /// The other locations, with a stale copy in the place of the current one, and their turns.
+    lanes: Vec<Lane<'a>>,
+    current: usize,
+    queue: BinaryHeap<Reverse<(i64, Turn)>>,
+    pub postings: Postings<'a>,
+    /// What each matched probe found, until the message is received.
+    pub probed: HashMap<Handle, Channel>,
+    /// What is left of the survey's notes.
+    pub notes: &'a [u8],
+}
+
+/// What is due at some time. At equal times, a flush starts after the event that set it off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    Lane(usize),
+    FlushStart { thread: u32, category: CategoryId },
+    FlushEnd { thread: u32, category: CategoryId, ticks: i64 },
+}
+
+/// A position in one location's events.
+#[derive(Clone, Debug)]
+pub(super) struct Lane<'a> {
+    pub records: Records<'a>,
+    pub location: &'a Location,
+    /// The thread, on the world.
+    pub place: Place,
+    /// The open call that is placed on a communicator.
+    pub call: Option<(CategoryId, Place)>,
+    /// The local id of the communicator that was last used, its global id, and the rank's side.
+    pub last_comm: Option<(u32, u32, Side)>,
+    /// The open regions whose source is known, each with the site of the MPI calls in it.
+    callers: Vec<(CategoryId, SiteId)>,
+}
+
+/// Where the events of one record go.
+pub(super) struct Out<'o, 'a> {
+    pub events: &'o mut Vec<Event<'a>>,
+    pub time: Time,
+}
+
+impl<'a> Out<'_, 'a> {
+    #[inline(always)]
+    pub fn push(&mut self, place: Place, kind: EventKind<'a>) {
+        self.events.push(Event { time: self.time, place, kind });
+    }
+}
+
+impl<'a> Translator<'a> {
+    /// There must be at least one location. `bytes` gives the bytes of a source.
+    pub fn new(
+        rank: u32,
+        locations: &'a [Location],
+        timer: Timer,
+        bytes: impl Fn(usize) -> &'a [u8],
+    ) -> Self {
+        let lane = |location: &'a Location| Lane {
+            records: Reader::with_chunk_size(bytes(location.source), location.chunk_size).records(),
+            location,
+            place: Place::world(rank, location.thread),
+            call: None,
+            last_comm: None,
+            callers: Vec::new(),
+        };
+        let mut translator = Self {
+            rank,
+            timer,
+            lane: lane(&locations[0]),
+            horizon: timer.range,
+            lanes: Vec::new(),
+            current: 0,
+            queue: BinaryHeap::new(),
+            postings: Postings::default(),
+            probed: HashMap::default(),
+            notes: &[],
+        };
+        if locations.len() > 1 {
+            translator.lanes.extend(locations.iter().map(lane));
+            (1..locations.len()).for_each(|lane| translator.schedule(i64::MIN, Turn::Lane(lane)));
+        }
+        translator
+    }
+
+    /// Hands it what the survey has left for this rank.
+    pub fn after_survey(self, notes: &'a [u8], hindsight: &'a [Hindsight]) -> Self {
+        Self { notes, postings: Postings::new(hindsight), ..self }
+    }
+
+    pub fn first_thread(&self) -> Place {
+        Place::world(self.rank, 0)
+    }
+
+    /// Appends the next few events, or none at the end.
+    #[inline(never)]
+    pub fn fill(&mut self, pass: &mut Pass<'_, '_>, events: &mut Vec<Event<'a>>) {
+        while events.len() < BATCH {
+            let ticks = match self.lane.records.next_time() {
+                Some(Ok(raw)) => clock::correct(raw, &self.lane.location.clock, self.timer),
+                Some(Err(error)) => {
+                    self.damage(pass, error, events.len());
+                    continue;
+                }
+                None if self.take_turns(None, events) => continue,
+                None => return,
+            };
+            if ticks > self.horizon || ticks < -self.timer.range {
+                self.step_aside(pass, ticks, events);
+                continue;
+            }
+            let mut out = Out { events, time: self.timer.time(ticks) };
+            match self.lane.records.take_region() {
+                Some((is_enter, id)) => {
+                    let region = pass.region(self.lane.location.global(Kind::Region, id));
+                    match region {
+                        Some(region) if is_enter => self.enter(pass, region, &[], &mut out),
+                        Some(region) => self.leave(region, &[], &mut out),
+                        None => {}
+                    }
+                }
+                None => self.other_record(pass, ticks, &mut out),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn enter(
+        &mut self,
+        pass: &mut Pass<'_, '_>,
+        region: Region,
+        cargo: &'a [u8],
+        out: &mut Out<'_, 'a>,
+    ) {
+        let mut mark = Mark { site: region.site, ..Mark::new(region.category, cargo) };
+        if region.call != Call::None {
+            mark.site = mark.site.or(self.lane.callers.last().map(|caller| caller.1));
+        } else if let Some(site) = region.inner_site.filter(|_| self.lane.callers.len() < DEPTH) {
+            self.lane.callers.push((region.category, site));
+        }
+        match region.call {
+            Call::None | Call::Plain => out.push(self.lane.place, EventKind::Enter(mark)),
+            call => self.enter_placed_call(pass, call, mark, out),
+        }
+    }
+
+    #[inline(always)]
+    pub fn leave(&mut self, region: Region, cargo: &'a [u8], out: &mut Out<'_, 'a>) {
+        let Lane { callers, call, place, .. } = &mut self.lane;
+        if region.inner_site.is_some()
+            && let Some(open) = callers.iter().rposition(|open| open.0 == region.category)
+        {
+            callers.truncate(open);
+        }
+        let place = call.take_if(|call| call.0 == region.category).map_or(*place, |call| call.1);
+        out.push(place, EventKind::Leave(Mark::new(region.category, cargo)));
+    }
+
+    #[inline(never)]
+    fn other_record(&mut self, pass: &mut Pass<'_, '_>, ticks: i64, out: &mut Out<'_, 'a>) {
+        let record = match self.lane.records.take_record() {
+            Ok(record) => record,
+            Err(error) => return self.damage(pass, error, out.events.len()),
+        };
+        let Record { ref attributes, ref body, .. } = record;
+        let place = self.lane.place;
+        match *body {
+            Body::Metric { metric, values } => {
+                let id = self.lane.location.global(Kind::Metric, metric);
+                for (&(counter, scale), value) in pass.metric(id, values.len()).iter().zip(values) {
+                    let value = value.to_f64() * scale;
+                    out.push(place, EventKind::Counter(Reading { counter, value }));
+                }
+            }
+            Body::MeasurementOnOff { mode: 1 } => out.push(place, EventKind::Resume),
+            Body::MeasurementOnOff { mode: 2 } => out.push(place, EventKind::Pause),
+            Body::BufferFlush { end } => self.schedule_flush(pass, ticks, end),
+            _ if self.message_record(pass, body, out) || self.call_record(pass, body, out) => {}
+            _ if self.mark_record(pass, &record, out) => return,
+            _ => {
+                pass.leave_out(1, body.name(), place);
+                out.push(place, EventKind::Other(Other::default()));
+            }
+        }
+        if attributes.len() > 0 {
+            pass.leave_out(attributes.len(), "an attribute", place);
+        }
+    }
+
+    /// The tracer stops the thread while it writes out its buffer. That becomes a state, so that
+    /// the time is not put down to the program.
+    fn schedule_flush(&mut self, pass: &mut Pass<'_, '_>, start: i64, end: u64) {
+        let Some(category) = self.flush_category(pass) else { return };
+        let end = clock::correct(end, &self.lane.location.clock, self.timer);
+        let (thread, ticks) = (self.lane.place.thread, end.clamp(start, self.timer.range));
+        self.schedule(start, Turn::FlushStart { thread, category });
+        self.schedule(start.max(ticks - 1), Turn::FlushEnd { thread, category, ticks });
+    }
+
+    fn schedule(&mut self, ticks: i64, turn: Turn) {
+        self.queue.push(Reverse((ticks, turn)));
+        self.horizon = self.horizon.min(ticks);
+    }
+
+    /// Leaves the next record for later, or skips it if no clock could have given its time.
+    #[inline(never)]
+    fn step_aside(&mut self, pass: &mut Pass<'_, '_>, ticks: i64, events: &mut Vec<Event<'a>>) {
+        if ticks.unsigned_abs() <= self.timer.range.cast_unsigned() {
+            self.take_turns(Some(ticks), events);
+        } else {
+            let impossible = || Error::new(ErrorKind::Corrupt, "a record has an impossible time");
+            let error = self.lane.records.next().and_then(Result::err).unwrap_or_else(impossible);
+            self.damage(pass, error, events.len());
+        }
+    }
+
+    /// Goes on with whichever location is next, and returns whether there is one. `ticks` is the
+    /// time of the current location's next record, unless it has ended.
+    #[inline(never)]
+    fn take_turns(&mut self, ticks: Option<i64>, events: &mut Vec<Event<'a>>) -> bool {
+        self.queue.extend(ticks.map(|ticks| Reverse((ticks, Turn::Lane(self.current)))));
+        while let Some(Reverse((due, turn))) = self.queue.pop() {
+            let (ticks, thread, kind) = match turn {
+                Turn::FlushStart { thread, category } => {
+                    (due, thread, EventKind::Enter(Mark::new(category, &[])))
+                }
+                Turn::FlushEnd { thread, category, ticks } => {
+                    (ticks, thread, EventKind::Leave(Mark::new(category, &[])))
+                }
+                Turn::Lane(next) => {
+                    if next != self.current {
+                        std::mem::swap(&mut self.lane, &mut self.lanes[self.current]);
+                        std::mem::swap(&mut self.lane, &mut self.lanes[next]);
+                        self.current = next;
+                    }
+                    self.horizon = self.queue.peek().map_or(self.timer.range, |next| next.0.0);
+                    return true;
+                }
+            };
+            let (time, place) = (self.timer.time(ticks), Place::world(self.rank, thread));
+            events.push(Event { time, place, kind });
+        }
+        false
+    }
+
+    #[cold]
+    fn damage(&self, pass: &mut Pass<'_, '_>, error: Error, pending: usize) {
+        if let Some(survey) = pass.survey() {
+            survey.damage(error, self.lane.location, pending);
+        }
+    }
+}

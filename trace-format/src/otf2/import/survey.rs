@@ -1,0 +1,220 @@
+//! The first pass over the events, and what it leaves for the later ones.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::catalog::{Catalog, Lists, Region};
+use super::communicators::{Resolver, Side, Subject};
+use super::definitions::Definitions;
+use super::events::Translator;
+use super::locations::Location;
+use super::marks::Values;
+use super::requests::{Completions, Hindsight};
+use crate::knowledge::Knowledge;
+use crate::trace::{Buffer, Contents, OpenOptions, Roster, Scratch, Source};
+use crate::{CounterId, Error, ErrorKind, Fact, Place, Result, Warnings};
+
+/// The survey looks things up in the definitions, and later passes find them in its catalog.
+pub(super) enum Pass<'p, 'd> {
+    Survey(&'p mut Survey<'d>),
+    Later(&'p Catalog),
+}
+
+impl<'d> Pass<'_, 'd> {
+    #[inline(always)]
+    pub fn catalog(&self) -> &Catalog {
+        match self {
+            Self::Survey(survey) => &survey.catalog,
+            Self::Later(catalog) => catalog,
+        }
+    }
+
+    #[inline(always)]
+    pub fn survey(&mut self) -> Option<&mut Survey<'d>> {
+        match self {
+            Self::Survey(survey) => Some(survey),
+            Self::Later(_) => None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn region(&mut self, id: u32) -> Option<Region> {
+        self.catalog().region(id).copied().or_else(|| Some(self.survey()?.add_region(id)))
+    }
+
+    pub fn context(&mut self, id: u32) -> Option<Region> {
+        self.catalog().contexts.get(&id).copied().or_else(|| {
+            let Survey { catalog, lists, .. } = self.survey()?;
+            Some(*catalog.contexts.entry(id).or_insert(lists.context(id)))
+        })
+    }
+
+    pub fn side(&mut self, subject: Subject, rank: u32) -> Option<Side> {
+        self.catalog().subjects.side(subject, rank).or_else(|| {
+            let Survey { catalog, resolver, .. } = self.survey()?;
+            Some(resolver.resolve(&mut catalog.subjects, subject, rank))
+        })
+    }
+
+    pub fn metric(&mut self, id: u32, count: usize) -> &[(CounterId, f64)] {
+        match self {
+            Self::Survey(Survey { catalog, lists, .. }) => {
+                catalog.metrics.entry(id).or_insert_with(|| lists.metric(id, count))
+            }
+            Self::Later(catalog) => catalog.metrics.get(&id).map_or(&[], Vec::as_slice),
+        }
+    }
+
+    pub fn group(&mut self, id: u32) -> &[u32] {
+        match self {
+            Self::Survey(Survey { catalog, resolver, .. }) => {
+                catalog.groups.entry(id).or_insert_with(|| resolver.world_ranks(id))
+            }
+            Self::Later(catalog) => catalog.groups.get(&id).map_or(&[], Vec::as_slice),
+        }
+    }
+
+    /// Counts something for which the events have no counterpart.
+    pub fn leave_out(&mut self, count: usize, what: &str, place: Place) {
+        if let Some(survey) = self.survey() {
+            survey.warnings.warn_many(
+                "otf2_records_left_out",
+                "OTF2 records and attributes that are not carried over, which `dump` shows",
+                count as u64,
+                || format!("{what} on {place}"),
+            );
+        }
+    }
+}
+
+/// What the survey found on one rank.
+#[derive(Default)]
+pub(super) struct Findings {
+    pub events: u64,
+    /// The events before the first damage.
+    pub gap: Option<u64>,
+    pub is_cut: bool,
+    /// Its part of the notes.
+    pub notes: Range<usize>,
+}
+
+pub(super) struct Survey<'d> {
+    pub definitions: &'d Definitions<'d>,
+    pub lists: Lists<'d>,
+    pub warnings: Warnings,
+    pub completions: Completions,
+    pub completed_requests: u64,
+    /// The rank's I/O operations that are under way, by handle and matching id, with their modes.
+    pub transfers: HashMap<(u32, u64), (u8, Values)>,
+    catalog: Catalog,
+    resolver: Resolver<'d>,
+    sources: &'d [Source<'d>],
+    rank: Findings,
+    /// The values of instants and attributes, repacked as cargo, in the order of their events.
+    notes: Scratch,
+    hindsight: Scratch,
+    /// The first failure to write to those two.
+    failure: Result<()>,
+}
+
+impl<'d> Survey<'d> {
+    pub fn new(
+        definitions: &'d Definitions<'d>,
+        resolver: Resolver<'d>,
+        sources: &'d [Source<'d>],
+        options: &OpenOptions,
+        warnings: Warnings,
+    ) -> Self {
+        let mut catalog = Catalog::default();
+        catalog.counts_partners = definitions.regions.values().any(|region| region.is_mpi);
+        Self {
+            definitions,
+            lists: Lists::new(definitions),
+            warnings,
+            completions: Completions::new(),
+            completed_requests: 0,
+            transfers: HashMap::default(),
+            catalog,
+            resolver,
+            sources,
+            rank: Findings::default(),
+            notes: Scratch::new(options),
+            hindsight: Scratch::new(options),
+            failure: Ok(()),
+        }
+    }
+
+    /// Runs through one rank. Ranks must come in order.
+    pub fn take_rank(&mut self, mut translator: Translator<'_>) -> Result<Findings> {
+        let (start, mut batch) = (self.notes.len(), Vec::new());
+        loop {
+            translator.fill(&mut Pass::Survey(self), &mut batch);
+            if batch.is_empty() {
+                break;
+            }
+            self.rank.events += batch.len() as u64;
+            batch.clear();
+        }
+        let unfinished = self.transfers.drain().count();
+        Pass::Survey(self).leave_out(unfinished, "IoOperationBegin", translator.first_thread());
+        std::mem::replace(&mut self.failure, Ok(()))?;
+        Ok(Findings { notes: start..self.notes.len(), ..std::mem::take(&mut self.rank) })
+    }
+
+    /// Returns the trace's contents, the catalog, the notes and the sorted hindsight.
+    pub fn finish(self, roster: Roster) -> Result<(Contents, Catalog, Buffer, Buffer)> {
+        let mut knowledge = Knowledge::default();
+        knowledge.declare(Fact::Communicators);
+        knowledge.declare(Fact::IntercommunicatorCalls);
+        knowledge.declare(Fact::WindowsAndFiles);
+        // EZTrace, which does not mark its regions as MPI's, logs the starts of requests but not
+        // their ends, and nothing for `MPI_Sendrecv`.
+        if self.catalog.counts_partners {
+            knowledge.declare(Fact::EveryMessage);
+            if self.completed_requests > 0 {
+                knowledge.declare(Fact::Requests);
+            }
+        }
+        let mut hindsight = self.hindsight.finish()?;
+        hindsight.items_mut::<Hindsight>().sort_unstable_by_key(|it| (it.rank, it.posting));
+        let Lists { categories, sites, counters, .. } = self.lists;
+        let (communicators, warnings) = (self.resolver.communicators, self.warnings);
+        let contents =
+            Contents { categories, communicators, sites, counters, knowledge, roster, warnings };
+        Ok((contents, self.catalog, self.notes.finish()?, hindsight))
+    }
+
+    #[cold]
+    fn add_region(&mut self, id: u32) -> Region {
+        if !self.definitions.regions.contains_key(&id) {
+            let what = "OTF2 regions that are not defined, named by a number that may differ from rank to rank";
+            self.warnings.warn("undefined_regions", what, || format!("region {id}"));
+        }
+        let region = self.lists.region(id);
+        self.catalog.add_region(id, region);
+        region
+    }
+
+    /// Reports damage in a location's file, after `pending` events that are not counted yet.
+    #[cold]
+    pub fn damage(&mut self, error: Error, location: &Location, pending: usize) {
+        match error.kind() {
+            ErrorKind::Cut => self.rank.is_cut = true,
+            _ => drop(self.rank.gap.get_or_insert(self.rank.events + pending as u64)),
+        }
+        self.warnings.note_damage(&error.in_file(self.sources[location.source].path));
+    }
+
+    pub fn note(&mut self, bytes: &[u8]) {
+        if self.failure.is_ok() {
+            self.failure = self.notes.push(bytes);
+        }
+    }
+
+    pub fn remember(&mut self, hindsight: Hindsight) {
+        if self.failure.is_ok() {
+            self.failure = self.hindsight.push(bytemuck::bytes_of(&hindsight));
+        }
+    }
+}
