@@ -69,6 +69,7 @@ fn check_times(trace: &Trace, files: &[PathBuf], printed: &str) {
         _ => None,
     });
     let (rate, offset) = timer.unwrap();
+    let printed = printed.replace("CALLING_CONTEXT_", "");
     for wanted in ["ENTER", "LEAVE", "SEND", "RECV"] {
         let lines = printed.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
         let is_wanted =
@@ -122,6 +123,32 @@ fn eztrace_messages_find_their_ranks() {
     let rank = &threads.ranks()[1];
     assert_eq!((rank.thread_count(), rank.thread_name(2), rank.host()), (3, Some("P#1T#2"), None));
     assert_eq!(threads.categories().iter().filter(|it| it.name() == "MPI_Barrier").count(), 1);
+}
+
+#[test]
+fn counters_streams_and_calling_contexts_of_the_official_library_are_read() {
+    let trace = Trace::open([fixture("python-devices")]).unwrap();
+    let rank = &trace.ranks()[1];
+    assert_eq!(
+        (rank.host(), rank.thread_count(), rank.thread_name(1)),
+        (Some("gpu01"), 2, Some("stream 1"))
+    );
+    let (mut values, mut sites) = (Vec::new(), Vec::new());
+    for item in trace.timeline().flatten() {
+        match item {
+            Item::Sample(sample) if sample.place.rank == 1 => {
+                let counter = trace.counter(sample.counter);
+                values.push(format!("{} {}{}", counter.name(), sample.value, counter.unit()));
+            }
+            Item::State(state) if state.place.rank == 1 => {
+                sites.push(trace.sites()[state.site.unwrap().index()].frames[0].to_string());
+            }
+            _ => {}
+        }
+    }
+    assert_eq!(values[..4], ["cycles 2000000", "power 250W", "cycles 4000000", "power 250.5W"]);
+    assert_eq!(sites[..3], ["app.cu:3", "app.c:40", "main"]);
+    assert!(trace.warnings().is_empty(), "{:?}", trace.warnings());
 }
 
 #[test]
