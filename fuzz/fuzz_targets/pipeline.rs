@@ -1,47 +1,45 @@
-//! A file of any format goes through the whole program: clock repair, a cut, and any output.
+//! A file of any format goes through the whole library: clock repair, a cut, and any output.
 #![no_main]
-#![allow(dead_code, reason = "the program's `main` is left out")]
 
-use std::io::Write;
+use std::io;
 
-use clap::Parser;
+use trace_convert::clock::Mode;
+use trace_convert::render::{self, Form};
+use trace_convert::{Cut, Options, RankSet, Result, export};
+use trace_format::OpenOptions;
 
-// The program is no library, so its modules are compiled in here.
-#[path = "../../trace-convert/src"]
-mod program {
-    pub mod cli;
-    pub mod clock;
-    pub mod commands;
-    pub mod console;
-    pub mod export;
-    pub mod output;
-    pub mod pipeline;
-    pub mod report;
+const OUTPUTS: [&str; 9] =
+    ["clog2", "slog2", "json", "pftrace", "rlog", "dlog", "csv", "report", "info"];
+
+/// `choice` picks the output, whether clocks are repaired, and the cut.
+fn run(bytes: &[u8], choice: usize) -> Result<()> {
+    let trace = OpenOptions::new().threads(1).open_bytes([("input", bytes.to_vec())])?;
+    let (output, choice) = (OUTPUTS[choice % OUTPUTS.len()], choice / OUTPUTS.len());
+    let mode = if choice % 4 == 0 { Mode::Recorded } else { Mode::Auto };
+    let mut cut = Cut::new();
+    match choice / 4 % 4 {
+        0 => cut.from(0.001).until(0.01).ranks(RankSet::from_iter(0..2)),
+        1 => cut.from(0.001),
+        _ => &mut cut,
+    };
+    let selection = Options::new().threads(1).clock(mode).repair(trace)?.select(&cut)?;
+    match output {
+        "report" => {
+            let report = selection.report()?;
+            for form in [Form::Text, Form::Json, Form::Html] {
+                render::report(&report, form, true, io::sink())?;
+            }
+        }
+        "info" => render::info(&selection.info()?, Form::Text, io::sink())?,
+        format => {
+            let mut options = export::Options::new(format.parse()?);
+            selection.export_seekable(options.leaf_size(512), io::Cursor::new(Vec::new()))?;
+        }
+    }
+    Ok(())
 }
-use program::{cli, clock, commands, console, export, output, pipeline, report};
-
-const JOBS: [&str; 10] = [
-    "convert --to clog2",
-    "convert --to slog2 --leaf-size 512",
-    "convert --to json",
-    "convert --to pftrace --clock recorded",
-    "convert --to rlog",
-    "convert --to dlog",
-    "convert --to csv --from 0.001 --until 0.01 --ranks 0-1",
-    "convert --to pftrace --from 0.001",
-    "report --json",
-    "report --json --clock recorded --until 0.01",
-];
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let mut file = tempfile::NamedTempFile::new().unwrap();
-    file.write_all(bytes).unwrap();
-    let job = JOBS[bytes.iter().map(|&byte| usize::from(byte)).sum::<usize>() % JOBS.len()];
-    let words = ["trace-convert"].into_iter().chain(job.split(' ')).chain([
-        "-o",
-        "/dev/null",
-        file.path().to_str().unwrap(),
-    ]);
     // An error is a fine answer to most inputs. A panic, a hang or a huge allocation is a finding.
-    let _ = commands::run(cli::Cli::parse_from(words).command, &console::Console::new(true));
+    let _ = run(bytes, bytes.iter().map(|&byte| usize::from(byte)).sum());
 });

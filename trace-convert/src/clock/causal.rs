@@ -3,10 +3,10 @@
 use foldhash::HashSet;
 use trace_format::{Trace, Warnings};
 
-use super::census::Trust;
 use super::correction::Correction;
 use super::evidence::Witness;
 use super::walk::{Meeting, Pair, Stamp, Visitor, Walker};
+use crate::replay::Trust;
 
 /// How often lifts are spread over the time before them, before the rest are applied as steps.
 const SMOOTHING_PASSES: usize = 4;
@@ -16,24 +16,24 @@ pub fn enforce(
     walker: &Walker<'_>,
     corrections: &mut [Correction],
     discredited: &HashSet<Witness>,
-) -> Audit {
+) -> crate::Result<Audit> {
     let mut passes_left = SMOOTHING_PASSES;
     loop {
         let mut audit = Audit::default();
-        let lifts = walker.enforce(corrections, discredited, &mut audit);
+        let lifts = walker.enforce(corrections, discredited, &mut audit)?;
         let is_last = passes_left == 0 || lifts.iter().all(Vec::is_empty);
         for (correction, lifts) in corrections.iter_mut().zip(lifts) {
             if is_last { correction.set_lifts(lifts) } else { correction.add_ramps(&lifts) }
         }
         if is_last {
-            return audit;
+            return Ok(audit);
         }
         passes_left -= 1;
     }
 }
 
 /// Whether every collective call is in order under the curves of `corrections`.
-pub fn calls_hold(walker: &Walker<'_>, corrections: &[Correction]) -> bool {
+pub fn calls_hold(walker: &Walker<'_>, corrections: &[Correction]) -> crate::Result<bool> {
     struct Check<'a> {
         corrections: &'a [Correction],
         holds: bool,
@@ -53,7 +53,7 @@ pub fn calls_hold(walker: &Walker<'_>, corrections: &[Correction]) -> bool {
         }
     }
 
-    walker.observe(|| Check { corrections, holds: true }).iter().all(|leg| leg.holds)
+    Ok(walker.observe(|| Check { corrections, holds: true })?.iter().all(|leg| leg.holds))
 }
 
 /// The violations that one walk saw.

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::causal::Audit;
-use super::census::{Census, Trust};
 use super::curve::Grid;
 use super::hull::Hull;
 use super::steady::Course;
 use super::walk::{Meeting, Pair, Stamp, Visitor, Walker};
+use crate::replay::Trust;
 
 /// About how many constraints all collective calls may give. Beyond that they are sampled.
 const COLLECTIVE_BUDGET: u64 = 100_000;
@@ -54,16 +54,16 @@ pub struct Evidence {
 
 impl Evidence {
     /// Walks the trace, and also returns how it stands on its recorded clocks.
-    pub fn gather(walker: &Walker<'_>, pieces: u32) -> (Self, Audit) {
-        let spans = walker.census.courses.iter().map(|course| course.span).collect();
+    pub fn gather(walker: &Walker<'_>, pieces: u32) -> crate::Result<(Self, Audit)> {
+        let spans = walker.courses.iter().map(|course| course.span).collect();
         Self::gather_on(walker, Nodes::Ranks, spans, pieces)
     }
 
     /// Evidence for straight clocks, in which each of a log's [`Course::parts`] counts as a rank.
-    pub fn gather_parts(walker: &Walker<'_>) -> Self {
-        let courses = &walker.census.courses;
+    pub fn gather_parts(walker: &Walker<'_>) -> crate::Result<Self> {
+        let courses = &walker.courses;
         let spans = courses.iter().flat_map(Course::parts).collect();
-        Self::gather_on(walker, Nodes::Parts(courses), spans, 1).0
+        Ok(Self::gather_on(walker, Nodes::Parts(courses), spans, 1)?.0)
     }
 
     fn gather_on(
@@ -71,10 +71,15 @@ impl Evidence {
         nodes: Nodes<'_>,
         spans: Vec<[f64; 2]>,
         pieces: u32,
-    ) -> (Self, Audit) {
-        let census = &walker.census;
-        let attendances: u64 =
-            census.series.iter().flat_map(|series| &series.members).map(|member| member.1).sum();
+    ) -> crate::Result<(Self, Audit)> {
+        let census = &walker.inventory;
+        let attendances: u64 = census
+            .series
+            .iter()
+            .filter(|series| series.orders_ranks())
+            .flat_map(|series| &series.members)
+            .map(|member| member.1)
+            .sum();
         let new_gatherer = || Gatherer {
             census,
             nodes,
@@ -84,7 +89,7 @@ impl Evidence {
             samples: BTreeMap::new(),
             audit: Audit::default(),
         };
-        let legs = walker.observe(new_gatherer).into_iter();
+        let legs = walker.observe(new_gatherer)?.into_iter();
         let gatherer = legs.reduce(Gatherer::append).unwrap_or_else(new_gatherer);
 
         let mut evidence = Self {
@@ -100,7 +105,7 @@ impl Evidence {
         for ((series, _), sample) in gatherer.samples {
             evidence.add_hub(&sample, Witness::Series(series, sample.trust));
         }
-        (evidence, gatherer.audit)
+        Ok((evidence, gatherer.audit))
     }
 
     pub fn ranks(&self) -> usize {
@@ -188,7 +193,7 @@ impl Nodes<'_> {
 }
 
 struct Gatherer<'a> {
-    census: &'a Census<'a>,
+    census: &'a crate::replay::Inventory,
     nodes: Nodes<'a>,
     grids: Vec<Grid>,
     links: HashMap<Link, Hull>,
@@ -223,7 +228,7 @@ impl Visitor for Gatherer<'_> {
     #[inline]
     fn message(&mut self, pair: &Pair) {
         self.audit.message(pair);
-        let Pair { send, receive, trust, in_cycle } = *pair;
+        let Pair { send, receive, trust, in_cycle, .. } = *pair;
         if !in_cycle && send.rank != receive.rank {
             let [from, to] = [self.nodes.point(send), self.nodes.point(receive)];
             let piece = |(node, time): (usize, f64)| u64::from(self.grids[node].locate(time).0);

@@ -9,12 +9,12 @@ use std::collections::BTreeMap;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::{Incoming, Outgoing};
 
-use super::census::Trust;
 use super::curve::Curve;
 use super::evidence::Evidence;
 use super::fit::{self, Solution};
 use super::steady::{Break, Course, Jump, SMALLEST_JUMP};
 use super::walk::Walker;
+use crate::replay::Trust;
 
 /// Cutting the logs must shrink the worst violation by this factor, and a jump must be this many
 /// times what remains, since the parts of clocks that only wander do not quite meet either.
@@ -30,7 +30,7 @@ pub fn find(walker: &Walker<'_>, whole: &Evidence) -> Option<Vec<Vec<Jump>>> {
     let least = Trust::Assumed;
     let uncut = Some(fit::shortfall(whole, least))
         .filter(|&seconds| seconds > SMALLEST_JUMP / CLEAR_OF_WANDER)?;
-    let mut evidence = Evidence::gather_parts(walker);
+    let mut evidence = Evidence::gather_parts(walker).ok()?;
     evidence.constraints.retain(|constraint| constraint.trust >= least);
     let doubt = CLEAR_OF_WANDER * fit::shortfall(&evidence, least);
     if doubt >= uncut {
@@ -38,7 +38,7 @@ pub fn find(walker: &Walker<'_>, whole: &Evidence) -> Option<Vec<Vec<Jump>>> {
     }
 
     let parts = Parts::fit(&evidence);
-    let courses = &walker.census.courses;
+    let courses = &walker.courses;
     let smallest = |gap: &Gap| {
         doubt + if gap.jump.at.step_back > 0.0 { SMALLEST_JUMP } else { SMALLEST_IN_A_PAUSE }
     };

@@ -8,14 +8,12 @@
 
 mod bounds;
 mod causal;
-mod census;
 mod correction;
 mod curve;
 mod evidence;
 mod fit;
 mod hull;
 mod jumps;
-mod legs;
 mod steady;
 mod study;
 mod summary;
@@ -24,62 +22,69 @@ mod walk;
 use std::ops::ControlFlow;
 
 use serde::Serialize;
-use trace_format::{Event, Time, Trace, Warnings};
+use trace_format::{Time, Trace, Warnings};
 
-use crate::console::{Console, counted, duration};
-use correction::{Correction, Corrector};
+use crate::context::Context;
+use crate::error::Result;
+use crate::rank_index::RankIndex;
+use crate::replay::Inventory;
+use crate::text::{counted, duration};
+use correction::Correction;
+pub(crate) use correction::Corrector;
 use study::Study;
 pub use summary::{RankSummary, Summary};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize)]
+/// What to do about the ranks' clocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
-    /// Repair them, so that no message is received before it was sent
+    /// Repair them, so that no message is received before it was sent.
     #[default]
     Auto,
-    /// Apply only the shifts that the files record, as MPE does
+    /// Apply only the shifts that the files record, as MPE does.
     Recorded,
 }
 
 /// What is to be done to each rank's times.
-pub struct Clocks {
+pub(crate) struct Clocks {
     /// Nothing is looked at if the clocks stay as recorded.
     study: Option<Study>,
     warnings: Warnings,
-    console: Console,
 }
 
 impl Clocks {
-    pub fn new(trace: &Trace, mode: Mode, console: &Console) -> Self {
-        let study = (mode == Mode::Auto).then(|| Study::new(trace, mode, console));
+    pub fn new(trace: &Trace, mode: Mode, context: &Context) -> Result<Self> {
+        let study = (mode == Mode::Auto).then(|| Study::new(trace, mode, context)).transpose()?;
         let warnings = study.as_ref().map(|study| study.warnings(trace)).unwrap_or_default();
-        Self { study, warnings, console: *console }
+        Ok(Self { study, warnings })
     }
 
-    /// The events of the rank at `position`, on its repaired clock.
-    pub fn events<'a>(
-        &'a self,
-        trace: &'a Trace,
-        position: usize,
-    ) -> impl Iterator<Item = Event<'a>> {
-        let mut corrector = self.corrector(position);
-        trace.rank_events(trace.ranks()[position].number()).map(move |mut event| {
-            corrector
-                .iter_mut()
-                .for_each(|corrector| corrector.correct(std::slice::from_mut(&mut event)));
-            event
-        })
+    /// The inventory of the trace, if repair has taken one, so that no later replay need take it again.
+    #[expect(dead_code)]
+    pub fn inventory(&self) -> Option<&Inventory> {
+        self.study.as_ref()?.inventory.as_ref()
     }
 
-    /// What repairs the events of the rank at `position`, if they change.
-    pub fn corrector(&self, position: usize) -> Option<Corrector<'_>> {
-        self.study.as_ref()?.corrections.get(position).map(Corrector::new)
+    /// What repairs the events of a rank, if they change.
+    pub fn corrector(&self, rank: RankIndex) -> Option<Corrector<'_>> {
+        self.study.as_ref()?.corrections.get(rank.get()).map(Corrector::new)
     }
 
-    /// The time of the last of [`Self::events`], found in less time.
-    pub fn last_time(&self, trace: &Trace, position: usize) -> Time {
-        let (mut corrector, mut last) = (self.corrector(position), 0.0);
-        let _ = trace.rank_events(trace.ranks()[position].number()).visit::<()>(|event| {
+    /// The repaired time of the first record of these ranks.
+    pub fn first_time(&self, trace: &Trace, ranks: impl Iterator<Item = RankIndex>) -> Time {
+        let first = |rank: RankIndex| {
+            let mut event = [trace.rank_events(rank.rank(trace).number()).next()?];
+            self.corrector(rank).iter_mut().for_each(|corrector| corrector.correct(&mut event));
+            Some(event[0].time)
+        };
+        ranks.filter_map(first).reduce(Time::min).unwrap_or_default()
+    }
+
+    /// The repaired time of a rank's last record.
+    pub fn last_time(&self, trace: &Trace, rank: RankIndex) -> Time {
+        let (mut corrector, mut last) = (self.corrector(rank), 0.0);
+        let _ = trace.rank_events(rank.rank(trace).number()).visit::<()>(|event| {
             last = corrector.as_mut().map_or(event.time.seconds(), |clock| clock.advance(event).1);
             ControlFlow::Continue(())
         });
@@ -91,15 +96,13 @@ impl Clocks {
     }
 
     /// Each rank's clock, with its uncertainty, which takes some work.
-    pub fn summary(&self, trace: &Trace) -> Summary {
-        match &self.study {
+    pub fn summary(&self, trace: &Trace, context: &Context) -> Result<Summary> {
+        Ok(match &self.study {
             Some(study) => Summary::new(trace, Mode::Auto, study),
-            None => Summary::new(
-                trace,
-                Mode::Recorded,
-                &Study::new(trace, Mode::Recorded, &self.console),
-            ),
-        }
+            None => {
+                Summary::new(trace, Mode::Recorded, &Study::new(trace, Mode::Recorded, context)?)
+            }
+        })
     }
 
     /// One line on what the clocks needed.

@@ -7,8 +7,11 @@ use super::correction::Correction;
 use super::evidence::Constraint;
 use super::{Mode, Study, bounds};
 
+/// What clock repair found and did.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Summary {
+    /// What was asked for.
     pub mode: Mode,
     /// Whether any time was changed.
     pub repaired: bool,
@@ -16,15 +19,19 @@ pub struct Summary {
     pub reference_rank: Option<u32>,
     /// Messages received before they were sent.
     pub backward_before: u64,
+    /// Those that still are.
     pub backward_after: u64,
     /// Collective calls that were not used, since they contradict better evidence.
     pub dropped_collectives: u64,
+    /// Each rank's clock.
     pub ranks: Vec<RankSummary>,
 }
 
 /// One rank's recorded clock against the reference rank's.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct RankSummary {
+    /// The world rank.
     pub rank: u32,
     /// How far it was ahead at its first record.
     pub offset_s: f64,

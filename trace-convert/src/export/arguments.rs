@@ -6,7 +6,7 @@ use trace_format::cargo::Value;
 use trace_format::timeline::{Endpoint, State};
 use trace_format::{Category, CommId, Half, Trace};
 
-use crate::console::PrintableJson;
+use crate::text::{PrintableJson, hex};
 
 /// A value, in the types that both JSON and protobuf have.
 pub enum Argument {
@@ -86,10 +86,6 @@ pub fn peer_of(trace: &Trace, end: &Endpoint) -> Option<u32> {
         CommId::WORLD => peer.or(logged),
         comm => peer.or_else(|| trace.communicator(comm).world_rank(logged?)),
     }
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Appends `"name":value`.

@@ -3,7 +3,7 @@
 //! Every record of a CLOG2 input is kept. MPE's converter also needs each definition and each
 //! communicator before its first use, so one is added wherever the input has none by then.
 
-use anyhow::Result;
+use crate::error::Result;
 use foldhash::HashSet;
 use trace_format::clog2::{
     Body, Collective, Comm, CommKind, Constant, EventDef, GlobalId, Message, Preamble, Record,
@@ -14,15 +14,15 @@ use trace_format::{
     Warnings,
 };
 
-use super::fit_text;
 use super::pairing::PairingCheck;
-use crate::output::Output;
-use crate::pipeline::Pipeline;
+use crate::export::losses::fit_text;
+use crate::export::output::Output;
+use crate::selection::Selection;
 
 const CARGO_BYTES: usize = 32;
 
-pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
-    let trace = &pipeline.trace;
+pub fn write(selection: &Selection, out: &mut Output<'_>) -> Result<Warnings> {
+    let trace = selection.trace();
     let mut preamble = Preamble::merged(trace.world_size());
     preamble.thread_count = trace.ranks().iter().map(Rank::thread_count).max().unwrap_or(1);
     let numbers = event_numbers(trace, &preamble);
@@ -40,7 +40,7 @@ pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
         pairing: PairingCheck::default(),
         warnings: Warnings::default(),
     };
-    let mut warnings = pipeline.events(
+    let mut warnings = selection.events(
         #[inline(always)]
         |event| merger.push(event),
     )?;
@@ -104,7 +104,7 @@ fn global_id(trace: &Trace, index: usize) -> GlobalId {
 
 struct Merger<'a, 'o> {
     trace: &'a Trace,
-    writer: Writer<&'o mut Output>,
+    writer: Writer<&'a mut Output<'o>>,
     /// By category.
     numbers: Vec<[i32; 2]>,
     defined: Vec<bool>,

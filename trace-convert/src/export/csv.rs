@@ -2,16 +2,17 @@
 
 use std::borrow::Cow;
 
-use anyhow::Result;
+use crate::error::Result;
 use serde::Serialize;
 use trace_format::timeline::{Endpoint, Item};
 use trace_format::{Category, Direction, Place, Time, Warnings};
 
 use super::arguments::{self, Argument};
 use super::losses;
-use crate::console::printable;
-use crate::output::Output;
-use crate::pipeline::Pipeline;
+use super::options::Options;
+use crate::export::output::Output;
+use crate::selection::Selection;
+use crate::text::printable;
 
 const COLUMNS: [&str; 16] = [
     "kind",
@@ -53,15 +54,16 @@ struct Row<'a> {
     cargo: Cow<'a, str>,
 }
 
-pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
-    let trace = &pipeline.trace;
-    let mut warnings = losses::of_hosts(pipeline);
-    let shown = |name: String| if out.is_terminal() { printable(&name).into_owned() } else { name };
+pub fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Result<Warnings> {
+    let trace = selection.trace();
+    let mut warnings = losses::of_hosts(selection);
+    let shown =
+        |name: String| if options.is_for_terminal { printable(&name).into_owned() } else { name };
     let names = trace.categories().iter().map(|category| inert_name(category, &mut warnings));
     let names: Vec<_> = names.map(shown).collect();
     let mut table = csv::WriterBuilder::new().has_headers(false).from_writer(out);
     table.write_record(COLUMNS).map_err(io_error)?;
-    warnings.merge(pipeline.items(|item| {
+    warnings.merge(selection.items(|item| {
         let mut cargo = JsonObject::default();
         let row = match item {
             Item::State(state) => {

@@ -1,31 +1,32 @@
 //! Merged DLOG, with each state as a pair of events, as MPICH2 logged them.
 
-use anyhow::Result;
+use crate::error::Result;
 use trace_format::dlog::{Body, Record, Writer};
 
 use trace_format::{
     ByteOrder, Category, Direction, Event, EventKind, Half, Mark, Place, Rank, Shape, Warnings,
 };
 
-use super::fit_text;
 use super::losses::Losses;
 use super::pairing::PairingCheck;
-use crate::output::Output;
-use crate::pipeline::Pipeline;
+use crate::export::losses::fit_text;
+use crate::export::output::Output;
+use crate::selection::Selection;
 
 const NAME_WIDTH: usize = 32;
 const MPICH_WORLD: i32 = 0x4400_0000;
 const ANY_SOURCE: i32 = -2;
 
-pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
-    let trace = &pipeline.trace;
+pub fn write(selection: &Selection, out: &mut Output<'_>) -> Result<Warnings> {
+    let trace = selection.trace();
     let mut writer = Writer::new(out, ByteOrder::Little);
-    let mut losses = Losses::new(pipeline);
-    let time = pipeline.origin();
+    let mut losses = Losses::new(selection);
+    let time = selection.run().origin();
 
     // The highest rank with such a record gives the size of the run.
     let highest = trace.world_size() - 1;
-    for rank in pipeline.ranks().map(Rank::number).filter(|&rank| rank < highest).chain([highest]) {
+    for rank in selection.ranks().map(Rank::number).filter(|&rank| rank < highest).chain([highest])
+    {
         let body = Body::Comm { kind: 0, handle: MPICH_WORLD };
         writer.write(&Record { time, rank: rank as i32, body })?;
     }
@@ -35,7 +36,7 @@ pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
     }
 
     let mut pairing = PairingCheck::flat();
-    let mut warnings = pipeline.events(|event| {
+    let mut warnings = selection.events(|event| {
         pairing.check(event, &mut losses.warnings);
         let Some(body) = body(event, &mut losses) else { return Ok(()) };
         losses.place(event.place);

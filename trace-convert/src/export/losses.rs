@@ -3,12 +3,12 @@
 use trace_format::timeline::Instant;
 use trace_format::{CategoryId, CommId, Place, Size, Trace, Warnings};
 
-use crate::pipeline::Pipeline;
+use crate::selection::Selection;
 
 /// The warning of an output that does not name hosts, if the trace does.
-pub fn of_hosts(pipeline: &Pipeline) -> Warnings {
+pub fn of_hosts(selection: &Selection) -> Warnings {
     let mut warnings = Warnings::default();
-    for rank in pipeline.ranks().filter(|rank| rank.host().is_some()) {
+    for rank in selection.ranks().filter(|rank| rank.host().is_some()) {
         warnings.warn("lost_hosts", "host names, left out", || rank.to_string());
     }
     warnings
@@ -21,8 +21,8 @@ pub struct Losses<'a> {
 }
 
 impl<'a> Losses<'a> {
-    pub fn new(pipeline: &'a Pipeline) -> Self {
-        Self { trace: &pipeline.trace, warnings: of_hosts(pipeline) }
+    pub fn new(selection: &'a Selection) -> Self {
+        Self { trace: selection.trace(), warnings: of_hosts(selection) }
     }
 
     #[inline]
@@ -96,4 +96,15 @@ impl<'a> Losses<'a> {
         self.warnings
             .warn(code, what, || format!("{:?} on {place}", self.trace.category(category).name()));
     }
+}
+
+/// As much of `text` as leaves room for a NUL in a field of `width` bytes, with a warning if that
+/// is not all of it.
+pub fn fit_text<'a>(text: &'a str, width: usize, warnings: &mut Warnings) -> &'a str {
+    if text.len() >= width {
+        warnings.warn("cut_names", "names and formats too long for the output, cut", || {
+            format!("{text:?}")
+        });
+    }
+    &text[..text.floor_char_boundary(width - 1)]
 }

@@ -1,84 +1,101 @@
-//! The output formats. Each runs the pipeline and returns warnings of what it could not hold.
+//! Writing a selection in another format: see [`Selection::export`].
+//!
+//! ```
+//! use trace_convert::{Run, export::Options};
+//!
+//! # let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/mpe/skew");
+//! let mut json = Vec::new();
+//! Run::open([folder])?.whole().export(&Options::new("json".parse()?), &mut json)?;
+//! assert!(json.starts_with(b"{"));
+//! # Ok::<(), trace_convert::Error>(())
+//! ```
 
 mod arguments;
 mod clog2;
 mod csv;
 mod dlog;
 mod losses;
+mod options;
+mod output;
 mod pairing;
 mod perfetto;
 mod rlog;
 mod slog2;
 mod target;
 
-use anyhow::Result;
+use std::io::{self, BufReader, Seek, Write};
+
 use trace_format::Warnings;
 
-use crate::cli::TreeArgs;
-use crate::output::{Access, Output};
-use crate::pipeline::Pipeline;
-pub use arguments::hex;
-pub use target::Target;
+use crate::error::{Error, ErrorKind, Result};
+use crate::selection::Selection;
+pub use options::Options;
+pub use output::Compression;
+use output::{Encoder, Output, Sink, Unseekable};
+pub use target::{Format, Target};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Clog2,
-    Slog2,
-    Json,
-    Pftrace,
-    Rlog,
-    Dlog,
-    Csv,
-}
-
-impl Format {
-    const ALL: [Self; 7] =
-        [Self::Clog2, Self::Slog2, Self::Json, Self::Pftrace, Self::Rlog, Self::Dlog, Self::Csv];
-
-    fn extension(self) -> &'static str {
-        match self {
-            Self::Clog2 => "clog2",
-            Self::Slog2 => "slog2",
-            Self::Json => "json",
-            Self::Pftrace => "pftrace",
-            Self::Rlog => "rlog",
-            Self::Dlog => "dlog",
-            Self::Csv => "csv",
-        }
+impl Selection {
+    /// Writes the selection to any writer, and returns warnings of what the format could not hold.
+    ///
+    /// CLOG2 and SLOG2 go back to fill in a header, so they are first written to a scratch file.
+    /// [`Self::export_seekable`] spares that.
+    ///
+    /// # Errors
+    ///
+    /// If the writer or a scratch file fails, the format cannot hold the trace, or the work is
+    /// cancelled. Part of the output may have been written by then.
+    pub fn export(&self, options: &Options, writer: impl Write + Send) -> Result<Warnings> {
+        export(self, options, &mut Unseekable(writer), false)
     }
 
-    /// All the extensions, for messages.
-    pub fn list() -> String {
-        Self::ALL.map(|format| format!(".{}", format.extension())).join(" ")
-    }
-
-    pub fn access(self) -> Access {
-        match self {
-            Self::Clog2 | Self::Slog2 => Access::Seeking,
-            Self::Json | Self::Pftrace | Self::Rlog | Self::Dlog | Self::Csv => Access::Forward,
-        }
-    }
-
-    pub fn write(self, pipeline: &Pipeline, tree: &TreeArgs, out: &mut Output) -> Result<Warnings> {
-        match self {
-            Self::Clog2 => clog2::write(pipeline, out),
-            Self::Slog2 => slog2::write(pipeline, tree, out),
-            Self::Json => perfetto::write_json(pipeline, out),
-            Self::Pftrace => perfetto::write_protobuf(pipeline, out),
-            Self::Rlog => rlog::write(pipeline, out),
-            Self::Dlog => dlog::write(pipeline, out),
-            Self::Csv => csv::write(pipeline, out),
-        }
+    /// Like [`Self::export`], to a writer that can go back, such as a file.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::export`].
+    pub fn export_seekable(
+        &self,
+        options: &Options,
+        mut writer: impl Write + Seek + Send,
+    ) -> Result<Warnings> {
+        export(self, options, &mut writer, true)
     }
 }
 
-/// As much of `text` as leaves room for a NUL in a field of `width` bytes, with a warning if that
-/// is not all of it.
-fn fit_text<'a>(text: &'a str, width: usize, warnings: &mut Warnings) -> &'a str {
-    if text.len() >= width {
-        warnings.warn("cut_names", "names and formats too long for the output, cut", || {
-            format!("{text:?}")
-        });
+fn export(
+    selection: &Selection,
+    options: &Options,
+    sink: &mut dyn Sink,
+    is_seekable: bool,
+) -> Result<Warnings> {
+    let (context, Target { format, compression }) = (selection.context(), options.target);
+    let write_to =
+        |encoder: Encoder<'_>| Output::to(encoder, context, |out| write(selection, options, out));
+    if !format.seeks() || is_seekable && compression.is_none() {
+        return write_to(Encoder::new(sink, compression)?);
     }
-    &text[..text.floor_char_boundary(width - 1)]
+    let mut scratch = context.scratch_file()?;
+    let warnings =
+        write_to(Encoder::new(&mut scratch, None)?).map_err(|error| match error.kind() {
+            ErrorKind::Io(kind) => Error::scratch(&context.temp_dir, &kind.into()),
+            _ => error,
+        })?;
+    scratch.rewind()?;
+    Output::to(Encoder::new(sink, compression)?, context, |out| {
+        Ok(io::copy(&mut BufReader::with_capacity(1 << 20, scratch), out)?)
+    })?;
+    Ok(warnings)
+}
+
+/// The registry of output formats.
+fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Result<Warnings> {
+    match options.target.format {
+        Format::Clog2 => clog2::write(selection, out),
+        Format::Slog2 => slog2::write(selection, options, out),
+        Format::Json => perfetto::write_json(selection, out),
+        Format::Pftrace => perfetto::write_protobuf(selection, out),
+        Format::Rlog => rlog::write(selection, out),
+        Format::Dlog => dlog::write(selection, out),
+        Format::Csv => csv::write(selection, options, out),
+    }
 }

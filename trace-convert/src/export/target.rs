@@ -4,19 +4,75 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use super::Format;
-use crate::output::Compression;
+use super::output::Compression;
+use crate::error::{Error, ErrorKind};
 
 const COMPRESSIONS: [(Compression, &str); 2] =
     [(Compression::Zstd, "zst"), (Compression::Gzip, "gz")];
 
+/// A format that can be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// MPE's merged log.
+    Clog2,
+    /// Jumpshot's tree of drawables.
+    Slog2,
+    /// The Trace Event format, for Perfetto.
+    Json,
+    /// Perfetto's own format.
+    Pftrace,
+    /// MPICH's merged log.
+    Rlog,
+    /// The log of early MPICH2.
+    Dlog,
+    /// A table with a row for each state, event and message.
+    Csv,
+}
+
+impl Format {
+    const ALL: [Self; 7] =
+        [Self::Clog2, Self::Slog2, Self::Json, Self::Pftrace, Self::Rlog, Self::Dlog, Self::Csv];
+
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Clog2 => "clog2",
+            Self::Slog2 => "slog2",
+            Self::Json => "json",
+            Self::Pftrace => "pftrace",
+            Self::Rlog => "rlog",
+            Self::Dlog => "dlog",
+            Self::Csv => "csv",
+        }
+    }
+
+    /// All the extensions, for messages.
+    pub fn list() -> String {
+        Self::ALL.map(|format| format!(".{}", format.extension())).join(" ")
+    }
+
+    /// Whether it goes back to fill in a header, so that a pipe or a compressor needs a scratch file.
+    pub(super) fn seeks(self) -> bool {
+        matches!(self, Self::Clog2 | Self::Slog2)
+    }
+}
+
+/// A format with its compression. It parses from, and displays as, an extension such as `json.gz`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Target {
+    /// The format.
     pub format: Format,
+    /// The compression, if any.
     pub compression: Option<Compression>,
 }
 
 impl Target {
+    /// A format, perhaps compressed.
+    pub fn new(format: Format, compression: Option<Compression>) -> Self {
+        Self { format, compression }
+    }
+
     /// `path` without an extension that names a compression, and that compression.
     pub fn strip_compression(path: &Path) -> (PathBuf, Option<Compression>) {
         let extension = path.extension().unwrap_or_default();
@@ -26,37 +82,24 @@ impl Target {
         }
     }
 
+    /// Whether a terminal can show it.
     pub fn is_text(self) -> bool {
         self.compression.is_none() && matches!(self.format, Format::Json | Format::Csv)
-    }
-
-    /// What to do next with a file of this kind.
-    pub fn advice(self, name: &str) -> String {
-        match (self.format, self.compression) {
-            (Format::Json | Format::Pftrace, Some(Compression::Zstd)) => {
-                "open it at https://ui.perfetto.dev (zstd needs Perfetto v58)".to_owned()
-            }
-            (Format::Json | Format::Pftrace, _) => "open it at https://ui.perfetto.dev".to_owned(),
-            (Format::Slog2, None) => format!("open it with: jumpshot {name}"),
-            (Format::Slog2, Some(_)) => "decompress it to open it in Jumpshot".to_owned(),
-            (Format::Csv, _) => "read it with read_csv in pandas or DuckDB".to_owned(),
-            (Format::Clog2 | Format::Rlog | Format::Dlog, _) => {
-                format!("to see it in Perfetto: trace-convert convert {name}")
-            }
-        }
     }
 }
 
 impl FromStr for Target {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Error> {
         let (name, compression) = Self::strip_compression(Path::new(text.trim_start_matches('.')));
         let format = Format::ALL
             .into_iter()
             .find(|format| name.as_os_str().eq_ignore_ascii_case(format.extension()));
         let format = format.ok_or_else(|| {
-            format!("expected one of {}, with .zst or .gz on top if wanted", Format::list())
+            let message =
+                format!("expected one of {}, with .zst or .gz on top if wanted", Format::list());
+            Error::new(ErrorKind::InvalidOption, message)
         })?;
         Ok(Self { format, compression })
     }

@@ -6,10 +6,10 @@ mod program;
 
 use foldhash::{HashMap, HashSet};
 
-use super::census::Trust;
 use super::curve::Curve;
 use super::evidence::{Constraint, Evidence, Witness};
 use super::walk::Walker;
+use crate::replay::Trust;
 pub use problem::Solution;
 use problem::{Goal, LARGEST_MARGIN, Problem};
 
@@ -40,11 +40,10 @@ pub struct Fit {
 }
 
 /// Straight clocks that satisfy all of the evidence, if any do.
-pub fn straight(walker: &Walker<'_>, evidence: &Evidence) -> Option<Fit> {
-    let bar = walker.console.progress("fitting clocks", 1);
-    bar.tick();
-    let solution = quick(evidence).or_else(|| exact(evidence, Trust::Suspect))?;
-    Some(judge(evidence, solution, Trust::Suspect))
+pub fn straight(walker: &Walker<'_>, evidence: &Evidence) -> crate::Result<Option<Fit>> {
+    let _task = walker.context.task(crate::Stage::FittingClocks, 1)?;
+    let solution = quick(evidence).or_else(|| exact(evidence, Trust::Suspect));
+    Ok(solution.map(|solution| judge(evidence, solution, Trust::Suspect)))
 }
 
 /// The clocks that satisfy the evidence, or else as much of it as can be.
@@ -61,7 +60,7 @@ pub fn shortfall(evidence: &Evidence, least: Trust) -> f64 {
 
 /// Fits clocks that cannot be [`straight`]. If that takes pieces, `evidence` is replaced with
 /// evidence for them.
-pub fn bent(walker: &Walker<'_>, evidence: &mut Evidence) -> Fit {
+pub fn bent(walker: &Walker<'_>, evidence: &mut Evidence) -> crate::Result<Fit> {
     // The best evidence there is cannot be dropped: if it does not fit, the model is at fault.
     let best = evidence
         .constraints
@@ -81,7 +80,7 @@ pub fn bent(walker: &Walker<'_>, evidence: &mut Evidence) -> Fit {
         let mut counts = PIECES.map(|pieces| pieces.min(most as u32)).to_vec();
         counts.dedup();
         for (attempt, pieces) in counts.into_iter().filter(|&pieces| pieces > 1).enumerate() {
-            let finer = Evidence::gather(walker, pieces).0;
+            let finer = Evidence::gather(walker, pieces)?.0;
             // Clocks are not bent sharply for the sake of evidence that may simply be false.
             let is_gentle = |solution: &Solution| solution.largest(Curve::bend) < UNLIKELY_DRIFT;
             let fits_all = exact(&finer, Trust::Assumed)
@@ -96,7 +95,11 @@ pub fn bent(walker: &Walker<'_>, evidence: &mut Evidence) -> Fit {
             }
         }
     }
-    judge(evidence, closest(evidence), if model_holds { Trust::Barrier } else { Trust::Suspect })
+    Ok(judge(
+        evidence,
+        closest(evidence),
+        if model_holds { Trust::Barrier } else { Trust::Suspect },
+    ))
 }
 
 /// Fits to the messages and a few of the collective calls. If the other calls then hold with some

@@ -9,9 +9,9 @@ use std::collections::VecDeque;
 use petgraph::graph::DiGraph;
 
 use super::program::{Loss, Program};
-use crate::clock::census::Trust;
 use crate::clock::curve::{Curve, Grid};
 use crate::clock::evidence::{Constraint, Evidence};
+use crate::replay::Trust;
 
 /// Seconds. No margin is sought beyond this.
 pub const LARGEST_MARGIN: f64 = 200e-6;

@@ -9,11 +9,11 @@ use trace_format::{Direction, Rank, Shape, Trace};
 use super::tracks::{Track, TrackId, pid};
 use super::{Anchor, Encoder, Nanos, Span, shown_name};
 use crate::export::arguments::{self, Argument, push_json_member, push_json_string};
-use crate::output::Output;
+use crate::export::output::Output;
 
-pub struct Json<'a> {
+pub struct Json<'a, 'o> {
     trace: &'a Trace,
-    out: &'a mut Output,
+    out: &'a mut Output<'o>,
     /// For each category, an event's text up to its ids.
     openings: Vec<Vec<u8>>,
     /// For each track, the text from the ids up to the time.
@@ -25,8 +25,8 @@ pub struct Json<'a> {
     held: BTreeMap<(u32, Nanos), Vec<u8>>,
 }
 
-impl<'a> Json<'a> {
-    pub fn new(trace: &'a Trace, out: &'a mut Output) -> io::Result<Self> {
+impl<'a, 'o> Json<'a, 'o> {
+    pub fn new(trace: &'a Trace, out: &'a mut Output<'o>) -> io::Result<Self> {
         out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
         let opening = |category: &trace_format::Category| {
             let phase = if category.shape() == Shape::State { 'X' } else { 'i' };
@@ -60,7 +60,7 @@ impl<'a> Json<'a> {
     }
 }
 
-impl Encoder for Json<'_> {
+impl Encoder for Json<'_, '_> {
     fn process(&mut self, rank: &Rank) -> io::Result<()> {
         self.describe(
             "process",

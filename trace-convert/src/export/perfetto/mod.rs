@@ -12,35 +12,35 @@ mod wire;
 
 use std::io;
 
-use anyhow::Result;
-use indicatif::DecimalBytes;
+use crate::error::Result;
+use crate::text::decimal_bytes;
 use trace_format::timeline::{Endpoint, Instant, Item, Message, State, Timeline};
 use trace_format::{Rank, Time, Trace, Warnings};
 
 use super::arguments;
-use crate::output::Output;
-use crate::pipeline::Pipeline;
+use crate::export::output::Output;
+use crate::selection::Selection;
 use pace::{Nanos, Pace};
 use tracks::{Track, TrackId, Tracks};
 
 /// Perfetto's UI needs about 3.5 times a JSON file's size in memory, and often has only 2 GB.
 const LARGEST_JSON: u64 = 550_000_000;
 
-pub fn write_json(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
-    let mut warnings = draw(pipeline, json::Json::new(&pipeline.trace, out)?)?;
+pub fn write_json(selection: &Selection, out: &mut Output<'_>) -> Result<Warnings> {
+    let mut warnings = draw(selection, json::Json::new(selection.trace(), out)?)?;
     if out.position() > LARGEST_JSON {
         warnings.warn("large_json", "JSON files too large for Perfetto's UI to load", || {
             format!(
                 "{} uncompressed; write .pftrace, or cut it with --ranks, --from and --until",
-                DecimalBytes(out.position())
+                decimal_bytes(out.position())
             )
         });
     }
     Ok(warnings)
 }
 
-pub fn write_protobuf(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
-    draw(pipeline, protobuf::Protobuf::new(&pipeline.trace, out)?)
+pub fn write_protobuf(selection: &Selection, out: &mut Output<'_>) -> Result<Warnings> {
+    draw(selection, protobuf::Protobuf::new(selection.trace(), out)?)
 }
 
 /// The times of a state's slice.
@@ -89,22 +89,22 @@ fn shown_name(name: &str) -> &str {
     if name.is_empty() { "(unnamed)" } else { name }
 }
 
-fn draw(pipeline: &Pipeline, mut encoder: impl Encoder) -> Result<Warnings> {
-    let trace = &pipeline.trace;
-    pipeline.ranks().try_for_each(|rank| encoder.process(rank))?;
-    let mut painter = Painter {
+fn draw(selection: &Selection, mut encoder: impl Encoder) -> Result<Warnings> {
+    let trace = selection.trace();
+    selection.ranks().try_for_each(|rank| encoder.process(rank))?;
+    let mut slices = SliceWriter {
         trace,
         encoder,
         tracks: Tracks::new(trace),
-        origin: pipeline.origin(),
+        origin: selection.run().origin(),
         flows: 0,
         warnings: Warnings::default(),
     };
     let mut timeline = Timeline::new(trace);
-    let mut paces = vec![Pace::new(pipeline.origin()); trace.ranks().len()];
-    let mut warnings = pipeline.events(|event| {
+    let mut paces = vec![Pace::new(selection.run().origin()); trace.ranks().len()];
+    let mut warnings = selection.events(|event| {
         let Some(position) = trace.position(event.place.rank) else { return Ok(()) };
-        let time = paces[position].time_of(event, &mut painter.warnings);
+        let time = paces[position].time_of(event, &mut slices.warnings);
         let mut moved;
         let shown = if time == event.time {
             event
@@ -116,16 +116,16 @@ fn draw(pipeline: &Pipeline, mut encoder: impl Encoder) -> Result<Warnings> {
         timeline.push(
             shown,
             #[inline(always)]
-            |item| painter.paint(item),
+            |item| slices.write(item),
         )
     })?;
-    warnings.merge(timeline.finish(|item| painter.paint(item))?);
-    warnings.merge(painter.warnings);
-    painter.encoder.finish()?;
+    warnings.merge(timeline.finish(|item| slices.write(item))?);
+    warnings.merge(slices.warnings);
+    slices.encoder.finish()?;
     Ok(warnings)
 }
 
-struct Painter<'a, E> {
+struct SliceWriter<'a, E> {
     trace: &'a Trace,
     encoder: E,
     tracks: Tracks<'a>,
@@ -134,9 +134,9 @@ struct Painter<'a, E> {
     warnings: Warnings,
 }
 
-impl<E: Encoder> Painter<'_, E> {
+impl<E: Encoder> SliceWriter<'_, E> {
     #[inline(always)]
-    fn paint(&mut self, item: &Item<'_>) -> Result<()> {
+    fn write(&mut self, item: &Item<'_>) -> Result<()> {
         match item {
             Item::State(state) => {
                 let (start, end) = (self.nanos(state.start), self.nanos(state.end));

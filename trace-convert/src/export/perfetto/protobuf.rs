@@ -11,7 +11,7 @@ use super::tracks::{Track, TrackId, pid};
 use super::wire::{Fields, Short, push_string};
 use super::{Anchor, Encoder, Nanos, Span, shown_name};
 use crate::export::arguments::{self, Argument};
-use crate::output::Output;
+use crate::export::output::Output;
 
 /// The interned names that come before those of the categories. Ids count from 1.
 const ANCHOR_NAMES: [&str; 2] = ["send", "receive"];
@@ -31,17 +31,17 @@ mod known {
 /// Tracks take the short ids, and processes those from here.
 const PROCESS_UUIDS: u64 = 1 << 32;
 
-pub struct Protobuf<'a> {
+pub struct Protobuf<'a, 'o> {
     trace: &'a Trace,
-    out: &'a mut Output,
+    out: &'a mut Output<'o>,
     argument_ids: foldhash::HashMap<&'a str, u64>,
     /// Perfetto nests slices that begin together in file order, and ours come inner first. These
     /// packets wait for the slice around them, by the track and the time at which it begins.
     held: BTreeMap<(u32, Nanos), Vec<u8>>,
 }
 
-impl<'a> Protobuf<'a> {
-    pub fn new(trace: &'a Trace, out: &'a mut Output) -> io::Result<Self> {
+impl<'a, 'o> Protobuf<'a, 'o> {
+    pub fn new(trace: &'a Trace, out: &'a mut Output<'o>) -> io::Result<Self> {
         let names = ANCHOR_NAMES
             .into_iter()
             .chain(trace.categories().iter().map(|category| shown_name(category.name())));
@@ -114,7 +114,7 @@ impl<'a> Protobuf<'a> {
     }
 }
 
-impl Encoder for Protobuf<'_> {
+impl Encoder for Protobuf<'_, '_> {
     fn process(&mut self, rank: &Rank) -> io::Result<()> {
         self.out.append(|out| {
             push_descriptor(out, PROCESS_UUIDS + u64::from(rank.number()), |track| {

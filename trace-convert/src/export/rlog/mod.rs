@@ -7,32 +7,32 @@ mod sorter;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use crate::error::Result;
 use foldhash::HashSet;
 use trace_format::rlog::{Arrow, Description, Interval, Writer};
 use trace_format::timeline::{Item, Message, State};
 use trace_format::{ByteOrder, Category, Shape, Time, Trace, Warnings};
 
-use super::fit_text;
 use super::losses::Losses;
-use crate::output::Output;
-use crate::pipeline::Pipeline;
+use crate::export::losses::fit_text;
+use crate::export::output::Output;
+use crate::selection::Selection;
 
 use sorter::Sorter;
 
 const NAME_WIDTH: usize = 40;
 
-pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
-    let trace = &pipeline.trace;
+pub fn write(selection: &Selection, out: &mut Output<'_>) -> Result<Warnings> {
+    let trace = selection.trace();
     let mut sections = Sections {
         ids: state_ids(trace),
         // A level, if only an empty one, gives each rank a section.
-        levels: pipeline.ranks().map(|rank| (rank.number(), vec![0])).collect(),
-        intervals: Sorter::new(&pipeline.temp_dir),
-        arrows: Sorter::new(&pipeline.temp_dir),
-        losses: Losses::new(pipeline),
+        levels: selection.ranks().map(|rank| (rank.number(), vec![0])).collect(),
+        intervals: Sorter::new(&selection.context().temp_dir),
+        arrows: Sorter::new(&selection.context().temp_dir),
+        losses: Losses::new(selection),
     };
-    let mut warnings = pipeline.items(|item| sections.push(item))?;
+    let mut warnings = selection.items(|item| sections.push(item))?;
     let Sections { ids, levels, intervals, arrows, losses } = sections;
     warnings.merge(losses.warnings);
 
@@ -51,7 +51,9 @@ pub fn write(pipeline: &Pipeline, out: &mut Output) -> Result<Warnings> {
     for (rank, counts) in levels {
         writer.begin_rank(rank as i32, &counts)?;
         for _ in 0..counts.iter().sum() {
-            let entry = intervals.next().context("a scratch file was cut short")??;
+            let entry = intervals
+                .next()
+                .ok_or_else(|| std::io::Error::other("a scratch file was cut short"))??;
             writer.write_interval(&unpack_interval(entry))?;
         }
     }

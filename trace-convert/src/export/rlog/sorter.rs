@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use crate::error::{Error, Result};
 
 /// The entries that are sorted at once. The buffers of the merge hold as many between them.
 const RUN: usize = if cfg!(test) { 64 } else { 1 << 17 };
@@ -37,10 +37,7 @@ impl<const N: usize> Sorter<N> {
         if self.unsorted.len() < RUN {
             return Ok(());
         }
-        self.spill().with_context(|| {
-            let folder = self.folder.display();
-            format!("cannot keep a scratch file in {folder}; choose another --temp-dir")
-        })
+        self.spill().map_err(|error| Error::scratch(&self.folder, &error))
     }
 
     pub fn finish(mut self) -> io::Result<Sorted<N>> {

@@ -4,7 +4,7 @@ use trace_format::cargo::CargoFormat;
 use trace_format::slog2::{Category, Shape};
 use trace_format::{Color, Size, Trace, Warnings};
 
-use crate::export::fit_text;
+use crate::export::losses::fit_text;
 
 /// The most bytes in a string or a cargo.
 pub const LONGEST: usize = i16::MAX as usize;

@@ -1,43 +1,45 @@
 //! SLOG2, for Jumpshot.
 
+mod drawables;
 mod legend;
 mod lines;
-mod painter;
 
-use anyhow::Result;
+use crate::error::Result;
 use trace_format::Warnings;
 use trace_format::slog2::Writer;
 
 use super::losses;
-use crate::cli::TreeArgs;
-use crate::output::Output;
-use crate::pipeline::{Pipeline, relay};
+use super::options::Options;
+use crate::export::output::Output;
+use crate::relay::relay;
+use crate::selection::Selection;
+use drawables::Translator;
 use legend::Legend;
 use lines::Lines;
-use painter::Painter;
 
 const DEFAULT_CHILDREN: u16 = 2;
 
-pub fn write(pipeline: &Pipeline, tree: &TreeArgs, out: &mut Output) -> Result<Warnings> {
-    let trace = &pipeline.trace;
-    let threads = pipeline.ranks().map(|rank| u64::from(rank.thread_count())).sum();
-    let leaf_size = tree.leaf_size.unwrap_or_else(|| default_leaf_size(threads));
-    let mut warnings = losses::of_hosts(pipeline);
+pub fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Result<Warnings> {
+    let trace = selection.trace();
+    let threads = selection.ranks().map(|rank| u64::from(rank.thread_count())).sum();
+    let leaf_size = options.leaf_size.unwrap_or_else(|| default_leaf_size(threads));
+    let mut warnings = losses::of_hosts(selection);
     let legend = Legend::new(trace, &mut warnings);
-    let mut writer = Writer::new(out, leaf_size, tree.children.unwrap_or(DEFAULT_CHILDREN))?;
-    let mut painter = Painter { trace, lines: Lines::new(trace), warnings };
+    let mut writer = Writer::new(out, leaf_size, options.children.unwrap_or(DEFAULT_CHILDREN))?;
+    let mut translator = Translator { trace, lines: Lines::new(trace), warnings };
     // Filling the tree is half of the work, so it has a thread to itself.
     let found = relay(
-        |belt| {
-            pipeline.items_here(
+        selection.context(),
+        |sender| {
+            selection.items_here(
                 #[inline(always)]
-                |item| painter.paint(item, belt),
+                |item| translator.translate(item, sender),
             )
         },
-        |stroke| Ok(stroke.write(&mut writer)?),
+        |drawing| Ok(drawing.write(&mut writer)?),
     )?;
 
-    let Painter { lines, mut warnings, .. } = painter;
+    let Translator { lines, mut warnings, .. } = translator;
     if lines.is_empty() {
         warnings.warn("empty_output", "outputs with nothing to draw", || {
             "no state, event or message".to_owned()

@@ -1,0 +1,16 @@
+//! What a run's time went on, and who waited for whom. This is data only:
+//! [`render`](crate::render) puts it into words and pictures.
+
+pub(crate) mod info;
+pub(crate) mod names;
+pub(crate) mod numbers;
+pub(crate) mod overview;
+mod pass;
+pub(crate) mod profile;
+pub(crate) mod ranks;
+mod report;
+mod traffic;
+pub(crate) mod waits;
+
+pub use info::Info;
+pub use report::Report;

@@ -1,0 +1,299 @@
+//! The command line.
+
+mod inputs;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use trace_convert::export::Target;
+use trace_convert::{RankSet, clock};
+use trace_format::Warnings;
+
+pub use inputs::check_exist;
+
+/// Merges MPI traces, repairs their clocks, and converts them for Perfetto or Jumpshot.
+///
+/// Reads CLOG2, SLOG2, RLOG, DLOG, legacy CLOG and mpiP traces, plain or compressed with zstd or
+/// gzip. A file's format comes from its content. Damaged files give all that can be read.
+#[derive(Debug, Parser)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  trace-convert merge rank*.clog2          merge a run into merged.clog2
+  trace-convert convert merged.clog2       write merged.json, for ui.perfetto.dev
+  trace-convert info logs/                 see what a crashed job left
+  trace-convert report logs/ -o run.html   see where the time went"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// Print only warnings and errors
+    #[arg(short, long, global = true, display_order = 100)]
+    pub quiet: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Merge the files of one run, repairing its clocks [default output: merged.clog2]
+    #[command(after_help = "\
+Examples:
+  trace-convert merge rank*.clog2
+  trace-convert merge logs/ -o run.clog2.zst
+  trace-convert merge log*.irlog -o run.rlog")]
+    Merge(ConvertArgs),
+
+    /// Convert a trace, repairing its clocks [default output: NAME.json, or merged.json for several files]
+    #[command(after_help = "\
+Examples:
+  trace-convert convert merged.clog2
+  trace-convert convert rank*.clog2 -o run.pftrace --ranks 0-3,8 --from 1.5 --until 2
+  trace-convert convert run.clog2 --to slog2
+  trace-convert convert run.clog2 --to csv -o - | head")]
+    Convert(ConvertArgs),
+
+    /// Show what is in a trace, what is wrong with it, and what its clocks need
+    #[command(after_help = "\
+Examples:
+  trace-convert info rank*.clog2
+  trace-convert info logs/ --json")]
+    Info(InfoArgs),
+
+    /// Print one file's records as they are stored
+    #[command(after_help = "\
+Examples:
+  trace-convert dump rank0.clog2 | less
+  trace-convert dump run.rlog --json")]
+    Dump(DumpArgs),
+
+    /// Show where the time went, and who waited for whom
+    #[command(after_help = "\
+Examples:
+  trace-convert report rank*.clog2
+  trace-convert report run.clog2 --verbose --from 10
+  trace-convert report logs/ -o run.html")]
+    Report(ReportArgs),
+
+    /// Print a shell's completion script
+    #[command(after_help = "\
+Example:
+  trace-convert completions bash > ~/.local/share/bash-completion/completions/trace-convert")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Debug, Args)]
+pub struct ConvertArgs {
+    /// Where to write, or - for standard output
+    ///
+    /// The extension gives the format: .clog2 .slog2 .json .pftrace .rlog .dlog .csv. Add .zst or
+    /// .gz to compress it.
+    #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
+    pub output: Option<PathBuf>,
+
+    /// The output's format, written as its extension would be: json, pftrace, clog2.zst, ...
+    #[arg(long, value_name = "FORMAT")]
+    pub to: Option<Target>,
+
+    #[command(flatten)]
+    pub trace: TraceArgs,
+
+    #[command(flatten)]
+    pub cut: CutArgs,
+
+    #[command(flatten)]
+    pub tree: TreeArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct InfoArgs {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub trace: TraceArgs,
+
+    #[command(flatten)]
+    pub cut: CutArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct DumpArgs {
+    /// The file
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub file: PathBuf,
+
+    /// Print each record as a line of JSON
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub reading: ReadingArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct ReportArgs {
+    /// Where to write: a .txt, .json or .html file [default: standard output]
+    #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
+    pub output: Option<PathBuf>,
+
+    /// Write JSON
+    #[arg(long)]
+    pub json: bool,
+
+    /// Show every row, and each rank's figures, in the text and on the page
+    #[arg(short, long)]
+    pub verbose: bool,
+
+    #[command(flatten)]
+    pub trace: TraceArgs,
+
+    #[command(flatten)]
+    pub cut: CutArgs,
+}
+
+/// Which trace to read, and how.
+#[derive(Debug, Args)]
+pub struct TraceArgs {
+    /// Trace files of one run; a folder stands for the per-rank files in it
+    #[arg(required = true, value_name = "INPUT", value_hint = ValueHint::AnyPath)]
+    pub inputs: Vec<PathBuf>,
+
+    /// What to do about the ranks' clocks
+    #[arg(long, value_enum, default_value_t, value_name = "MODE")]
+    pub clock: ClockMode,
+
+    #[command(flatten)]
+    pub reading: ReadingArgs,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+pub enum ClockMode {
+    /// Repair them, so that no message is received before it was sent
+    #[default]
+    Auto,
+    /// Apply only the shifts that the files record, as MPE does
+    Recorded,
+}
+
+impl From<ClockMode> for clock::Mode {
+    fn from(mode: ClockMode) -> Self {
+        match mode {
+            ClockMode::Auto => Self::Auto,
+            ClockMode::Recorded => Self::Recorded,
+        }
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct ReadingArgs {
+    /// Fail, with no output, if a file is damaged or a rank is missing
+    #[arg(long)]
+    pub strict: bool,
+
+    /// Where to keep unnamed scratch files [default: beside any output file, or else in the system's]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub temp_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Cutting (clocks are repaired on the whole trace first)")]
+pub struct CutArgs {
+    /// Keep only these ranks, such as 0-3,8
+    #[arg(long, value_name = "LIST")]
+    pub ranks: Option<RankSet>,
+
+    /// Start this many seconds after the trace's first record
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    pub from: Option<f64>,
+
+    /// Stop this many seconds after the trace's first record
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    pub until: Option<f64>,
+}
+
+/// The shape of an SLOG2 tree.
+#[derive(Debug, Args)]
+#[command(next_help_heading = "SLOG2 output")]
+pub struct TreeArgs {
+    /// Bytes in a leaf of the tree, such as 65536, 64k or 1m; also -ls [default: by the number of ranks]
+    #[arg(long, value_name = "BYTES", value_parser = byte_count)]
+    pub leaf_size: Option<u32>,
+
+    /// Children of each node; also -nc [default: 2]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..=i64::from(i16::MAX)))]
+    pub children: Option<u16>,
+}
+
+impl Cli {
+    /// Parses the program's arguments, accepting `clog2TOslog2`'s spellings of the tree options.
+    pub fn from_arguments() -> Self {
+        let mut options_ended = false;
+        Self::parse_from(std::env::args_os().map(|argument| {
+            options_ended |= argument == "--";
+            match argument.to_str() {
+                Some("-ls") if !options_ended => "--leaf-size".into(),
+                Some("-nc") if !options_ended => "--children".into(),
+                _ => argument,
+            }
+        }))
+    }
+}
+
+impl ReadingArgs {
+    /// The folder for scratch files.
+    pub fn temp_dir(&self, output_folder: Option<&Path>) -> Result<PathBuf> {
+        match &self.temp_dir {
+            Some(folder) if !folder.is_dir() => {
+                bail!("--temp-dir {} is not a folder; create it or name another", folder.display())
+            }
+            Some(folder) => Ok(folder.clone()),
+            None => Ok(output_folder.map_or_else(std::env::temp_dir, Path::to_owned)),
+        }
+    }
+
+    /// With `--strict`, makes damage an error.
+    pub fn check(&self, warnings: &Warnings) -> Result<()> {
+        match warnings.iter().find(|warning| warning.is_damage()) {
+            Some(damage) if self.strict => bail!(
+                "the input is damaged; without --strict it would be read with this warning: {damage}"
+            ),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    let valid = text.parse().ok().filter(|seconds: &f64| seconds.is_finite() && *seconds >= 0.0);
+    valid.ok_or("expected seconds, such as 1.5")
+}
+
+fn byte_count(text: &str) -> Result<u32, &'static str> {
+    let (digits, unit) = match text.strip_suffix(['k', 'K']) {
+        Some(digits) => (digits, 1 << 10),
+        None => text.strip_suffix(['m', 'M']).map_or((text, 1), |digits| (digits, 1 << 20)),
+    };
+    let bytes = digits.parse::<u32>().ok().and_then(|count| count.checked_mul(unit));
+    bytes
+        .filter(|bytes| (128..=1 << 30).contains(bytes))
+        .ok_or("expected 128 bytes to 1024m, such as 64k")
+}
+
+/// A mistake on the command line that only shows once the arguments are taken together.
+#[derive(Debug)]
+pub struct UsageError(pub String);
+
+impl fmt::Display for UsageError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for UsageError {}

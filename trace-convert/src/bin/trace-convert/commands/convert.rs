@@ -1,0 +1,135 @@
+//! `merge` and `convert`, which differ only in their default output.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use trace_convert::export::{self, Compression, Format, Target};
+use trace_convert::text::{counted, decimal_bytes};
+
+use crate::cli::{ConvertArgs, UsageError};
+use crate::console::Console;
+use crate::opening;
+use crate::output::{Destination, Output};
+
+const STEM_OF_SEVERAL: &str = "merged";
+
+pub fn merge(args: &ConvertArgs, console: &Console) -> Result<()> {
+    run(args, STEM_OF_SEVERAL.into(), Format::Clog2, console)
+}
+
+pub fn convert(args: &ConvertArgs, console: &Console) -> Result<()> {
+    let stem = match &args.trace.inputs[..] {
+        [input] if !input.is_dir() => {
+            Target::strip_compression(input).0.file_stem().map(OsString::from)
+        }
+        _ => None,
+    };
+    run(args, stem.unwrap_or(STEM_OF_SEVERAL.into()), Format::Json, console)
+}
+
+fn run(args: &ConvertArgs, stem: OsString, format: Format, console: &Console) -> Result<()> {
+    let (destination, target) = choose_output(args, stem, format)?;
+    if target.format != Format::Slog2
+        && (args.tree.leaf_size.is_some() || args.tree.children.is_some())
+    {
+        bail!(UsageError(format!(
+            "--leaf-size and --children shape SLOG2 output, but the output is {target}"
+        )));
+    }
+    if destination == Destination::Stdout && !target.is_text() && io::stdout().is_terminal() {
+        bail!(UsageError(format!(
+            "{target} is not text; redirect standard output, or name a file with -o"
+        )));
+    }
+    destination.check(&args.trace.inputs)?;
+    let selection = opening::select(&args.trace, &args.cut, destination.folder(), console)?;
+
+    let mut output = Output::create(&destination)?;
+    let mut options = export::Options::new(target);
+    options.leaf_size(args.tree.leaf_size).children(args.tree.children);
+    options.for_terminal(output.is_terminal());
+    let mut warnings = selection.warnings();
+    let written = match output.is_seekable() {
+        true => selection.export_seekable(&options, &mut output),
+        false => selection.export(&options, &mut output),
+    };
+    let written = written.and_then(|found| {
+        warnings.merge(found);
+        Ok(output.commit()?)
+    });
+    written.with_context(|| format!("cannot write {destination}"))?;
+
+    console.warn(&warnings);
+    let size = match &destination {
+        Destination::File(path) if destination.folder().is_some() => {
+            format!(", {}", decimal_bytes(path.metadata()?.len()))
+        }
+        _ => String::new(),
+    };
+    console.say(&format!(
+        "wrote {destination}: {}{size}",
+        counted(selection.ranks().count() as u64, "rank")
+    ));
+    console.say(&selection.run().describe_clocks());
+    if destination.folder().is_some() {
+        console.say(&advice(target, &destination.to_string()));
+    }
+    Ok(())
+}
+
+fn choose_output(
+    args: &ConvertArgs,
+    mut stem: OsString,
+    format: Format,
+) -> Result<(Destination, Target)> {
+    let default = args.to.unwrap_or(Target::new(format, None));
+    match args.output.clone().map(Destination::new) {
+        None => {
+            stem.push(format!(".{default}"));
+            Ok((Destination::File(PathBuf::from(stem)), default))
+        }
+        Some(Destination::Stdout) => Ok((Destination::Stdout, default)),
+        Some(Destination::File(path)) => {
+            let target = target_of(&path, args.to)?;
+            Ok((Destination::File(path), target))
+        }
+    }
+}
+
+/// `--to` overrides the extension, but a name that promises compression gets it.
+fn target_of(path: &Path, to: Option<Target>) -> Result<Target> {
+    let (bare, compression) = Target::strip_compression(path);
+    let named = bare.extension().and_then(|extension| extension.to_str()?.parse().ok());
+    let target: Target = to.or(named).ok_or_else(|| {
+        UsageError(format!(
+            "cannot tell a format from the name {}; end it in one of {}, or use --to (for a page or a summary, use `report`)",
+            path.display(),
+            Format::list()
+        ))
+    })?;
+    if target.compression.zip(compression).is_some_and(|(asked, promised)| asked != promised) {
+        bail!(UsageError(format!(
+            "--to {target} and the name {} differ in their compression",
+            path.display()
+        )));
+    }
+    Ok(Target::new(target.format, target.compression.or(compression)))
+}
+
+/// What to do next with a file of this kind.
+fn advice(target: Target, name: &str) -> String {
+    match (target.format, target.compression) {
+        (Format::Json | Format::Pftrace, Some(Compression::Zstd)) => {
+            "open it at https://ui.perfetto.dev (zstd needs Perfetto v58)".to_owned()
+        }
+        (Format::Json | Format::Pftrace, _) => "open it at https://ui.perfetto.dev".to_owned(),
+        (Format::Slog2, None) => format!("open it with: jumpshot {name}"),
+        (Format::Slog2, Some(_)) => "decompress it to open it in Jumpshot".to_owned(),
+        (Format::Csv, _) => "read it with read_csv in pandas or DuckDB".to_owned(),
+        _ => {
+            format!("to see it in Perfetto: trace-convert convert {name}")
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! The program: its arguments, its console, and outputs that appear whole or not at all. The work
+//! itself is the library's.
+
+mod cli;
+mod commands;
+mod console;
+mod opening;
+mod output;
+
+use std::io;
+use std::process::ExitCode;
+
+use cli::{Cli, UsageError};
+use console::Console;
+
+fn main() -> ExitCode {
+    let cli = Cli::from_arguments();
+    let console = Console::new(cli.quiet);
+    match commands::run(cli.command, &console) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.chain().any(is_closed_pipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            console.error(&error);
+            ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
+        }
+    }
+}
+
+/// Whether whoever read our output, such as `head`, has had enough.
+fn is_closed_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
+    let closed = io::ErrorKind::BrokenPipe;
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == closed)
+        || error
+            .downcast_ref::<trace_format::Error>()
+            .is_some_and(|error| error.kind() == trace_format::ErrorKind::Io(closed))
+        || error
+            .downcast_ref::<trace_convert::Error>()
+            .is_some_and(|error| error.kind() == trace_convert::ErrorKind::Io(closed))
+}

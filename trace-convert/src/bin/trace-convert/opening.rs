@@ -1,0 +1,32 @@
+//! From the arguments that name a trace to the library's selection of it.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use trace_convert::{Cut, Options, Selection};
+
+use crate::cli::{CutArgs, TraceArgs, UsageError, check_exist};
+use crate::console::Console;
+
+/// Opens the inputs and repairs their clocks. `output_folder` is the default place for scratch files.
+pub fn select(
+    args: &TraceArgs,
+    cut: &CutArgs,
+    output_folder: Option<&Path>,
+    console: &Console,
+) -> Result<Selection> {
+    if cut.until.is_some_and(|until| until <= cut.from.unwrap_or(0.0)) {
+        bail!(UsageError("--until must be greater than --from, which is 0 by default".to_owned()));
+    }
+    check_exist(&args.inputs)?;
+    let mut options = Options::new();
+    options.clock(args.clock.into()).progress(console.progress());
+    options.temp_dir(args.reading.temp_dir(output_folder)?);
+    let trace = options.read(&args.inputs)?;
+
+    // What can be refused is refused before the clocks are repaired, which may take a while.
+    args.reading.check(trace.warnings())?;
+    let mut kept = Cut::new();
+    kept.ranks(cut.ranks.clone()).from(cut.from).until(cut.until).check(&trace)?;
+    Ok(options.repair(trace)?.select(&kept)?)
+}

@@ -1,0 +1,37 @@
+//! The choices that shape an export.
+
+use super::target::Target;
+
+/// What to write: see [`Selection::export`](crate::Selection::export).
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(super) target: Target,
+    pub(super) leaf_size: Option<u32>,
+    pub(super) children: Option<u16>,
+    pub(super) is_for_terminal: bool,
+}
+
+impl Options {
+    /// The defaults for a format.
+    pub fn new(target: Target) -> Self {
+        Self { target, leaf_size: None, children: None, is_for_terminal: false }
+    }
+
+    /// Sets the bytes in a leaf of an SLOG2 tree. By default that follows the number of ranks.
+    pub fn leaf_size(&mut self, bytes: impl Into<Option<u32>>) -> &mut Self {
+        self.leaf_size = bytes.into();
+        self
+    }
+
+    /// Sets the children of each node of an SLOG2 tree, which are 2 by default.
+    pub fn children(&mut self, count: impl Into<Option<u16>>) -> &mut Self {
+        self.children = count.into();
+        self
+    }
+
+    /// Says that the output goes to a terminal, so that control characters in names are escaped.
+    pub fn for_terminal(&mut self, is_for_terminal: bool) -> &mut Self {
+        self.is_for_terminal = is_for_terminal;
+        self
+    }
+}

@@ -1,0 +1,106 @@
+//! Turning the timeline's items into drawables.
+
+use std::io::{Seek, Write};
+
+use crate::error::Result;
+use trace_format::slog2::{Drawable, Shape, Vertex, Writer};
+use trace_format::timeline::{Item, Message};
+use trace_format::{CategoryId, Place, Size, Time, Trace, Warnings};
+
+use super::legend;
+use super::lines::Lines;
+use crate::relay::Sender;
+
+/// A drawable on its way to the writer.
+pub enum Drawing<'a> {
+    /// A state or an event, with the seconds that it spends outside those nested in it.
+    Mark(Drawable<'a>, f64),
+    /// Its cargo has yet to be made.
+    Arrow { vertices: [Vertex; 2], tag: i32, size: Size },
+}
+
+impl Drawing<'_> {
+    #[inline(always)]
+    pub fn write(&self, writer: &mut Writer<impl Write + Seek>) -> trace_format::Result<()> {
+        match *self {
+            Self::Mark(drawable, exclusive) => writer.write(&drawable, exclusive),
+            Self::Arrow { vertices, tag, size } => {
+                let mut room = [0; legend::ARROW_CARGO];
+                let (category, cargo) = legend::arrow(tag, size, &mut room);
+                writer.write(&Drawable { shape: Shape::Arrow, category, cargo, vertices }, 0.0)
+            }
+        }
+    }
+}
+
+pub struct Translator<'a> {
+    pub trace: &'a Trace,
+    pub lines: Lines,
+    pub warnings: Warnings,
+}
+
+impl Translator<'_> {
+    #[inline(always)]
+    pub fn translate<'a>(
+        &mut self,
+        item: &Item<'a>,
+        sender: &mut Sender<'_, Drawing<'a>>,
+    ) -> Result<()> {
+        match item {
+            Item::State(state) => {
+                if state.collective.is_some() {
+                    let (name, place) = (self.trace.category(state.category).name(), state.place);
+                    let what = "roots and sizes of collective calls, which SLOG2 does not hold";
+                    self.warnings.warn("lost_collective_details", what, move || {
+                        format!("{name:?} on {place}")
+                    });
+                }
+                let start = self.vertex(state.start, state.place);
+                let drawable = Drawable {
+                    shape: Shape::State,
+                    category: legend::index(state.category.index(), state.finished),
+                    cargo: self.safe_cargo(state.category, state.cargo),
+                    vertices: [start, Vertex { time: state.end, ..start }],
+                };
+                sender.send(Drawing::Mark(drawable, state.self_time))
+            }
+            Item::Instant(instant) => {
+                let drawable = Drawable {
+                    shape: Shape::Event,
+                    category: legend::index(instant.category.index(), true),
+                    cargo: self.safe_cargo(instant.category, instant.cargo),
+                    vertices: [self.vertex(instant.time, instant.place); 2],
+                };
+                sender.send(Drawing::Mark(drawable, 0.0))
+            }
+            Item::Message(Message { send, receive, .. }) => {
+                let vertices =
+                    [self.vertex(send.time, send.place), self.vertex(receive.time, receive.place)];
+                sender.send(Drawing::Arrow { vertices, tag: send.half.tag, size: send.half.size })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    fn vertex(&mut self, time: Time, place: Place) -> Vertex {
+        Vertex { time, line: self.lines.number(place) }
+    }
+
+    /// `cargo`, or none if Jumpshot would exit on it.
+    #[inline(always)]
+    fn safe_cargo<'c>(&mut self, category: CategoryId, cargo: &'c [u8]) -> &'c [u8] {
+        if cargo.is_empty() || self.accepts(category, cargo) { cargo } else { &[] }
+    }
+
+    fn accepts(&mut self, category: CategoryId, cargo: &[u8]) -> bool {
+        let category = self.trace.category(category);
+        let format = category.format();
+        let fits =
+            cargo.len() <= legend::LONGEST && format.decode(cargo).count() == format.fields().len();
+        let what = "cargoes too short for their format or too long for SLOG2, left out";
+        self.warnings
+            .warn_many("lost_cargoes", what, (!fits).into(), || format!("{:?}", category.name()));
+        fits
+    }
+}

@@ -1,0 +1,89 @@
+//! Passing values from a producer to a consumer, each on a thread of its own, in batches.
+
+use std::sync::mpsc;
+use std::thread;
+
+use crate::context::{Context, joined};
+use crate::error::{Error, Result};
+
+/// The values that pass at once. A few batches fit a core's cache.
+const BATCH: usize = 2048;
+/// The batches that may wait.
+const BACKLOG: usize = 16;
+
+/// Gives `consume` what `produce` sends, in order. An error of either stops both.
+///
+/// The producer runs on another thread if the context allows one.
+pub fn relay<T: Send, R: Send>(
+    context: &Context,
+    produce: impl FnOnce(&mut Sender<'_, T>) -> Result<R> + Send,
+    mut consume: impl FnMut(&T) -> Result<()>,
+) -> Result<R> {
+    let mut consume_batch = |batch: &[T]| batch.iter().try_for_each(&mut consume);
+    relay_batches(context, produce, &mut consume_batch)
+}
+
+fn relay_batches<T: Send, R: Send>(
+    context: &Context,
+    produce: impl FnOnce(&mut Sender<'_, T>) -> Result<R> + Send,
+    consume: &mut dyn FnMut(&[T]) -> Result<()>,
+) -> Result<R> {
+    if context.threads == 1 {
+        return Sender::run(produce, &mut |batch| consume(batch).map(|()| batch.clear()));
+    }
+    let (full, batches) = mpsc::sync_channel(BACKLOG);
+    let (recycle, spent) = mpsc::channel();
+    thread::scope(|scope| {
+        let producer = scope.spawn(move || {
+            Sender::run(produce, &mut |batch| {
+                let batch = std::mem::replace(batch, spent.try_recv().unwrap_or_default());
+                full.send(batch).map_err(|_| Error::cancelled())
+            })
+        });
+        for mut batch in batches {
+            consume(&batch)?;
+            batch.clear();
+            // The producer may have finished.
+            let _ = recycle.send(batch);
+        }
+        joined(producer)
+    })
+}
+
+/// Takes a batch, and leaves an empty one in its place.
+type Deliver<'a, T> = &'a mut dyn FnMut(&mut Vec<T>) -> Result<()>;
+
+/// The producer's end of a [`relay()`].
+pub struct Sender<'a, T> {
+    batch: Vec<T>,
+    deliver: Deliver<'a, T>,
+}
+
+impl<'a, T> Sender<'a, T> {
+    #[inline(never)]
+    fn run<R>(produce: impl FnOnce(&mut Self) -> Result<R>, deliver: Deliver<'a, T>) -> Result<R> {
+        let mut sender = Self { batch: Vec::new(), deliver };
+        let result = produce(&mut sender)?;
+        (sender.deliver)(&mut sender.batch).map(|()| result)
+    }
+
+    #[inline(always)]
+    pub fn send(&mut self, value: T) -> Result<()> {
+        self.batch.push(value);
+        self.deliver_if_full()
+    }
+
+    #[inline(always)]
+    pub fn send_all(&mut self, values: &[T]) -> Result<()>
+    where
+        T: Copy,
+    {
+        self.batch.extend_from_slice(values);
+        self.deliver_if_full()
+    }
+
+    #[inline(always)]
+    fn deliver_if_full(&mut self) -> Result<()> {
+        if self.batch.len() < BATCH { Ok(()) } else { (self.deliver)(&mut self.batch) }
+    }
+}

@@ -1,0 +1,54 @@
+//! The results of [`analysis`](crate::analysis) as text, as JSON and as a page.
+
+mod findings;
+mod html;
+mod info;
+mod json;
+mod tables;
+mod text;
+
+use std::io::{self, Write};
+
+use crate::analysis::{Info, Report};
+
+/// A way to write a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Form {
+    /// For a terminal.
+    Text,
+    /// For programs. Its keys stay the same from release to release.
+    Json,
+    /// One page, which has no script and loads nothing.
+    Html,
+}
+
+/// Writes a report. `verbose` adds each rank's figures to the text and the page; JSON always has them.
+///
+/// # Errors
+///
+/// Those of `out`.
+pub fn report(report: &Report, form: Form, verbose: bool, mut out: impl Write) -> io::Result<()> {
+    match form {
+        Form::Text => text::write(report, verbose, &mut out),
+        Form::Html => write!(out, "{}", html::Page { report, verbose }),
+        Form::Json => json::write_report(report, &mut out),
+    }
+}
+
+/// Writes what is in a trace. It has no page, so any form but JSON gives text.
+///
+/// # Errors
+///
+/// Those of `out`.
+pub fn info(info: &Info, form: Form, mut out: impl Write) -> io::Result<()> {
+    match form {
+        Form::Json => json::write(info, &mut out),
+        Form::Text | Form::Html => info::write(info, &mut out),
+    }
+}
+
+/// The few things that a reader of a report should know first, each as a sentence or two.
+pub fn findings(report: &Report) -> Vec<String> {
+    findings::of(report)
+}

@@ -1,0 +1,59 @@
+//! The report for a terminal, laid out like mpiP's.
+
+use std::io::{self, Write};
+
+use super::findings;
+use super::tables::{self, Table};
+use crate::analysis::Report;
+use crate::text::{counted, printable};
+
+const WIDTH: usize = 88;
+
+pub fn write(report: &Report, verbose: bool, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "{}\n", report.subject())?;
+    for finding in &findings::of(report) {
+        write_wrapped(&printable(finding), out)?;
+    }
+    tables::of(report, verbose).iter().try_for_each(|table| write_table(table, out))
+}
+
+fn write_wrapped(sentence: &str, out: &mut dyn Write) -> io::Result<()> {
+    let mut column = 1;
+    write!(out, "*")?;
+    for word in sentence.split(' ') {
+        let width = 1 + word.chars().count();
+        if column > 1 && column + width > WIDTH {
+            write!(out, "\n ")?;
+            column = 1;
+        }
+        write!(out, " {word}")?;
+        column += width;
+    }
+    writeln!(out)
+}
+
+fn write_table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "\n{:-<WIDTH$}", format!("@--- {} ", table.title))?;
+    let heading = table.columns.iter().map(ToString::to_string).collect();
+    let rows = || [&heading].into_iter().chain(&table.rows);
+    // One very long name does not push all other rows aside.
+    let width_of = |column: usize| {
+        rows().map(|row| printable(&row[column]).chars().count().min(WIDTH / 2)).max().unwrap_or(0)
+    };
+    let widths: Vec<_> = (0..table.columns.len()).map(width_of).collect();
+    for row in rows() {
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
+            let cell = printable(cell);
+            if column < table.labels {
+                format!("{cell:<width$}")
+            } else {
+                format!("{cell:>width$}")
+            }
+        });
+        writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+    }
+    if table.left_out > 0 {
+        writeln!(out, "({} with --verbose)", counted(table.left_out as u64, "more row"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! Opening a trace and repairing its clocks, once.
+
+use std::fmt;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use trace_format::{OpenOptions, Time, Trace};
+
+use crate::clock::{self, Clocks};
+use crate::context::{Context, Progress, Stage};
+use crate::error::Result;
+use crate::rank_index::RankIndex;
+
+/// How to open a [`Run`], and what it may use.
+#[derive(Clone, Default)]
+pub struct Options {
+    clock: clock::Mode,
+    reading: OpenOptions,
+    context: Context,
+}
+
+impl Options {
+    /// The defaults: clocks are repaired, on up to four threads.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets what is done about the ranks' clocks.
+    pub fn clock(&mut self, mode: clock::Mode) -> &mut Self {
+        self.clock = mode;
+        self
+    }
+
+    /// Sets how many threads may work at once. With 1, the library starts none.
+    pub fn threads(&mut self, threads: usize) -> &mut Self {
+        self.context.threads = threads.max(1);
+        self.reading.threads(self.context.threads);
+        self
+    }
+
+    /// Sets the folder for unnamed scratch files, which by default is the system's temporary one.
+    pub fn temp_dir(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
+        self.context.temp_dir = folder.into();
+        self.reading.temp_dir(&self.context.temp_dir);
+        self
+    }
+
+    /// Sets whether files are mapped into memory, as they are by default, or read.
+    pub fn mmap(&mut self, mmap: bool) -> &mut Self {
+        self.reading.mmap(mmap);
+        self
+    }
+
+    /// Has `callback` told of the progress of all work on the run, from any of its threads. If it
+    /// breaks, the work ends with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
+    pub fn progress(
+        &mut self,
+        callback: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.context.progress = Some(Arc::new(callback));
+        self
+    }
+
+    /// Opens files, and folders of per-rank files, and repairs their clocks.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Trace::open`], or if the work is cancelled.
+    pub fn open(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Run> {
+        self.repair(self.read(paths)?)
+    }
+
+    /// The first half of [`Self::open`], for a caller that looks at the trace before repair.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::open`].
+    pub fn read(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Trace> {
+        let _task = self.context.task(Stage::Reading, 1)?;
+        Ok(self.reading.open(paths)?)
+    }
+
+    /// Repairs the clocks of a trace that is already open, such as one from bytes in memory.
+    ///
+    /// # Errors
+    ///
+    /// If the work is cancelled.
+    pub fn repair(&self, trace: Trace) -> Result<Run> {
+        let clocks = Clocks::new(&trace, self.clock, &self.context)?;
+        let origin = clocks.first_time(&trace, RankIndex::all(&trace));
+        Ok(Run(Arc::new(Repaired { trace, clocks, origin, context: self.context.clone() })))
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options").field("clock", &self.clock).finish_non_exhaustive()
+    }
+}
+
+/// An open trace with its clocks fitted. Clones share it, and its files must not change meanwhile.
+#[derive(Clone)]
+pub struct Run(Arc<Repaired>);
+
+struct Repaired {
+    trace: Trace,
+    clocks: Clocks,
+    origin: Time,
+    context: Context,
+}
+
+impl Run {
+    /// Opens files, and folders of per-rank files, with the default [`Options`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Trace::open`].
+    pub fn open(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+        Options::new().open(paths)
+    }
+
+    /// Its definitions, and its events on their recorded clocks.
+    pub fn trace(&self) -> &Trace {
+        &self.0.trace
+    }
+
+    /// The repaired time of its first record, from which a [`Cut`](crate::Cut) counts.
+    pub fn origin(&self) -> Time {
+        self.0.origin
+    }
+
+    /// What each rank's clock needed, and how uncertain it remains, which takes some work.
+    ///
+    /// # Errors
+    ///
+    /// If the work is cancelled.
+    pub fn clock_summary(&self) -> Result<clock::Summary> {
+        self.clocks().summary(self.trace(), self.context())
+    }
+
+    /// One line, for people, on what the clocks needed.
+    pub fn describe_clocks(&self) -> String {
+        self.clocks().describe()
+    }
+
+    pub(crate) fn clocks(&self) -> &Clocks {
+        &self.0.clocks
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.0.context
+    }
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run").field("paths", &self.trace().paths()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,222 @@
+//! Some ranks and a window of a run, as events in time order or as timeline items.
+
+mod cut;
+mod cutter;
+mod early;
+mod rank_set;
+mod window;
+
+use std::sync::OnceLock;
+
+use trace_format::timeline::{Item, Timeline};
+use trace_format::{Event, Rank, Time, TimeOrder, Trace, Warnings};
+
+use crate::context::{Context, Stage};
+use crate::error::Result;
+use crate::rank_index::{PerRank, RankIndex};
+use crate::relay::relay;
+use crate::run::Run;
+use crate::text::counted;
+pub use cut::Cut;
+use cutter::Cutter;
+pub use rank_set::RankSet;
+pub(crate) use window::Window;
+
+/// Up to this many ranks, ordering and pairing their events fit in the cache of one core.
+const FEW_RANKS: usize = 256;
+
+/// The part of a [`Run`] that a [`Cut`] keeps. It can be gone through as often as wanted.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    run: Run,
+    cut: Cut,
+    window: Window,
+    last_times: OnceLock<PerRank<Option<Time>>>,
+}
+
+impl Run {
+    /// All of the run.
+    pub fn whole(&self) -> Selection {
+        Selection::new(self, Cut::new())
+    }
+
+    /// Some of its ranks and its time. This reads nothing, and the clocks stay those of the whole.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Cut::check`].
+    pub fn select(&self, cut: &Cut) -> Result<Selection> {
+        cut.check(self.trace()).map(|()| Selection::new(self, cut.clone()))
+    }
+}
+
+impl Selection {
+    fn new(run: &Run, cut: Cut) -> Self {
+        Self {
+            run: run.clone(),
+            window: cut.window(run.origin()),
+            cut,
+            last_times: OnceLock::new(),
+        }
+    }
+
+    /// The run that this is a part of.
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
+    /// The run's trace, whose definitions give events their meaning.
+    pub fn trace(&self) -> &Trace {
+        self.run.trace()
+    }
+
+    /// The ranks that are kept.
+    pub fn ranks(&self) -> impl Iterator<Item = &Rank> {
+        self.indices().map(|index| index.rank(self.trace()))
+    }
+
+    /// The times between which the kept events lie. The first call takes a pass over them.
+    pub fn span(&self) -> (Time, Time) {
+        let Window { from, until } = self.window;
+        let start =
+            from.unwrap_or_else(|| self.run.clocks().first_time(self.trace(), self.indices()));
+        let last = self.last_times().iter().flatten().copied().fold(start, Time::max);
+        (start, until.map_or(last, |until| until.min(last)))
+    }
+
+    /// The warnings of the input, of clock repair and of the choice of ranks.
+    pub fn warnings(&self) -> Warnings {
+        let mut warnings = self.trace().warnings().clone();
+        warnings.merge(self.run.clocks().warnings().clone());
+        let size = self.trace().world_size();
+        if let Some(rank) = self.cut.rank_set().and_then(|set| set.first_from(size)) {
+            warnings.warn("ranks_beyond_run", "lists in --ranks that go beyond the run", || {
+                format!("rank {rank}, but the run had {}", counted(size.into(), "rank"))
+            });
+        }
+        warnings
+    }
+
+    /// Gives `sink` the kept events by their repaired time, and returns the warnings of the cut.
+    ///
+    /// # Errors
+    ///
+    /// Those of `sink`, or if the work is cancelled.
+    pub fn events<'a>(&'a self, sink: impl FnMut(&Event<'a>) -> Result<()>) -> Result<Warnings> {
+        self.events_in(self.window, sink)
+    }
+
+    /// Gives `sink` the kept states, instants and messages, each as it ends. States that never end
+    /// and halves without a partner may come last. It returns warnings about those.
+    ///
+    /// # Errors
+    ///
+    /// Those of `sink` and of [`Timeline::push`], or if the work is cancelled.
+    pub fn items<'a>(&'a self, sink: impl FnMut(&Item<'a>) -> Result<()>) -> Result<Warnings> {
+        relay(self.context(), |sender| self.items_here(|item| sender.send(*item)), sink)
+    }
+
+    /// Like [`Self::events`], with another window than the cut's.
+    pub(crate) fn events_in<'a>(
+        &'a self,
+        window: Window,
+        sink: impl FnMut(&Event<'a>) -> Result<()>,
+    ) -> Result<Warnings> {
+        relay(self.context(), |sender| self.read(window, |events| sender.send_all(events)), sink)
+    }
+
+    /// Like [`Self::items`], but it pairs the events on this thread. A sink that has much to do
+    /// should pass that on to a [`relay()`].
+    pub(crate) fn items_here<'a>(
+        &'a self,
+        mut sink: impl FnMut(&Item<'a>) -> Result<()>,
+    ) -> Result<Warnings> {
+        let mut timeline = Timeline::new(self.trace());
+        let reads_apart = self.ranks().count() > FEW_RANKS || self.context().threads > 2;
+        let mut warnings = if reads_apart {
+            self.events(|event| {
+                timeline.push(
+                    event,
+                    #[inline(always)]
+                    |item| sink(item),
+                )
+            })
+        } else {
+            self.read(self.window, |events| {
+                events.iter().try_for_each(|event| {
+                    timeline.push(
+                        event,
+                        #[inline(always)]
+                        |item| sink(item),
+                    )
+                })
+            })
+        }?;
+        warnings.merge(timeline.finish(sink)?);
+        Ok(warnings)
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        self.run.context()
+    }
+
+    pub(crate) fn window(&self) -> Window {
+        self.window
+    }
+
+    /// The positions of the ranks that are kept.
+    pub(crate) fn indices(&self) -> impl Iterator<Item = RankIndex> {
+        RankIndex::all(self.trace()).filter(|&index| self.keeps(index))
+    }
+
+    pub(crate) fn keeps(&self, index: RankIndex) -> bool {
+        self.cut.keeps(index.rank(self.trace()).number())
+    }
+
+    /// Gives `sink` the events of the kept ranks in `window` by time, a few at once.
+    fn read<'a>(
+        &'a self,
+        window: Window,
+        mut sink: impl FnMut(&[Event<'a>]) -> Result<()>,
+    ) -> Result<Warnings> {
+        let task =
+            self.context().task(Stage::Converting, self.ranks().map(Rank::event_count).sum())?;
+        let mut order = self.in_time_order();
+        let is_cut = self.cut.rank_set().is_some() || !window.is_whole();
+        let mut cutter = is_cut.then(|| self.cutter(window));
+        let mut meter = task.meter();
+        while let Some(burst) = order.next_burst() {
+            meter.advance(burst.len() as u64)?;
+            sink(match &mut cutter {
+                None => burst,
+                Some(cutter) if cutter.is_done() => break,
+                Some(cutter) => cutter.keep(burst),
+            })?;
+        }
+        Ok(cutter.map(Cutter::finish).unwrap_or_default())
+    }
+
+    fn in_time_order<'a>(&'a self) -> TimeOrder<'a, impl FnMut(usize, &mut [Event<'a>])> {
+        let mut correctors: Vec<_> =
+            self.indices().filter_map(|index| self.run.clocks().corrector(index)).collect();
+        let streams = self.ranks().map(|rank| self.trace().rank_events(rank.number()));
+        TimeOrder::new(streams, move |stream, events| {
+            if let Some(corrector) = correctors.get_mut(stream) {
+                corrector.correct(events);
+            }
+        })
+    }
+
+    fn cutter(&self, window: Window) -> Cutter<'_> {
+        let last_times = window.from.map(|_| self.last_times());
+        Cutter::new(self.trace(), &self.cut, window, last_times)
+    }
+
+    /// The time of the last record of each kept rank.
+    fn last_times(&self) -> &PerRank<Option<Time>> {
+        let (trace, clocks) = (self.trace(), self.run.clocks());
+        let last = |index| self.keeps(index).then(|| clocks.last_time(trace, index));
+        self.last_times
+            .get_or_init(|| self.context().map(RankIndex::all(trace), last).into_iter().collect())
+    }
+}
