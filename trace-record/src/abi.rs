@@ -14,13 +14,15 @@ pub const UNDEFINED: c_int = -32766;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Handle(pub isize);
 
-/// What `mpi.h` says, under its names. `tests/programs/constants.c` prints the same from the header.
+/// What `mpi.h` says, under its names.
 pub struct Abi {
     /// Whether handles are `int`s. If not, they are pointers.
     pub has_int_handles: bool,
     /// The `int`s in an `MPI_Status`, and the index of its source. The tag and the error follow that.
     pub status_length: usize,
     pub status_source: usize,
+    /// Whether the status of `MPI_Isendrecv` tells of its message. MPICH leaves it as it was.
+    pub has_isendrecv_status: bool,
     pub status_ignore: isize,
     pub in_place: isize,
     pub any_source: c_int,
@@ -36,6 +38,8 @@ pub struct Abi {
     pub comm_world: Handle,
     pub comm_self: Handle,
     pub comm_null: Handle,
+    pub request_null: Handle,
+    pub group_null: Handle,
     pub datatype_null: Handle,
     pub byte: Handle,
     pub int64_t: Handle,
@@ -47,6 +51,7 @@ const MPICH: Abi = Abi {
     has_int_handles: true,
     status_length: 5,
     status_source: 2,
+    has_isendrecv_status: false,
     status_ignore: 1,
     in_place: -1,
     any_source: -2,
@@ -62,6 +67,8 @@ const MPICH: Abi = Abi {
     comm_world: Handle(0x4400_0000),
     comm_self: Handle(0x4400_0001),
     comm_null: Handle(0x0400_0000),
+    request_null: Handle(0x2c00_0000),
+    group_null: Handle(0x0800_0000),
     datatype_null: Handle(0x0c00_0000),
     byte: Handle(0x4c00_010d),
     int64_t: Handle(0x4c00_083a),
@@ -73,6 +80,7 @@ const STANDARD: Abi = Abi {
     has_int_handles: false,
     status_length: 8,
     status_source: 0,
+    has_isendrecv_status: false,
     status_ignore: 0,
     in_place: 1,
     any_source: -1,
@@ -88,6 +96,8 @@ const STANDARD: Abi = Abi {
     comm_world: Handle(0x101),
     comm_self: Handle(0x102),
     comm_null: Handle(0x100),
+    request_null: Handle(0x180),
+    group_null: Handle(0x108),
     datatype_null: Handle(0x200),
     byte: Handle(0x247),
     int64_t: Handle(0x258),
@@ -101,6 +111,7 @@ fn open_mpi() -> Option<Abi> {
         has_int_handles: false,
         status_length: 6,
         status_source: 0,
+        has_isendrecv_status: true,
         status_ignore: 0,
         in_place: 1,
         any_source: -1,
@@ -116,6 +127,8 @@ fn open_mpi() -> Option<Abi> {
         comm_world: handle(c"ompi_mpi_comm_world")?,
         comm_self: handle(c"ompi_mpi_comm_self")?,
         comm_null: handle(c"ompi_mpi_comm_null")?,
+        request_null: handle(c"ompi_request_null")?,
+        group_null: handle(c"ompi_mpi_group_null")?,
         datatype_null: handle(c"ompi_mpi_datatype_null")?,
         byte: handle(c"ompi_mpi_byte")?,
         int64_t: handle(c"ompi_mpi_int64_t")?,

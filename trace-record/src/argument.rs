@@ -1,6 +1,6 @@
 //! MPI's values as they cross the C interface.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::ptr;
 
 use crate::abi::{Handle, abi};
@@ -44,6 +44,24 @@ impl Arg {
         match abi().has_int_handles {
             true => self.at::<c_int>(index).map(|number| Handle(number as isize)),
             false => self.at(index).map(Handle),
+        }
+    }
+
+    /// As a C string, which is empty if the pointer is null.
+    pub unsafe fn text<'a>(self) -> &'a [u8] {
+        if self.0 == 0 {
+            &[]
+        } else {
+            CStr::from_ptr(ptr::with_exposed_provenance(self.0 as usize)).to_bytes()
+        }
+    }
+
+    /// As a Fortran string of this length, without the blanks that pad it.
+    pub unsafe fn fortran_text<'a>(self, length: Self) -> &'a [u8] {
+        let start = ptr::with_exposed_provenance(self.0 as usize);
+        match length.int() {
+            ..=0 => &[],
+            length => std::slice::from_raw_parts(start, length as usize).trim_ascii_end(),
         }
     }
 

@@ -38,7 +38,7 @@ pub unsafe extern "C-unwind" fn enter(
     arguments[6..8].copy_from_slice(&[g, h]);
     let stack = ptr::with_exposed_provenance::<Arg>(caller.stack_pointer);
     for (index, argument) in arguments[REGISTERS..].iter_mut().enumerate() {
-        if REGISTERS + index < row.parameters.len() {
+        if REGISTERS + index < row.parameters {
             *argument = stack.add(index).read();
         }
     }
@@ -48,10 +48,10 @@ pub unsafe extern "C-unwind" fn enter(
     };
     let (function, return_address) = (row.real.name(), caller.return_address);
     bypass::during(|| {
-        let call = Call { session, row, arguments, caller };
-        match session.callers.is_program(Origin { return_address, function, by_pmpi_name }) {
-            true => (row.handler)(&call),
-            false => call.real(),
+        if !session.callers.is_program(Origin { return_address, function, by_pmpi_name }) {
+            return bypass::except_during(|| forward(&row.real, &arguments));
         }
+        let site = session.recording.paths.site(&session.recording.log, caller);
+        (row.handler)(&Call { session, row, arguments: &arguments, site })
     })
 }

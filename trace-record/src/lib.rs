@@ -3,6 +3,7 @@
 //! Each row of `table` is exported as an `MPI_` and a `PMPI_` function. A call goes from its `stub`
 //! to `entry`, which asks `stack` whether the program made it. If so, a handler from `calls` logs
 //! what it does around the real function, which `loader` finds in whichever MPI the program uses.
+//! `marks` has the calls by which a program logs its own phases.
 //!
 //! The library is empty except on Linux for x86-64 and AArch64.
 //!
@@ -20,25 +21,25 @@
 ))]
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn, reason = "one contract, above, covers all of it")]
 
-#[allow(dead_code)]
 mod abi;
 mod argument;
 mod bypass;
-#[allow(dead_code)]
 mod calls;
 mod communicators;
 mod entry;
 mod function;
 mod lifetime;
-#[allow(dead_code)]
 mod loader;
+mod marks;
 mod mpi;
+mod operation;
+mod pings;
 mod posted;
+mod recording;
 mod requests;
 mod serial;
 mod session;
 mod settings;
-#[allow(dead_code)]
 mod stack;
 mod stub;
 mod table;

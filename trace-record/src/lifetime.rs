@@ -8,7 +8,7 @@ use crate::function::pmpi;
 use crate::loader::{self, Object};
 use crate::session::Session;
 use crate::warning::warn_once_for_job;
-use crate::{bypass, mpi};
+use crate::{bypass, marks, mpi};
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn MPI_Init(argc: Arg, argv: Arg) -> c_int {
@@ -39,7 +39,7 @@ unsafe fn initialise(real: impl FnOnce() -> c_int) -> c_int {
         loader::hide_missing_functions();
         let code = real();
         if code == SUCCESS {
-            Session::start();
+            marks::move_to_mpi(|| Session::start());
         }
         code
     })
@@ -81,10 +81,14 @@ unsafe extern "C-unwind" fn MPI_Session_init(info: Arg, handler: Arg, session: A
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
     let code = loader::close(library);
-    if let Some(session) = Session::current().filter(|_| !bypass::is_on()) {
+    if let Some(recording) = marks::started_recording().filter(|_| !bypass::is_on()) {
         bypass::during(|| {
             let objects = Object::all();
-            session.callers.retain(&|address| objects.iter().any(|it| it.contains(address)));
+            let is_loaded = |address| objects.iter().any(|object| object.contains(address));
+            recording.paths.retain(&is_loaded);
+            if let Some(session) = Session::current() {
+                session.callers.retain(&is_loaded);
+            }
         });
     }
     code

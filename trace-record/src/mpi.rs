@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use crate::abi::{Handle, SUCCESS, abi};
+use crate::abi::{Handle, SUCCESS, UNDEFINED, abi};
 use crate::argument::{Arg, Status};
 use crate::function::pmpi;
 use crate::loader::Symbol;
@@ -11,6 +11,11 @@ use crate::loader::Symbol;
 pub fn is_loaded() -> bool {
     static INITIALIZED: Symbol = Symbol::new(c"PMPI_Initialized");
     INITIALIZED.address().is_some()
+}
+
+pub unsafe fn is_initialized() -> bool {
+    let mut flag: c_int = 0;
+    is_loaded() && pmpi!(MPI_Initialized(&mut flag)) == SUCCESS && flag != 0
 }
 
 /// The bytes in `count` elements of a datatype. There are none for arguments that MPI refuses.
@@ -100,28 +105,99 @@ pub unsafe fn largest<const N: usize>(own: [i64; N]) -> [i64; N] {
     all
 }
 
+/// The part of `comm` that gives the same colour, in the same order. Without a colour there is none.
+pub unsafe fn split(comm: Handle, color: Option<c_int>) -> Option<Handle> {
+    let mut part = Arg::from(abi().comm_null);
+    pmpi!(MPI_Comm_split(comm, color.unwrap_or(UNDEFINED), 0, &mut part));
+    Some(part.handle()).filter(|&part| part != abi().comm_null)
+}
+
+pub unsafe fn free(comm: Handle) {
+    pmpi!(MPI_Comm_free(&mut Arg::from(comm)));
+}
+
 /// The world ranks of a communicator's group and, if it has one, its remote group. A process from
 /// outside the world has a negative rank.
 pub unsafe fn members(comm: Handle) -> (Vec<c_int>, Option<Vec<c_int>>) {
-    let (mut group, mut is_inter) = (Arg::default(), 0 as c_int);
-    pmpi!(MPI_Comm_group(comm, &mut group));
-    let local = into_world_ranks(group);
+    let mut is_inter: c_int = 0;
     pmpi!(MPI_Comm_test_inter(comm, &mut is_inter));
     let remote = (is_inter != 0).then(|| {
+        let mut group = Arg::default();
         pmpi!(MPI_Comm_remote_group(comm, &mut group));
-        into_world_ranks(group)
+        let members = group_members(group.handle());
+        pmpi!(MPI_Group_free(&mut group));
+        members
     });
-    (local, remote)
+    (with_group(comm, |group| group_members(group)), remote)
 }
 
-unsafe fn into_world_ranks(mut group: Arg) -> Vec<c_int> {
-    let (mut world, mut size) = (Arg::default(), 0 as c_int);
-    pmpi!(MPI_Comm_group(abi().comm_world, &mut world));
+/// The world ranks of a group.
+pub unsafe fn group_members(group: Handle) -> Vec<c_int> {
+    let mut size: c_int = 0;
     pmpi!(MPI_Group_size(group, &mut size));
-    let ranks: Vec<c_int> = (0..size).collect();
-    let mut world_ranks = vec![-1; ranks.len()];
-    pmpi!(MPI_Group_translate_ranks(group, size, &ranks[..], world, &mut world_ranks[..]));
-    pmpi!(MPI_Group_free(&mut group));
-    pmpi!(MPI_Group_free(&mut world));
+    translate(group, &Vec::from_iter(0..size))
+}
+
+/// The world ranks of some ranks of a communicator.
+pub unsafe fn world_ranks_of(comm: Handle, ranks: &[c_int]) -> Vec<c_int> {
+    with_group(comm, |group| translate(group, ranks))
+}
+
+unsafe fn translate(group: Handle, ranks: &[c_int]) -> Vec<c_int> {
+    let (count, mut world_ranks) = (ranks.len() as c_int, vec![-1; ranks.len()]);
+    if count > 0 {
+        with_group(abi().comm_world, |world| {
+            pmpi!(MPI_Group_translate_ranks(group, count, ranks, world, &mut world_ranks[..]))
+        });
+    }
     world_ranks
+}
+
+unsafe fn with_group<T>(comm: Handle, work: impl FnOnce(Handle) -> T) -> T {
+    let mut group = Arg::default();
+    pmpi!(MPI_Comm_group(comm, &mut group));
+    let result = work(group.handle());
+    pmpi!(MPI_Group_free(&mut group));
+    result
+}
+
+/// The ranks from which a neighbourhood collective receives, `MPI_PROC_NULL` among them, and how
+/// many it sends to.
+pub unsafe fn neighbors(comm: Handle) -> (Vec<c_int>, u32) {
+    let (mut topology, mut count) = (UNDEFINED, 0 as c_int);
+    pmpi!(MPI_Topo_test(comm, &mut topology));
+    // Some MPIs refuse an array with no room, even for no neighbours.
+    let room = |count: c_int| vec![0 as c_int; count as usize + 1];
+    let (mut sources, destinations);
+    if topology == abi().cart {
+        pmpi!(MPI_Cartdim_get(comm, &mut count));
+        let dimensions = count;
+        (count, destinations, sources) = (2 * dimensions, 2 * dimensions, room(2 * dimensions));
+        for (dimension, [below, above]) in (0..).zip(sources.as_chunks_mut().0) {
+            pmpi!(MPI_Cart_shift(comm, dimension, 1, below, above));
+        }
+    } else if topology == abi().graph {
+        let own = rank(comm) as c_int;
+        pmpi!(MPI_Graph_neighbors_count(comm, own, &mut count));
+        (destinations, sources) = (count, room(count));
+        pmpi!(MPI_Graph_neighbors(comm, own, count, &mut sources[..]));
+    } else if topology == abi().dist_graph {
+        let (mut out, mut is_weighted) = (0 as c_int, 0 as c_int);
+        pmpi!(MPI_Dist_graph_neighbors_count(comm, &mut count, &mut out, &mut is_weighted));
+        (destinations, sources) = (out, room(count));
+        let (mut weights, mut targets, mut target_weights) = (room(count), room(out), room(out));
+        pmpi!(MPI_Dist_graph_neighbors(
+            comm,
+            count,
+            &mut sources[..],
+            &mut weights[..],
+            out,
+            &mut targets[..],
+            &mut target_weights[..]
+        ));
+    } else {
+        return (Vec::new(), 0);
+    }
+    sources.truncate(count as usize);
+    (sources, destinations as u32)
 }

@@ -1,14 +1,14 @@
-//! The recording of this process, from `MPI_Init` to `MPI_Finalize`.
+//! The recording of an MPI process, from `MPI_Init` to `MPI_Finalize`.
 
-use std::fs;
-use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use trace_format::log::{Description, Instant, Logger, Options, Run};
+use trace_format::log::{Description, Instant, Run};
 
 use crate::abi::{self, abi};
 use crate::communicators::Communicators;
+use crate::pings::Pings;
+use crate::recording::{self, Recording};
 use crate::requests::Requests;
 use crate::serial::Serial;
 use crate::settings::Settings;
@@ -20,11 +20,13 @@ static SESSION: OnceLock<Session> = OnceLock::new();
 static WAS_ATTEMPTED: AtomicBool = AtomicBool::new(false);
 
 pub struct Session {
-    pub log: Logger,
+    pub recording: Recording,
     pub callers: Callers,
     pub communicators: Communicators,
     /// Locked before the log, where both are.
     pub requests: Serial<Requests>,
+    /// This rank's part in comparing the clocks, if it has one.
+    pub pings: Option<Pings>,
     /// MPE's instants for a communicator's creation and its freeing.
     pub comm_init: Instant,
     pub comm_finalize: Instant,
@@ -36,11 +38,14 @@ impl Session {
         SESSION.get()
     }
 
+    /// Whether `MPI_Init` has passed through the recorder.
     pub fn was_attempted() -> bool {
         WAS_ATTEMPTED.load(Ordering::Relaxed)
     }
 
     /// Starts to record, or warns why not. MPI has just been initialised.
+    ///
+    /// Every rank makes all the collective calls here, whatever has gone wrong on it.
     pub unsafe fn start() {
         if WAS_ATTEMPTED.swap(true, Ordering::Relaxed) {
             return;
@@ -51,11 +56,17 @@ impl Session {
         bypass::in_children();
         let world = abi().comm_world;
         let (rank, ranks) = (mpi::rank(world), mpi::size(world));
-        let log = create_log(rank, ranks);
+        let recording = create_recording(rank, ranks);
         // Of the ranks that failed, the lowest speaks for all.
-        let [first] = mpi::largest([if log.is_err() { -i64::from(rank) } else { i64::MIN }]);
-        match log {
-            Ok(log) => drop(SESSION.set(Self::new(log, ranks))),
+        let [first] = mpi::largest([if recording.is_err() { -i64::from(rank) } else { i64::MIN }]);
+        let pings = Pings::start(recording.as_ref().ok().map(|recording| &recording.log));
+        match recording {
+            Ok(recording) => {
+                SESSION
+                    .get_or_init(|| Self::new(recording, pings, ranks))
+                    .recording
+                    .start_heartbeat();
+            }
             Err(problem) if first == -i64::from(rank) => {
                 warn(format_args!("{problem}; the program runs on, unrecorded where this happened"))
             }
@@ -63,48 +74,40 @@ impl Session {
         }
     }
 
-    unsafe fn new(log: Logger, ranks: u32) -> Self {
+    unsafe fn new(recording: Recording, pings: Option<Pings>, ranks: u32) -> Self {
+        let log = &recording.log;
         let requests = Serial::new(Requests::default(), mpi::calls_may_overlap());
         let communicators = Communicators::new(log.world(), ranks);
         let comm_init = log.describe_instant(Description::new("MPE_Comm_init"));
         let comm_finalize = log.describe_instant(Description::new("MPE_Comm_finalize"));
         log.now().instant(comm_init, &[]);
-        Self { log, callers: Callers::default(), communicators, requests, comm_init, comm_finalize }
+        let callers = Callers::default();
+        Self { recording, callers, communicators, requests, pings, comm_init, comm_finalize }
     }
 
     pub fn finish(&self) {
-        self.log.now().instant(self.comm_finalize, &[]);
-        // A failure has been reported as it happened.
-        self.log.finish().ok();
+        self.recording.log.now().instant(self.comm_finalize, &[]);
+        self.recording.finish();
     }
 }
 
 /// Agrees with the other ranks on the run's id and its folder, and creates this rank's file.
-unsafe fn create_log(rank: u32, ranks: u32) -> Result<Logger, String> {
+unsafe fn create_recording(rank: u32, ranks: u32) -> Result<Recording, String> {
     let settings = Settings::from_env();
     let is_taken = settings.as_ref().is_ok_and(|settings| {
-        mpi::was_spawned() || !settings.overwrite && file_of(rank, &settings.folder).exists()
+        mpi::was_spawned()
+            || !settings.overwrite && recording::file_of(rank, &settings.folder).exists()
     });
-    // Every rank must get this far, whatever has gone wrong.
     let [id, any_is_taken] = mpi::largest([Run::start(ranks).id() as i64, is_taken.into()]);
-    let Settings { mut folder, overwrite, size_limit } = settings?;
-    if any_is_taken != 0 {
-        folder.push(format!("run-{id}"));
-    }
-    fs::create_dir_all(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
-    let log = Options::new()
-        .host(mpi::host())
-        .overwrite(overwrite)
-        .size_limit(size_limit)
-        .on_failure(|error| warn(format_args!("{error}; the log stops here, the program runs on")))
-        .create(file_of(rank, &folder), Run::join(ranks, id as u64), rank)
-        .map_err(|error| error.to_string())?;
+    let (settings, run) = (settings?, Run::join(ranks, id as u64));
+    let folder = match any_is_taken {
+        0 => settings.folder.clone(),
+        _ => recording::subfolder(&settings.folder, run),
+    };
+    let path = recording::file_of(rank, &folder);
+    let recording = Recording::create(&settings, &path, run, rank, mpi::host())?;
     if any_is_taken != 0 && rank == 0 {
-        warn(format_args!("recording into {}, to keep another run's files", folder.display()));
+        recording::warn_of_subfolder(&folder);
     }
-    Ok(log)
-}
-
-fn file_of(rank: u32, folder: &Path) -> PathBuf {
-    folder.join(format!("rank{rank}.clog2"))
+    Ok(recording)
 }

@@ -3,27 +3,42 @@
 use std::env;
 use std::path::PathBuf;
 
+use crate::stack::MOST_DEPTH;
+
+const DEFAULT_DEPTH: u64 = 8;
+
 pub struct Settings {
     pub folder: PathBuf,
     pub overwrite: bool,
     /// The bytes that one rank's file may take.
     pub size_limit: u64,
+    /// The most frames in a call path.
+    pub depth: usize,
+    pub is_mapped: bool,
 }
 
 impl Settings {
     pub fn from_env() -> Result<Self, String> {
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
-        let megabytes = match variable("TRACE_RECORD_MAX_MB") {
-            None => u64::MAX,
-            Some(value) => value.to_string_lossy().parse().map_err(|_| {
-                format!("TRACE_RECORD_MAX_MB is {value:?}, which is not a whole number")
-            })?,
-        };
+        let folder = env::var_os("TRACE_RECORD_DIR").filter(|value| !value.is_empty());
+        let megabytes = number("TRACE_RECORD_MAX_MB", u64::MAX, u64::MAX)?;
         Ok(Self {
-            folder: variable("TRACE_RECORD_DIR").map_or_else(|| ".".into(), PathBuf::from),
-            overwrite: variable("TRACE_RECORD_OVERWRITE").is_some_and(|value| value == "1"),
+            folder: folder.map_or_else(|| ".".into(), PathBuf::from),
+            overwrite: env::var_os("TRACE_RECORD_OVERWRITE").is_some_and(|value| value == "1"),
             size_limit: megabytes.saturating_mul(1_000_000).min(largest_file()),
+            depth: number("TRACE_RECORD_DEPTH", DEFAULT_DEPTH, MOST_DEPTH as u64)? as usize,
+            is_mapped: number("TRACE_RECORD_MMAP", 1, 1)? == 1,
         })
+    }
+}
+
+fn number(name: &str, default: u64, most: u64) -> Result<u64, String> {
+    let Some(value) = env::var_os(name).filter(|value| !value.is_empty()) else {
+        return Ok(default);
+    };
+    match value.to_string_lossy().parse() {
+        Ok(number) if number <= most => Ok(number),
+        Ok(number) => Err(format!("{name} is {number}, and may be at most {most}")),
+        Err(_) => Err(format!("{name} is {value:?}, which is not a whole number")),
     }
 }
 

@@ -3,9 +3,12 @@
 //! `n` is a count, `ty` a datatype and `at` an offset. A final `s` makes an array of them, and a
 //! first `r` or `t` puts them on the receiving or the target side.
 
+use trace_format::Relation::{Accumulate, Get, Put};
+
 use crate::argument::Arg;
 use crate::calls::Share::{Each, Mixed, One, Own, Scattered};
 use crate::calls::{Data, Done, Source, To};
+use crate::communicators::Kind::{Communicator, File, Window};
 use crate::wrap::wrappers;
 
 wrappers! {
@@ -19,118 +22,105 @@ wrappers! {
     MPI_Bsend + _c(buf, n, ty, to, tag, comm) => send(comm, To(n, ty, to, tag));
     MPI_Rsend + _c(buf, n, ty, to, tag, comm) => send(comm, To(n, ty, to, tag));
     MPI_Ssend + _c(buf, n, ty, to, tag, comm) => send(comm, To(n, ty, to, tag));
-    MPI_Isend + _c(buf, n, ty, to, tag, comm, req) => send(comm, To(n, ty, to, tag));
-    MPI_Ibsend + _c(buf, n, ty, to, tag, comm, req) => send(comm, To(n, ty, to, tag));
-    MPI_Irsend + _c(buf, n, ty, to, tag, comm, req) => send(comm, To(n, ty, to, tag));
-    MPI_Issend + _c(buf, n, ty, to, tag, comm, req) => send(comm, To(n, ty, to, tag));
-    MPI_Send_init + _c(buf, n, ty, to, tag, comm, req)
-        => prepare_send(comm, To(n, ty, to, tag), req);
-    MPI_Bsend_init + _c(buf, n, ty, to, tag, comm, req)
-        => prepare_send(comm, To(n, ty, to, tag), req);
-    MPI_Rsend_init + _c(buf, n, ty, to, tag, comm, req)
-        => prepare_send(comm, To(n, ty, to, tag), req);
-    MPI_Ssend_init + _c(buf, n, ty, to, tag, comm, req)
-        => prepare_send(comm, To(n, ty, to, tag), req);
-    MPI_Recv + _c(buf, n, ty, from, tag, comm, status) => receive(comm, Source(from, tag), status);
-    MPI_Irecv + _c(buf, n, ty, from, tag, comm, req) => post(comm, Source(from, tag), req);
+    MPI_Isend + _c(buf, n, ty, to, tag, comm, req) => start_send(comm, To(n, ty, to, tag));
+    MPI_Ibsend + _c(buf, n, ty, to, tag, comm, req) => start_send(comm, To(n, ty, to, tag));
+    MPI_Irsend + _c(buf, n, ty, to, tag, comm, req) => start_send(comm, To(n, ty, to, tag));
+    MPI_Issend + _c(buf, n, ty, to, tag, comm, req) => start_send(comm, To(n, ty, to, tag));
+    MPI_Send_init + _c(buf, n, ty, to, tag, comm, req) => prepare_send(comm, To(n, ty, to, tag));
+    MPI_Bsend_init + _c(buf, n, ty, to, tag, comm, req) => prepare_send(comm, To(n, ty, to, tag));
+    MPI_Rsend_init + _c(buf, n, ty, to, tag, comm, req) => prepare_send(comm, To(n, ty, to, tag));
+    MPI_Ssend_init + _c(buf, n, ty, to, tag, comm, req) => prepare_send(comm, To(n, ty, to, tag));
+    MPI_Recv + _c(buf, n, ty, from, tag, comm, status) => receive(comm, Source(from, tag));
+    MPI_Irecv + _c(buf, n, ty, from, tag, comm, req) => post(comm, Source(from, tag));
     MPI_Recv_init + _c(buf, n, ty, from, tag, comm, req)
-        => prepare_receive(comm, Source(from, tag), req);
+        => prepare_receive(comm, Source(from, tag));
     MPI_Sendrecv + _c(buf, n, ty, to, tag, rbuf, rn, rty, from, rtag, comm, status)
-        => exchange(comm, To(n, ty, to, tag), Source(from, rtag), status);
+        => exchange(comm, Some(To(n, ty, to, tag)), Source(from, rtag));
     MPI_Sendrecv_replace + _c(buf, n, ty, to, tag, from, rtag, comm, status)
-        => exchange(comm, To(n, ty, to, tag), Source(from, rtag), status);
+        => exchange(comm, Some(To(n, ty, to, tag)), Source(from, rtag));
+    MPI_Isendrecv + _c(buf, n, ty, to, tag, rbuf, rn, rty, from, rtag, comm, req)
+        => start_exchange(comm, To(n, ty, to, tag), Data(rn, rty), Source(from, rtag));
+    MPI_Isendrecv_replace + _c(buf, n, ty, to, tag, from, rtag, comm, req)
+        => start_exchange(comm, To(n, ty, to, tag), Data(n, ty), Source(from, rtag));
     MPI_Start(req) => start(Arg(1), req);
     MPI_Startall(n, reqs) => start(n, reqs);
-    MPI_Probe(from, tag, comm, status) => on(comm);
-    MPI_Iprobe(from, tag, comm, flag, status) => on(comm);
-    MPI_Mprobe(from, tag, comm, msg, status) => probe(comm, None, msg, status);
-    MPI_Improbe(from, tag, comm, flag, msg, status) => probe(comm, Some(flag), msg, status);
-    MPI_Mrecv + _c(buf, n, ty, msg, status) => receive_probed(msg, status);
-    MPI_Imrecv + _c(buf, n, ty, msg, req) => post_probed(msg, req);
+    MPI_Probe(from, tag, comm, status) => probe(comm, Source(from, tag), None);
+    MPI_Iprobe(from, tag, comm, flag, status) => try_probe(comm, Source(from, tag), flag, None);
+    MPI_Mprobe(from, tag, comm, msg, status) => probe(comm, Source(from, tag), Some(msg));
+    MPI_Improbe(from, tag, comm, flag, msg, status)
+        => try_probe(comm, Source(from, tag), flag, Some(msg));
+    MPI_Mrecv + _c(buf, n, ty, msg, status) => receive_probed(msg);
+    MPI_Imrecv + _c(buf, n, ty, msg, req) => post_probed(msg);
     MPI_Buffer_attach + _c(buf, size) => plain();
     MPI_Buffer_detach + _c(buf, size) => plain();
+    MPI_Psend_init(buf, parts, n, ty, to, tag, comm, info, req) => on(comm);
+    MPI_Precv_init(buf, parts, n, ty, from, tag, comm, info, req) => on(comm);
+    MPI_Pready(part, req) => plain();
+    MPI_Pready_range(first, last, req) => plain();
+    MPI_Pready_list(n, parts, req) => plain();
+    MPI_Parrived(req, part, flag) => test_flag(flag);
 
     // Completion
-    MPI_Wait(req, status) => complete(Arg(1), req, Done::All, status);
-    MPI_Test(req, flag, status) => complete(Arg(1), req, Done::AllIf(flag), status);
-    MPI_Waitall(n, reqs, statuses) => complete(n, reqs, Done::All, statuses);
-    MPI_Testall(n, reqs, flag, statuses) => complete(n, reqs, Done::AllIf(flag), statuses);
-    MPI_Waitany(n, reqs, index, status) => complete(n, reqs, Done::One(index), status);
-    MPI_Testany(n, reqs, index, flag, status) => complete(n, reqs, Done::One(index), status);
-    MPI_Waitsome(n, reqs, done, indices, statuses)
-        => complete(n, reqs, Done::Some(done, indices), statuses);
-    MPI_Testsome(n, reqs, done, indices, statuses)
-        => complete(n, reqs, Done::Some(done, indices), statuses);
+    MPI_Wait(req, status) => wait(Arg(1), req, Done::All);
+    MPI_Test(req, flag, status) => test(Arg(1), req, Done::AllIf(flag));
+    MPI_Waitall(n, reqs, statuses) => wait(n, reqs, Done::All);
+    MPI_Testall(n, reqs, flag, statuses) => test(n, reqs, Done::AllIf(flag));
+    MPI_Waitany(n, reqs, index, status) => wait(n, reqs, Done::One(index));
+    MPI_Testany(n, reqs, index, flag, status) => test(n, reqs, Done::One(index));
+    MPI_Waitsome(n, reqs, done, indices, statuses) => wait(n, reqs, Done::Some(done, indices));
+    MPI_Testsome(n, reqs, done, indices, statuses) => test(n, reqs, Done::Some(done, indices));
     MPI_Cancel(req) => cancel(req);
     MPI_Request_free(req) => free_request(req);
-    MPI_Request_get_status(req, flag, status)
-        => complete(Arg(1), Arg::from(&req), Done::AllIf(flag), status);
+    MPI_Request_get_status(req, flag, status) => test(Arg(1), Arg::from(&req), Done::AllIf(flag));
+    MPI_Request_get_status_all(n, reqs, flag, statuses) => test(n, reqs, Done::AllIf(flag));
+    MPI_Request_get_status_any(n, reqs, index, flag, status) => test(n, reqs, Done::One(index));
+    MPI_Request_get_status_some(n, reqs, done, indices, statuses)
+        => test(n, reqs, Done::Some(done, indices));
     MPI_Test_cancelled(status, flag) => plain();
 
-    // Collectives, each with its non-blocking form
-    MPI_Barrier(comm) => synchronize(comm);
-    MPI_Ibarrier(comm, req) => synchronize(comm);
-    MPI_Bcast + _c(buf, n, ty, root, comm) => rooted(comm, root, One(n, ty));
-    MPI_Ibcast + _c(buf, n, ty, root, comm, req) => rooted(comm, root, One(n, ty));
-    MPI_Reduce + _c(buf, rbuf, n, ty, op, root, comm) => rooted(comm, root, One(n, ty));
-    MPI_Ireduce + _c(buf, rbuf, n, ty, op, root, comm, req) => rooted(comm, root, One(n, ty));
-    MPI_Gather + _c(buf, n, ty, rbuf, rn, rty, root, comm)
+    // Collectives, each in its three forms
+    MPI_Barrier / MPI_Ibarrier / MPI_Barrier_init(comm) => synchronize(comm);
+    MPI_Bcast / MPI_Ibcast / MPI_Bcast_init + _c(buf, n, ty, root, comm)
+        => rooted(comm, root, One(n, ty));
+    MPI_Reduce / MPI_Ireduce / MPI_Reduce_init + _c(buf, rbuf, n, ty, op, root, comm)
+        => rooted(comm, root, One(n, ty));
+    MPI_Gather / MPI_Igather / MPI_Gather_init + _c(buf, n, ty, rbuf, rn, rty, root, comm)
         => gather(comm, root, One(n, ty).or_in_place(buf, One(rn, rty)));
-    MPI_Igather + _c(buf, n, ty, rbuf, rn, rty, root, comm, req)
-        => gather(comm, root, One(n, ty).or_in_place(buf, One(rn, rty)));
-    MPI_Gatherv + _c(buf, n, ty, rbuf, rns, rats, rty, root, comm)
+    MPI_Gatherv / MPI_Igatherv / MPI_Gatherv_init + _c(buf, n, ty, rbuf, rns, rats, rty, root, comm)
         => gather(comm, root, One(n, ty).or_in_place(buf, Own(rns, rty)));
-    MPI_Igatherv + _c(buf, n, ty, rbuf, rns, rats, rty, root, comm, req)
-        => gather(comm, root, One(n, ty).or_in_place(buf, Own(rns, rty)));
-    MPI_Scatter + _c(buf, n, ty, rbuf, rn, rty, root, comm)
+    MPI_Scatter / MPI_Iscatter / MPI_Scatter_init + _c(buf, n, ty, rbuf, rn, rty, root, comm)
         => scatter(comm, root, One(n, ty), One(rn, rty));
-    MPI_Iscatter + _c(buf, n, ty, rbuf, rn, rty, root, comm, req)
-        => scatter(comm, root, One(n, ty), One(rn, rty));
-    MPI_Scatterv + _c(buf, ns, ats, ty, rbuf, rn, rty, root, comm)
-        => scatter(comm, root, Each(ns, ty), One(rn, rty));
-    MPI_Iscatterv + _c(buf, ns, ats, ty, rbuf, rn, rty, root, comm, req)
-        => scatter(comm, root, Each(ns, ty), One(rn, rty));
-    MPI_Allgather + _c(buf, n, ty, rbuf, rn, rty, comm)
+    MPI_Scatterv / MPI_Iscatterv / MPI_Scatterv_init + _c(buf, ns, ats, ty, rbuf, rn, rty, root,
+        comm) => scatter(comm, root, Each(ns, ty), One(rn, rty));
+    MPI_Allgather / MPI_Iallgather / MPI_Allgather_init + _c(buf, n, ty, rbuf, rn, rty, comm)
         => all(comm, One(n, ty).or_in_place(buf, One(rn, rty)));
-    MPI_Iallgather + _c(buf, n, ty, rbuf, rn, rty, comm, req)
+    MPI_Allgatherv / MPI_Iallgatherv / MPI_Allgatherv_init + _c(buf, n, ty, rbuf, rns, rats, rty,
+        comm) => all(comm, One(n, ty).or_in_place(buf, Own(rns, rty)));
+    MPI_Alltoall / MPI_Ialltoall / MPI_Alltoall_init + _c(buf, n, ty, rbuf, rn, rty, comm)
         => all(comm, One(n, ty).or_in_place(buf, One(rn, rty)));
-    MPI_Allgatherv + _c(buf, n, ty, rbuf, rns, rats, rty, comm)
-        => all(comm, One(n, ty).or_in_place(buf, Own(rns, rty)));
-    MPI_Iallgatherv + _c(buf, n, ty, rbuf, rns, rats, rty, comm, req)
-        => all(comm, One(n, ty).or_in_place(buf, Own(rns, rty)));
-    MPI_Alltoall + _c(buf, n, ty, rbuf, rn, rty, comm)
-        => all(comm, One(n, ty).or_in_place(buf, One(rn, rty)));
-    MPI_Ialltoall + _c(buf, n, ty, rbuf, rn, rty, comm, req)
-        => all(comm, One(n, ty).or_in_place(buf, One(rn, rty)));
-    MPI_Alltoallv + _c(buf, ns, ats, ty, rbuf, rns, rats, rty, comm)
-        => all(comm, Each(ns, ty).or_in_place(buf, Each(rns, rty)));
-    MPI_Ialltoallv + _c(buf, ns, ats, ty, rbuf, rns, rats, rty, comm, req)
-        => all(comm, Each(ns, ty).or_in_place(buf, Each(rns, rty)));
-    MPI_Alltoallw + _c(buf, ns, ats, tys, rbuf, rns, rats, rtys, comm)
-        => all(comm, Mixed(ns, tys).or_in_place(buf, Mixed(rns, rtys)));
-    MPI_Ialltoallw + _c(buf, ns, ats, tys, rbuf, rns, rats, rtys, comm, req)
-        => all(comm, Mixed(ns, tys).or_in_place(buf, Mixed(rns, rtys)));
-    MPI_Allreduce + _c(buf, rbuf, n, ty, op, comm) => all(comm, One(n, ty));
-    MPI_Iallreduce + _c(buf, rbuf, n, ty, op, comm, req) => all(comm, One(n, ty));
-    MPI_Scan + _c(buf, rbuf, n, ty, op, comm) => all(comm, One(n, ty));
-    MPI_Iscan + _c(buf, rbuf, n, ty, op, comm, req) => all(comm, One(n, ty));
-    MPI_Exscan + _c(buf, rbuf, n, ty, op, comm) => all(comm, One(n, ty));
-    MPI_Iexscan + _c(buf, rbuf, n, ty, op, comm, req) => all(comm, One(n, ty));
-    MPI_Reduce_scatter_block + _c(buf, rbuf, n, ty, op, comm) => all(comm, One(n, ty));
-    MPI_Ireduce_scatter_block + _c(buf, rbuf, n, ty, op, comm, req) => all(comm, One(n, ty));
-    MPI_Reduce_scatter + _c(buf, rbuf, ns, ty, op, comm) => all(comm, Scattered(ns, ty));
-    MPI_Ireduce_scatter + _c(buf, rbuf, ns, ty, op, comm, req) => all(comm, Scattered(ns, ty));
-    MPI_Neighbor_allgather + _c(buf, n, ty, rbuf, rn, rty, comm) => all(comm, One(n, ty));
-    MPI_Ineighbor_allgather + _c(buf, n, ty, rbuf, rn, rty, comm, req) => all(comm, One(n, ty));
-    MPI_Neighbor_allgatherv + _c(buf, n, ty, rbuf, rns, rats, rty, comm) => all(comm, One(n, ty));
-    MPI_Ineighbor_allgatherv + _c(buf, n, ty, rbuf, rns, rats, rty, comm, req)
+    MPI_Alltoallv / MPI_Ialltoallv / MPI_Alltoallv_init + _c(buf, ns, ats, ty, rbuf, rns, rats,
+        rty, comm) => all(comm, Each(ns, ty).or_in_place(buf, Each(rns, rty)));
+    MPI_Alltoallw / MPI_Ialltoallw / MPI_Alltoallw_init + _c(buf, ns, ats, tys, rbuf, rns, rats,
+        rtys, comm) => all(comm, Mixed(ns, tys).or_in_place(buf, Mixed(rns, rtys)));
+    MPI_Allreduce / MPI_Iallreduce / MPI_Allreduce_init + _c(buf, rbuf, n, ty, op, comm)
         => all(comm, One(n, ty));
-    MPI_Neighbor_alltoall + _c(buf, n, ty, rbuf, rn, rty, comm) => all(comm, One(n, ty));
-    MPI_Ineighbor_alltoall + _c(buf, n, ty, rbuf, rn, rty, comm, req) => all(comm, One(n, ty));
-    MPI_Neighbor_alltoallv + _c(buf, ns, ats, ty, rbuf, rns, rats, rty, comm) => on(comm);
-    MPI_Ineighbor_alltoallv + _c(buf, ns, ats, ty, rbuf, rns, rats, rty, comm, req) => on(comm);
-    MPI_Neighbor_alltoallw + _c(buf, ns, ats, tys, rbuf, rns, rats, rtys, comm) => on(comm);
-    MPI_Ineighbor_alltoallw + _c(buf, ns, ats, tys, rbuf, rns, rats, rtys, comm, req) => on(comm);
+    MPI_Scan / MPI_Iscan / MPI_Scan_init + _c(buf, rbuf, n, ty, op, comm) => all(comm, One(n, ty));
+    MPI_Exscan / MPI_Iexscan / MPI_Exscan_init + _c(buf, rbuf, n, ty, op, comm)
+        => all(comm, One(n, ty));
+    MPI_Reduce_scatter_block / MPI_Ireduce_scatter_block / MPI_Reduce_scatter_block_init + _c(buf,
+        rbuf, n, ty, op, comm) => all(comm, One(n, ty));
+    MPI_Reduce_scatter / MPI_Ireduce_scatter / MPI_Reduce_scatter_init + _c(buf, rbuf, ns, ty, op,
+        comm) => all(comm, Scattered(ns, ty));
+    MPI_Neighbor_allgather / MPI_Ineighbor_allgather / MPI_Neighbor_allgather_init + _c(buf, n,
+        ty, rbuf, rn, rty, comm) => neighbors(comm, One(n, ty));
+    MPI_Neighbor_allgatherv / MPI_Ineighbor_allgatherv / MPI_Neighbor_allgatherv_init + _c(buf, n,
+        ty, rbuf, rns, rats, rty, comm) => neighbors(comm, One(n, ty));
+    MPI_Neighbor_alltoall / MPI_Ineighbor_alltoall / MPI_Neighbor_alltoall_init + _c(buf, n, ty,
+        rbuf, rn, rty, comm) => neighbors(comm, One(n, ty));
+    MPI_Neighbor_alltoallv / MPI_Ineighbor_alltoallv / MPI_Neighbor_alltoallv_init + _c(buf, ns,
+        ats, ty, rbuf, rns, rats, rty, comm) => neighbors(comm, Each(ns, ty));
+    MPI_Neighbor_alltoallw / MPI_Ineighbor_alltoallw / MPI_Neighbor_alltoallw_init + _c(buf, ns,
+        ats, tys, rbuf, rns, rats, rtys, comm) => neighbors(comm, Mixed(ns, tys));
 
     // Communicators
     MPI_Comm_create(comm, group, new) => create(comm, new);
@@ -139,11 +129,16 @@ wrappers! {
     MPI_Comm_split(comm, color, key, new) => create(comm, new);
     MPI_Comm_split_type(comm, kind, key, info, new) => create(comm, new);
     MPI_Intercomm_merge(comm, high, new) => create(comm, new);
-    MPI_Comm_create_group(comm, group, tag, new) => create_tagged(comm, tag, new);
+    MPI_Comm_create_group(comm, group, tag, new)
+        => create_tagged(comm, &tag.int().to_ne_bytes(), new);
     MPI_Comm_idup(comm, new, req) => start_copy(comm, new);
+    MPI_Comm_idup_with_info(comm, info, new, req) => start_copy(comm, new);
+    MPI_Comm_create_from_group(group, tag, info, handler, new) => create_from_groups(tag, new);
+    MPI_Intercomm_create_from_groups(group, leader, remote, remote_leader, tag, info, handler, new)
+        => create_from_groups(tag, new);
     MPI_Intercomm_create(comm, leader, bridge, remote_leader, tag, new) => connect(comm, new);
-    MPI_Comm_free(comm) => free(comm);
-    MPI_Comm_disconnect(comm) => free(comm);
+    MPI_Comm_free(comm) => free(Communicator, comm);
+    MPI_Comm_disconnect(comm) => free(Communicator, comm);
     MPI_Comm_compare(comm, other, result) => on(comm);
     MPI_Comm_group(comm, group) => on(comm);
     MPI_Comm_rank(comm, rank) => on(comm);
@@ -193,110 +188,120 @@ wrappers! {
     MPI_Unpublish_name(service, info, port) => plain();
 
     // Files
-    MPI_File_open(comm, name, mode, info, file) => on(comm);
-    MPI_File_read + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
-    MPI_File_iread + _c(file, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_read_all + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
-    MPI_File_iread_all + _c(file, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_read_all_begin + _c(file, buf, n, ty) => start_transfer(Data(n, ty));
-    MPI_File_read_all_end(file, buf, status) => plain();
-    MPI_File_read_shared + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
-    MPI_File_iread_shared + _c(file, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_read_ordered + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
-    MPI_File_read_ordered_begin + _c(file, buf, n, ty) => start_transfer(Data(n, ty));
-    MPI_File_read_ordered_end(file, buf, status) => plain();
-    MPI_File_read_at + _c(file, at, buf, n, ty, status) => transfer(Data(n, ty), status);
-    MPI_File_iread_at + _c(file, at, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_read_at_all + _c(file, at, buf, n, ty, status) => transfer(Data(n, ty), status);
-    MPI_File_iread_at_all + _c(file, at, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_read_at_all_begin + _c(file, at, buf, n, ty) => start_transfer(Data(n, ty));
-    MPI_File_read_at_all_end(file, buf, status) => plain();
-    MPI_File_write + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
-    MPI_File_iwrite + _c(file, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_write_all + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
-    MPI_File_iwrite_all + _c(file, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_write_all_begin + _c(file, buf, n, ty) => start_transfer(Data(n, ty));
-    MPI_File_write_all_end(file, buf, status) => plain();
-    MPI_File_write_shared + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
-    MPI_File_iwrite_shared + _c(file, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_write_ordered + _c(file, buf, n, ty, status) => transfer(Data(n, ty), status);
-    MPI_File_write_ordered_begin + _c(file, buf, n, ty) => start_transfer(Data(n, ty));
-    MPI_File_write_ordered_end(file, buf, status) => plain();
-    MPI_File_write_at + _c(file, at, buf, n, ty, status) => transfer(Data(n, ty), status);
-    MPI_File_iwrite_at + _c(file, at, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_write_at_all + _c(file, at, buf, n, ty, status) => transfer(Data(n, ty), status);
-    MPI_File_iwrite_at_all + _c(file, at, buf, n, ty, req) => start_transfer(Data(n, ty));
-    MPI_File_write_at_all_begin + _c(file, at, buf, n, ty) => start_transfer(Data(n, ty));
-    MPI_File_write_at_all_end(file, buf, status) => plain();
-    MPI_File_close(file) => plain();
+    MPI_File_open(comm, name, mode, info, file) => share(File, comm, file);
+    MPI_File_read + _c(file, buf, n, ty, status) => transfer(file, Data(n, ty));
+    MPI_File_iread + _c(file, buf, n, ty, req) => start_transfer(file, Data(n, ty));
+    MPI_File_read_all + _c(file, buf, n, ty, status) => transfer(file, Data(n, ty));
+    MPI_File_iread_all + _c(file, buf, n, ty, req) => start_collective_transfer(file, Data(n, ty));
+    MPI_File_read_all_begin + _c(file, buf, n, ty) => start_transfer(file, Data(n, ty));
+    MPI_File_read_all_end(file, buf, status) => on_file(file);
+    MPI_File_read_shared + _c(file, buf, n, ty, status) => transfer(file, Data(n, ty));
+    MPI_File_iread_shared + _c(file, buf, n, ty, req) => start_transfer(file, Data(n, ty));
+    MPI_File_read_ordered + _c(file, buf, n, ty, status) => transfer(file, Data(n, ty));
+    MPI_File_read_ordered_begin + _c(file, buf, n, ty) => start_transfer(file, Data(n, ty));
+    MPI_File_read_ordered_end(file, buf, status) => on_file(file);
+    MPI_File_read_at + _c(file, at, buf, n, ty, status) => transfer(file, Data(n, ty));
+    MPI_File_iread_at + _c(file, at, buf, n, ty, req) => start_transfer(file, Data(n, ty));
+    MPI_File_read_at_all + _c(file, at, buf, n, ty, status) => transfer(file, Data(n, ty));
+    MPI_File_iread_at_all + _c(file, at, buf, n, ty, req)
+        => start_collective_transfer(file, Data(n, ty));
+    MPI_File_read_at_all_begin + _c(file, at, buf, n, ty) => start_transfer(file, Data(n, ty));
+    MPI_File_read_at_all_end(file, buf, status) => on_file(file);
+    MPI_File_write + _c(file, buf, n, ty, status) => transfer(file, Data(n, ty));
+    MPI_File_iwrite + _c(file, buf, n, ty, req) => start_transfer(file, Data(n, ty));
+    MPI_File_write_all + _c(file, buf, n, ty, status) => transfer(file, Data(n, ty));
+    MPI_File_iwrite_all + _c(file, buf, n, ty, req) => start_collective_transfer(file, Data(n, ty));
+    MPI_File_write_all_begin + _c(file, buf, n, ty) => start_transfer(file, Data(n, ty));
+    MPI_File_write_all_end(file, buf, status) => on_file(file);
+    MPI_File_write_shared + _c(file, buf, n, ty, status) => transfer(file, Data(n, ty));
+    MPI_File_iwrite_shared + _c(file, buf, n, ty, req) => start_transfer(file, Data(n, ty));
+    MPI_File_write_ordered + _c(file, buf, n, ty, status) => transfer(file, Data(n, ty));
+    MPI_File_write_ordered_begin + _c(file, buf, n, ty) => start_transfer(file, Data(n, ty));
+    MPI_File_write_ordered_end(file, buf, status) => on_file(file);
+    MPI_File_write_at + _c(file, at, buf, n, ty, status) => transfer(file, Data(n, ty));
+    MPI_File_iwrite_at + _c(file, at, buf, n, ty, req) => start_transfer(file, Data(n, ty));
+    MPI_File_write_at_all + _c(file, at, buf, n, ty, status) => transfer(file, Data(n, ty));
+    MPI_File_iwrite_at_all + _c(file, at, buf, n, ty, req)
+        => start_collective_transfer(file, Data(n, ty));
+    MPI_File_write_at_all_begin + _c(file, at, buf, n, ty) => start_transfer(file, Data(n, ty));
+    MPI_File_write_at_all_end(file, buf, status) => on_file(file);
+    MPI_File_close(file) => free(File, file);
     MPI_File_delete(name, info) => plain();
-    MPI_File_sync(file) => plain();
-    MPI_File_preallocate(file, size) => plain();
-    MPI_File_set_size(file, size) => plain();
-    MPI_File_get_size(file, size) => plain();
-    MPI_File_get_group(file, group) => plain();
-    MPI_File_get_amode(file, mode) => plain();
-    MPI_File_set_info(file, info) => plain();
-    MPI_File_get_info(file, info) => plain();
-    MPI_File_set_view(file, at, ty, file_ty, representation, info) => plain();
-    MPI_File_get_view(file, at, ty, file_ty, representation) => plain();
-    MPI_File_seek(file, at, whence) => plain();
-    MPI_File_seek_shared(file, at, whence) => plain();
-    MPI_File_get_position(file, at) => plain();
-    MPI_File_get_position_shared(file, at) => plain();
-    MPI_File_get_byte_offset(file, at, byte) => plain();
-    MPI_File_get_type_extent + _c(file, ty, extent) => plain();
-    MPI_File_set_atomicity(file, flag) => plain();
-    MPI_File_get_atomicity(file, flag) => plain();
+    MPI_File_sync(file) => on_file(file);
+    MPI_File_preallocate(file, size) => on_file(file);
+    MPI_File_set_size(file, size) => on_file(file);
+    MPI_File_get_size(file, size) => on_file(file);
+    MPI_File_get_group(file, group) => on_file(file);
+    MPI_File_get_amode(file, mode) => on_file(file);
+    MPI_File_set_info(file, info) => on_file(file);
+    MPI_File_get_info(file, info) => on_file(file);
+    MPI_File_set_view(file, at, ty, file_ty, representation, info) => on_file(file);
+    MPI_File_get_view(file, at, ty, file_ty, representation) => on_file(file);
+    MPI_File_seek(file, at, whence) => on_file(file);
+    MPI_File_seek_shared(file, at, whence) => on_file(file);
+    MPI_File_get_position(file, at) => on_file(file);
+    MPI_File_get_position_shared(file, at) => on_file(file);
+    MPI_File_get_byte_offset(file, at, byte) => on_file(file);
+    MPI_File_get_type_extent + _c(file, ty, extent) => on_file(file);
+    MPI_File_set_atomicity(file, flag) => on_file(file);
+    MPI_File_get_atomicity(file, flag) => on_file(file);
     MPI_File_create_errhandler(function, handler) => plain();
-    MPI_File_set_errhandler(file, handler) => plain();
-    MPI_File_get_errhandler(file, handler) => plain();
-    MPI_File_call_errhandler(file, code) => plain();
+    MPI_File_set_errhandler(file, handler) => on_file(file);
+    MPI_File_get_errhandler(file, handler) => on_file(file);
+    MPI_File_call_errhandler(file, code) => on_file(file);
     MPI_Register_datarep + _c(name, read, write, extent, state) => plain();
 
     // One-sided
-    MPI_Win_create + _c(base, size, unit, info, comm, win) => on(comm);
-    MPI_Win_allocate + _c(size, unit, info, comm, base, win) => on(comm);
-    MPI_Win_allocate_shared + _c(size, unit, info, comm, base, win) => on(comm);
-    MPI_Win_create_dynamic(info, comm, win) => on(comm);
-    MPI_Put + _c(buf, n, ty, target, at, tn, tty, win) => plain();
-    MPI_Rput + _c(buf, n, ty, target, at, tn, tty, win, req) => plain();
-    MPI_Get + _c(buf, n, ty, target, at, tn, tty, win) => plain();
-    MPI_Rget + _c(buf, n, ty, target, at, tn, tty, win, req) => plain();
-    MPI_Accumulate + _c(buf, n, ty, target, at, tn, tty, op, win) => plain();
-    MPI_Raccumulate + _c(buf, n, ty, target, at, tn, tty, op, win, req) => plain();
-    MPI_Get_accumulate + _c(buf, n, ty, rbuf, rn, rty, target, at, tn, tty, op, win) => plain();
+    MPI_Win_create + _c(base, size, unit, info, comm, win) => share(Window, comm, win);
+    MPI_Win_allocate + _c(size, unit, info, comm, base, win) => share(Window, comm, win);
+    MPI_Win_allocate_shared + _c(size, unit, info, comm, base, win) => share(Window, comm, win);
+    MPI_Win_create_dynamic(info, comm, win) => share(Window, comm, win);
+    MPI_Put + _c(buf, n, ty, target, at, tn, tty, win) => access(win, Put, target, Data(n, ty));
+    MPI_Rput + _c(buf, n, ty, target, at, tn, tty, win, req)
+        => access(win, Put, target, Data(n, ty));
+    MPI_Get + _c(buf, n, ty, target, at, tn, tty, win) => access(win, Get, target, Data(n, ty));
+    MPI_Rget + _c(buf, n, ty, target, at, tn, tty, win, req)
+        => access(win, Get, target, Data(n, ty));
+    MPI_Accumulate + _c(buf, n, ty, target, at, tn, tty, op, win)
+        => access(win, Accumulate, target, Data(n, ty));
+    MPI_Raccumulate + _c(buf, n, ty, target, at, tn, tty, op, win, req)
+        => access(win, Accumulate, target, Data(n, ty));
+    MPI_Get_accumulate + _c(buf, n, ty, rbuf, rn, rty, target, at, tn, tty, op, win)
+        => access(win, Accumulate, target, Data(tn, tty));
     MPI_Rget_accumulate + _c(buf, n, ty, rbuf, rn, rty, target, at, tn, tty, op, win, req)
-        => plain();
-    MPI_Fetch_and_op(buf, rbuf, ty, target, at, op, win) => plain();
-    MPI_Compare_and_swap(buf, expected, rbuf, ty, target, at, win) => plain();
-    MPI_Win_fence(hints, win) => plain();
-    MPI_Win_start(group, hints, win) => plain();
-    MPI_Win_complete(win) => plain();
-    MPI_Win_post(group, hints, win) => plain();
-    MPI_Win_wait(win) => plain();
-    MPI_Win_test(win, flag) => plain();
-    MPI_Win_lock(kind, rank, hints, win) => plain();
-    MPI_Win_unlock(rank, win) => plain();
-    MPI_Win_lock_all(hints, win) => plain();
-    MPI_Win_unlock_all(win) => plain();
-    MPI_Win_flush(rank, win) => plain();
-    MPI_Win_flush_all(win) => plain();
-    MPI_Win_flush_local(rank, win) => plain();
-    MPI_Win_flush_local_all(win) => plain();
-    MPI_Win_sync(win) => plain();
-    MPI_Win_attach(win, base, size) => plain();
-    MPI_Win_detach(win, base) => plain();
-    MPI_Win_get_group(win, group) => plain();
-    MPI_Win_set_name(win, name) => plain();
-    MPI_Win_get_name(win, name, length) => plain();
-    MPI_Win_free(win) => plain();
+        => access(win, Accumulate, target, Data(tn, tty));
+    MPI_Fetch_and_op(buf, rbuf, ty, target, at, op, win)
+        => access(win, Accumulate, target, Data(Arg(1), ty));
+    MPI_Compare_and_swap(buf, expected, rbuf, ty, target, at, win)
+        => access(win, Accumulate, target, Data(Arg(1), ty));
+    MPI_Win_fence(hints, win) => on_window(win);
+    MPI_Win_start(group, hints, win) => open_epoch(win, group);
+    MPI_Win_complete(win) => on_window(win);
+    MPI_Win_post(group, hints, win) => open_epoch(win, group);
+    MPI_Win_wait(win) => on_window(win);
+    MPI_Win_test(win, flag) => test_window(win, flag);
+    MPI_Win_lock(kind, rank, hints, win) => lock(win, kind, rank);
+    MPI_Win_unlock(rank, win) => synchronize_with(win, rank);
+    MPI_Win_lock_all(hints, win) => on_window(win);
+    MPI_Win_unlock_all(win) => on_window(win);
+    MPI_Win_flush(rank, win) => synchronize_with(win, rank);
+    MPI_Win_flush_all(win) => on_window(win);
+    MPI_Win_flush_local(rank, win) => synchronize_with(win, rank);
+    MPI_Win_flush_local_all(win) => on_window(win);
+    MPI_Win_sync(win) => on_window(win);
+    MPI_Win_attach(win, base, size) => on_window(win);
+    MPI_Win_detach(win, base) => on_window(win);
+    MPI_Win_get_group(win, group) => on_window(win);
+    MPI_Win_set_name(win, name) => on_window(win);
+    MPI_Win_get_name(win, name, length) => on_window(win);
+    MPI_Win_free(win) => free(Window, win);
     MPI_Alloc_mem(size, info, base) => plain();
     MPI_Free_mem(base) => plain();
 }
 
 #[cfg(test)]
 mod tests {
+    use std::env;
     use std::process::Command;
 
     use super::ROWS;
@@ -307,33 +312,41 @@ mod tests {
     #[ignore = "needs MPI"]
     fn every_row_agrees_with_the_header() {
         let arguments = ["-E", "-P", "-include", "mpi.h", "-x", "c", "/dev/null"];
-        let header = Command::new(std::env::var_os("MPICC").expect("set MPICC"))
-            .args(arguments)
-            .output()
-            .unwrap();
+        let mpicc = env::var_os("MPICC").expect("set MPICC");
+        let header = Command::new(mpicc).args(arguments).output().unwrap();
         let header = String::from_utf8(header.stdout).unwrap();
-        let is_mpi_4 = header.contains(" PMPI_Send_c(");
-        for &(name, parameters, has_twin) in ROWS {
-            let suffixes = ["", "_c"];
-            for suffix in &suffixes[..1 + usize::from(has_twin && is_mpi_4)] {
-                let (_, rest) = header.split_once(&format!(" P{name}{suffix}(")).expect(name);
-                let declared = rest.split_once(')').unwrap().0.split(',').map(str::trim);
-                let declared: Vec<_> =
-                    declared.filter(|it| !["void", "..."].contains(it)).collect();
-                assert_eq!(parameters.len(), declared.len(), "{name}{suffix}");
-                for (&ours, declared) in parameters.iter().zip(declared) {
-                    let expected = match ours {
-                        "comm" | "new" => "MPI_Comm",
-                        "status" | "statuses" => "MPI_Status",
-                        "ty" | "rty" | "tys" | "rtys" => "MPI_Datatype",
-                        "req" | "reqs" => "MPI_Request",
-                        "tag" | "rtag" => "tag",
-                        "root" => "root",
-                        _ => "",
-                    };
-                    assert!(declared.contains(expected), "{name}: {ours} is {declared}");
+        let mut checked = 0;
+        for &(names, parameters, has_twins) in ROWS {
+            for (name, more) in names.iter().zip([&[][..], &["req"], &["info", "req"]]) {
+                for suffix in &["", "_c"][..1 + usize::from(has_twins)] {
+                    // An older MPI lacks the newer functions.
+                    if let Some((_, rest)) = header.split_once(&format!(" P{name}{suffix}(")) {
+                        check(name, &[parameters, more].concat(), rest.split_once(')').unwrap().0);
+                        checked += 1;
+                    }
                 }
             }
+        }
+        assert!(checked > 200, "{checked}");
+    }
+
+    fn check(name: &str, parameters: &[&str], declared: &str) {
+        let declared = declared.split(',').map(str::trim);
+        let declared: Vec<_> = declared.filter(|it| !["void", "..."].contains(it)).collect();
+        assert_eq!(parameters.len(), declared.len(), "{name}");
+        for (&ours, declared) in parameters.iter().zip(declared) {
+            let expected = match ours {
+                "comm" | "new" => "MPI_Comm",
+                "status" | "statuses" => "MPI_Status",
+                "ty" | "rty" | "tty" | "tys" | "rtys" => "MPI_Datatype",
+                "req" | "reqs" => "MPI_Request",
+                "win" => "MPI_Win",
+                "file" => "MPI_File",
+                "tag" | "rtag" => "tag",
+                "root" => "root",
+                _ => "",
+            };
+            assert!(declared.contains(expected), "{name}: {ours} is {declared}");
         }
     }
 }

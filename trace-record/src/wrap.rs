@@ -3,40 +3,52 @@
 /// Exports each row under its `MPI_` and its `PMPI_` name.
 ///
 /// A row is `NAME(parameters) => handler(arguments);`, where the handler is a method of
-/// [`Call`](crate::calls::Call). `NAME + _c` also exports the large-count twin.
+/// [`Call`](crate::calls::Call). A collective's row starts `NAME / NONBLOCKING / PERSISTENT`: the
+/// second also takes a request, and the third an info object and a request. `+ _c` after the names
+/// also exports their large-count twins.
 macro_rules! wrappers {
     ($(
-        $name:ident $(+ $twin:ident)? ($($parameter:ident),*) => $handler:ident $arguments:tt;
+        $name:ident $(/ $nonblocking:ident / $persistent:ident)? $(+ $twin:ident)?
+        ($($parameter:ident),*) => $handler:ident $arguments:tt;
     )*) => {
         $(const _: () = {
             #[allow(unused_variables, reason = "a row names all parameters, to count them")]
-            unsafe fn handler(call: &$crate::calls::Call) -> std::ffi::c_int {
-                let [$($parameter,)* ..] = call.arguments;
+            unsafe fn handler(call: &$crate::calls::Call<'_>) -> std::ffi::c_int {
+                let [$($parameter,)* ..] = *call.arguments;
                 call.$handler $arguments
             }
-            const PARAMETERS: &[&str] = &[$(stringify!($parameter)),*];
-            wrappers!(@export $name, "");
-            $(wrappers!(@export $name, stringify!($twin));)?
+            const PARAMETERS: usize = <[&str]>::len(&[$(stringify!($parameter)),*]);
+            wrappers!(@forms [$($twin)?] $name Blocking 0 $($nonblocking Nonblocking 1 $persistent Persistent 2)?);
         };)*
 
-        /// Each row's name, its parameters, and whether it has a large-count twin.
+        /// Each row's names, its parameters, and whether it has large-count twins.
         #[cfg(test)]
-        pub const ROWS: &[(&str, &[&str], bool)] = &[$(
-            (stringify!($name), &[$(stringify!($parameter)),*], !stringify!($($twin)?).is_empty())
-        ),*];
+        const ROWS: &[(&[&str], &[&str], bool)] = &[$((
+            &[stringify!($name) $(, stringify!($nonblocking), stringify!($persistent))?],
+            &[$(stringify!($parameter)),*],
+            !stringify!($($twin)?).is_empty(),
+        )),*];
     };
-    (@export $name:ident, $suffix:expr) => {
+    (@forms [] $($name:ident $form:ident $more:literal)*) => {
+        $(wrappers!(@export $name "" $form $more);)*
+    };
+    (@forms [_c] $($name:ident $form:ident $more:literal)*) => {
+        $(wrappers!(@export $name "" $form $more); wrappers!(@export $name "_c" $form $more);)*
+    };
+    (@export $name:ident $suffix:literal $form:ident $more:literal) => {
         const _: () = {
+            use $crate::entry::enter;
             static ROW: $crate::calls::Row = $crate::calls::Row {
                 name: stringify!($name),
-                parameters: PARAMETERS,
+                form: trace_format::mpi::Form::$form,
+                parameters: PARAMETERS + $more,
                 is_large: !$suffix.is_empty(),
                 real: $crate::loader::Symbol::terminated(concat!("P", stringify!($name), $suffix, "\0")),
                 state: std::sync::OnceLock::new(),
                 handler,
             };
-            $crate::stub::stub!(concat!(stringify!($name), $suffix), $crate::entry::enter, ROW, 0);
-            $crate::stub::stub!(concat!("P", stringify!($name), $suffix), $crate::entry::enter, ROW, 1);
+            $crate::stub::stub!(concat!(stringify!($name), $suffix), enter, ROW, 0);
+            $crate::stub::stub!(concat!("P", stringify!($name), $suffix), enter, ROW, 1);
         };
     };
 }

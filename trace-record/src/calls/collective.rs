@@ -1,14 +1,16 @@
-//! Collectives, with their roots and the bytes that each rank puts in.
+//! Collectives in their three forms, with their roots and the bytes that each rank puts in.
 
 use std::ffi::c_int;
 
-use trace_format::log::Communicator;
+use trace_format::mpi::Form;
 
 use super::{Call, Data};
 use crate::abi::abi;
 use crate::argument::Arg;
 use crate::communicators::Comm;
 use crate::mpi;
+use crate::operation::{Collective, Persistent};
+use crate::requests::Tracked;
 
 /// The arguments that describe a rank's part in a collective.
 #[derive(Clone, Copy)]
@@ -41,18 +43,22 @@ enum Part {
     Idle,
 }
 
-impl Call {
-    /// A barrier, which has no data to be empty of.
+impl Call<'_> {
+    /// A barrier. Only its details would say that it is on an intercommunicator.
     pub unsafe fn synchronize(&self, comm: Arg) -> c_int {
-        let state = self.state();
-        let line = line(self.comm(comm));
-        let _inside = self.session.log.now().on(line).open(state);
-        self.real()
+        let comm = self.comm(comm);
+        self.collective(comm, comm.is_inter.then_some((None, 0)))
     }
 
     /// A collective without a root.
     pub unsafe fn all(&self, comm: Arg, share: Share) -> c_int {
-        self.collective(self.comm(comm), None, Some(share))
+        self.moving(self.comm(comm), None, Some(share))
+    }
+
+    /// A neighbourhood collective, whose arrays have an entry for each neighbour.
+    pub unsafe fn neighbors(&self, comm: Arg, share: Share) -> c_int {
+        let peers = self.session.communicators.neighborhood(self.log(), comm.handle());
+        self.moving(Comm { peers: peers.unwrap_or(0), ..self.comm(comm) }, None, Some(share))
     }
 
     /// A broadcast or a reduction, which all that take part describe alike.
@@ -63,7 +69,7 @@ impl Call {
     pub unsafe fn gather(&self, comm: Arg, root: Arg, sent: Share) -> c_int {
         let comm = self.comm(comm);
         let sends = !comm.is_inter || part(comm, root) == Part::Leaf;
-        self.collective(comm, Some(root), sends.then_some(sent))
+        self.moving(comm, Some(root), sends.then_some(sent))
     }
 
     /// The send arguments mean something only at the root, so the others go by what they get.
@@ -74,20 +80,35 @@ impl Call {
             Part::Leaf => Some(received),
             Part::Idle => None,
         };
-        self.collective(comm, Some(root), share)
+        self.moving(comm, Some(root), share)
     }
 
-    unsafe fn collective(&self, comm: Comm, root: Option<Arg>, share: Option<Share>) -> c_int {
+    /// A collective that moves data. On an intercommunicator, only the root says who the root is.
+    unsafe fn moving(&self, comm: Comm, root: Option<Arg>, share: Option<Share>) -> c_int {
         // On an unknown communicator there is no telling which arguments are valid.
         let share = share.filter(|_| comm != Comm::UNKNOWN);
         let bytes = share.and_then(|share| self.share_bytes(comm, share)).unwrap_or(0);
-        let root = root.filter(|_| !comm.is_inter).and_then(|root| comm.peer(root.int()));
-        let state = self.state();
-        let mut now = self.session.log.now();
-        let _inside = now.on(line(comm)).open(state);
-        now.collective(state, root, bytes);
-        drop(now);
-        self.real()
+        let root = root.and_then(|root| match comm.is_inter {
+            true => (part(comm, root) == Part::Root).then(|| comm.logged.rank()),
+            false => comm.peer(root.int()),
+        });
+        self.collective(comm, Some((root, bytes)))
+    }
+
+    #[inline]
+    unsafe fn collective(&self, comm: Comm, details: Option<(Option<u32>, u64)>) -> c_int {
+        let collective = Collective { comm: comm.logged, state: self.state(), details };
+        match self.row.form {
+            Form::Persistent => self.prepare(comm, Some(Persistent::Collective(collective))),
+            Form::Nonblocking => {
+                let (_inside, request) = self.enter_with(comm, |now| collective.start(now));
+                self.track(self.real(), Tracked::started(Some(request)))
+            }
+            _ => {
+                let _inside = self.enter_with(comm, |now| collective.describe(now));
+                self.real()
+            }
+        }
     }
 
     unsafe fn share_bytes(&self, comm: Comm, share: Share) -> Option<u64> {
@@ -111,19 +132,11 @@ impl Call {
                 mpi::bytes(total(counts, comm.size)?, datatype.handle())
             }
             Share::Mixed(counts, datatypes) => (0..comm.peers).try_fold(0, |sum: u64, peer| {
-                sum.checked_add(mpi::bytes(
-                    count(counts, peer)?,
-                    datatypes.handle_at(peer as usize)?,
-                )?)
+                let datatype = datatypes.handle_at(peer as usize)?;
+                sum.checked_add(mpi::bytes(count(counts, peer)?, datatype)?)
             }),
         }
     }
-}
-
-/// Where a collective is logged. One on an intercommunicator does not order the ranks of a group
-/// among themselves, as it would seem to on that group's line.
-fn line(comm: Comm) -> Communicator {
-    if comm.is_inter { Communicator::SELF } else { comm.logged }
 }
 
 fn part(comm: Comm, root: Arg) -> Part {

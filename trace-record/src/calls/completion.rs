@@ -3,13 +3,15 @@
 use std::ffi::c_int;
 
 use smallvec::SmallVec;
-use trace_format::log::{Guard, Moment, Receipt};
+use trace_format::log::{Guard, Request};
 
 use super::{Call, FEW};
 use crate::abi::{Handle, SUCCESS, abi};
 use crate::argument::{Arg, Status};
+use crate::communicators::Comm;
 use crate::mpi;
-use crate::requests::{Arrival, Receive, Request, Requests};
+use crate::operation::Arrival;
+use crate::requests::Tracked;
 
 /// How a wait or a test says which of its requests are complete.
 #[derive(Clone, Copy)]
@@ -24,150 +26,219 @@ pub enum Done {
     Some(Arg, Arg),
 }
 
-/// A receive among the requests of a wait or a test.
+/// An active request of a wait or a test.
 struct Watched {
     index: usize,
     handle: Handle,
-    receive: Receive,
-    is_persistent: bool,
+    /// It has none if the recorder does not follow its operation, such as a file's read.
+    tracked: Option<Tracked>,
     fate: Fate,
 }
 
+#[derive(Clone, Copy)]
 enum Fate {
     Pending,
-    Ended(Option<Arrival>),
+    /// With the message, if it has received one.
+    Completed(Option<Arrival>),
+    /// It was cancelled, or has failed.
+    Dropped,
 }
 
-impl Call {
-    #[inline]
-    pub unsafe fn complete(&self, count: Arg, handles: Arg, done: Done, statuses: Arg) -> c_int {
-        let inside = self.enter();
-        let count = count.int().max(0) as usize;
-        let mut watched = SmallVec::<[Watched; FEW]>::new();
+type Watchlist = SmallVec<[Watched; FEW]>;
+
+impl Call<'_> {
+    pub unsafe fn wait(&self, count: Arg, handles: Arg, done: Done) -> c_int {
+        let (state, mut watched) = (self.state(), Watchlist::new());
         self.watch(count, handles, &mut watched);
-        if watched.is_empty() {
-            return self.real_with(statuses);
-        }
-        let mut own = SmallVec::<[Status; FEW]>::new();
-        let statuses = if statuses.0 == abi().status_ignore {
-            own.resize(if matches!(done, Done::One(_)) { 1 } else { count }, Status::default());
-            Arg::from(&mut own[..])
-        } else {
-            statuses
-        };
-        let code = self.real_with(statuses);
-        read_fates(code, handles, done, statuses, &mut watched);
-        self.leave_receiving(inside, |requests, now| {
-            let mut overtakers = Vec::new();
-            for one in &watched {
-                one.settle(requests, now, &mut overtakers);
-            }
-            overtakers
-        });
+        let mut now = self.log().now();
+        let inside = now.called_from(self.site).open(state);
+        now.await_requests(under_way(&watched));
+        drop(now);
+        let code = self.learn_fates(count, handles, done, &mut watched);
+        self.settle(inside, &mut watched);
         code
     }
 
-    /// Takes a call's receives out of the table. Once MPI has freed a request, another thread may
-    /// be given its handle before the call returns.
-    #[inline]
-    unsafe fn watch(&self, count: usize, handles: Arg, watched: &mut SmallVec<[Watched; FEW]>) {
-        let by_handle = &mut self.session.requests.lock().by_handle;
-        for (index, handle) in (0..count).map_while(|index| handles.handle_at(index)).enumerate() {
-            let Some(request) = by_handle.remove(&handle) else { continue };
-            let is_persistent = !matches!(request, Request::Receive(_));
-            match request.receive() {
-                Some(receive) => {
-                    watched.push(Watched {
-                        index,
-                        handle,
-                        receive,
-                        is_persistent,
-                        fate: Fate::Pending,
-                    });
-                }
-                None => drop(by_handle.insert(handle, request)),
-            }
+    /// A test that completes nothing is folded with those around it, even if it had nothing to test.
+    pub unsafe fn test(&self, count: Arg, handles: Arg, done: Done) -> c_int {
+        let (poll, mut watched) = (self.poll(), Watchlist::new());
+        self.watch(count, handles, &mut watched);
+        let code = self.learn_fates(count, handles, done, &mut watched);
+        if watched.iter().all(|one| matches!(one.fate, Fate::Pending)) {
+            self.log().failed_test(poll, under_way(&watched));
+            self.put_back(&mut watched);
+        } else {
+            self.settle(self.enter_since(poll.start, None), &mut watched);
         }
+        code
     }
 
-    /// Ends the call's state, after `log` has logged its receives.
-    #[inline]
-    pub(super) unsafe fn leave_receiving(
-        &self,
-        inside: Guard<'_>,
-        log: impl FnOnce(&mut Requests, &mut Moment<'_>) -> Vec<Receipt>,
-    ) {
-        let mut requests = self.session.requests.lock();
-        let mut now = self.session.log.now();
-        let overtakers = log(&mut requests, &mut now);
-        now.close(inside, &[]);
-        drop(now);
-        for receipt in overtakers {
-            self.session.log.overtook_another(receipt);
+    /// A test of something other than whole requests.
+    pub unsafe fn test_flag(&self, flag: Arg) -> c_int {
+        self.poll_flag(None, flag)
+    }
+
+    pub(super) unsafe fn poll_flag(&self, comm: Option<Comm>, flag: Arg) -> c_int {
+        let poll = self.poll();
+        let code = self.real();
+        match code != SUCCESS || flag.is_set() {
+            true => drop(self.enter_since(poll.start, comm)),
+            false => self.log().failed_test(poll, []),
         }
+        code
     }
 
     pub unsafe fn cancel(&self, request: Arg) -> c_int {
         if let Some(handle) = request.handle_at(0) {
-            let mut requests = self.session.requests.lock();
-            if let Some(receive) = requests.by_handle.get(&handle).and_then(|it| it.receive()) {
-                requests.posted.doubt(receive.ticket, receive.incoming.pattern);
-            }
+            self.session.requests.lock().cancel(handle);
         }
         self.plain()
     }
 
     pub unsafe fn free_request(&self, request: Arg) -> c_int {
-        if let Some(handle) = request.handle_at(0) {
-            let mut requests = self.session.requests.lock();
-            if let Some(receive) = requests.by_handle.remove(&handle).and_then(Request::receive) {
-                requests.posted.abandon(receive.ticket);
+        let _inside = self.enter();
+        let mut requests = self.session.requests.lock();
+        if let Some(tracked) = request.handle_at(0).and_then(|handle| requests.remove(handle)) {
+            requests.abandon(&tracked, &mut self.log().now());
+        }
+        drop(requests);
+        self.real()
+    }
+
+    /// Takes the call's active requests out of the table.
+    #[inline]
+    unsafe fn watch(&self, count: Arg, handles: Arg, watched: &mut Watchlist) {
+        let (mut requests, null) = (self.session.requests.lock(), abi().request_null);
+        let given = (0..count.int().max(0) as usize).map_while(|index| handles.handle_at(index));
+        for (index, handle) in given.enumerate().filter(|&(_, handle)| handle != null) {
+            match requests.remove(handle) {
+                Some(tracked) if tracked.is_inactive() => drop(requests.insert(handle, tracked)),
+                tracked => watched.push(Watched { index, handle, tracked, fate: Fate::Pending }),
             }
         }
-        self.plain()
+    }
+
+    /// Makes the call, with statuses of ours if the program has none and they are needed.
+    #[inline]
+    unsafe fn learn_fates(
+        &self,
+        count: Arg,
+        handles: Arg,
+        done: Done,
+        watched: &mut [Watched],
+    ) -> c_int {
+        let mut own = SmallVec::<[Status; FEW]>::new();
+        let mut statuses = Some(self.last()).filter(|given| given.0 != abi().status_ignore);
+        let code = if statuses.is_none() && watched.iter().any(Watched::needs_status) {
+            own.resize(
+                if matches!(done, Done::One(_)) { 1 } else { count.int() as usize },
+                Status::default(),
+            );
+            self.real_with(*statuses.insert(Arg::from(&mut own[..])))
+        } else {
+            self.real()
+        };
+        read_fates(code, handles, done, statuses, watched);
+        code
+    }
+
+    /// Logs what has ended, ends the call's state, and puts back the requests that live on.
+    #[inline]
+    unsafe fn settle(&self, inside: Guard<'_>, watched: &mut [Watched]) {
+        let (mut completed, mut overtakers) = (SmallVec::<[Request; FEW]>::new(), Vec::new());
+        let mut requests = self.session.requests.lock();
+        let mut now = self.log().now();
+        for Watched { tracked: slot, fate, .. } in &mut *watched {
+            let Some(tracked) = slot else { continue };
+            let arrival = match (*fate, tracked.started) {
+                (Fate::Pending, _) => continue,
+                (Fate::Completed(arrival), started) => {
+                    completed.extend(started);
+                    arrival
+                }
+                (Fate::Dropped, started) => {
+                    started.into_iter().for_each(|request| _ = now.drop_request(request));
+                    None
+                }
+            };
+            if let Some(receive) = tracked.receive {
+                overtakers.append(&mut requests.end(receive, arrival, &mut now));
+            }
+            let persistent = tracked.persistent.take();
+            *slot = persistent.is_some().then(|| Tracked { persistent, ..Tracked::default() });
+        }
+        now.close_completing(inside, &completed);
+        drop((now, requests));
+        self.amend(overtakers);
+        self.put_back(watched);
+    }
+
+    #[inline]
+    unsafe fn put_back(&self, watched: &mut [Watched]) {
+        let mut requests = self.session.requests.lock();
+        for Watched { handle, tracked, .. } in watched {
+            if let Some(lost) = tracked.take().and_then(|it| requests.insert(*handle, it)) {
+                requests.abandon(&lost, &mut self.log().now());
+            }
+        }
     }
 }
 
 impl Watched {
-    /// Logs the receive if it has ended, and puts its request back if that lives on.
     #[inline]
-    fn settle(&self, requests: &mut Requests, now: &mut Moment<'_>, overtakers: &mut Vec<Receipt>) {
-        let ticket = match self.fate {
-            Fate::Pending => Some(self.receive.ticket),
-            Fate::Ended(arrival) => {
-                overtakers.extend(requests.end(self.receive, arrival, now));
-                None
+    fn needs_status(&self) -> bool {
+        self.tracked.as_ref().is_some_and(|it| it.receive.is_some() || it.was_cancel_asked)
+    }
+
+    /// What has become of it, if the call says that it ended with `code` and `status`.
+    #[inline]
+    unsafe fn fate(&self, code: c_int, status: Option<Status>) -> Fate {
+        if !mpi::took_message(code) {
+            return Fate::Pending;
+        }
+        match self.tracked.as_ref().zip(status.as_ref()) {
+            Some((tracked, status)) if tracked.was_cancel_asked && mpi::was_cancelled(status) => {
+                Fate::Dropped
             }
-        };
-        let request = match ticket {
-            _ if self.is_persistent => Request::PersistentReceive(self.receive.incoming, ticket),
-            Some(_) => Request::Receive(self.receive),
-            None => return,
-        };
-        requests.by_handle.insert(self.handle, request);
+            Some((Tracked { receive: Some(receive), assumed_bytes: Some(bytes), .. }, _)) => {
+                Fate::Completed(receive.incoming.assume(*bytes))
+            }
+            Some((Tracked { receive: Some(_), .. }, status)) => {
+                Fate::Completed(Arrival::of(code, status))
+            }
+            _ => Fate::Completed(None),
+        }
     }
 }
 
-/// Learns from the outputs of a call that returned `code` what became of each watched receive.
 #[inline]
-unsafe fn read_fates(code: c_int, handles: Arg, done: Done, statuses: Arg, all: &mut [Watched]) {
+fn under_way(watched: &[Watched]) -> impl Iterator<Item = Request> {
+    watched.iter().filter_map(|one| one.tracked.as_ref()).flat_map(Tracked::under_way)
+}
+
+/// Learns from the outputs of a call that returned `code` what became of each watched request.
+#[inline]
+unsafe fn read_fates(
+    code: c_int,
+    handles: Arg,
+    done: Done,
+    statuses: Option<Arg>,
+    all: &mut [Watched],
+) {
     let class = if code == SUCCESS { code } else { mpi::error_class(code) };
-    let fate = |position| {
-        let Some(status) = statuses.status_at(position) else { return Fate::Pending };
-        let code = if class == abi().err_in_status { status.error() } else { code };
-        match mpi::took_message(code) {
-            true => {
-                Fate::Ended(Arrival::of(code, &status).filter(|_| !mpi::was_cancelled(&status)))
-            }
-            false => Fate::Pending,
-        }
+    let has_own_errors = class == abi().err_in_status;
+    let read = |watched: &mut Watched, position| {
+        let is_needed = has_own_errors || watched.needs_status();
+        let status = statuses.filter(|_| is_needed).and_then(|it| it.status_at(position));
+        let code = status.filter(|_| has_own_errors).map_or(code, |status| status.error());
+        watched.fate = watched.fate(code, status);
     };
-    if [SUCCESS, abi().err_in_status, abi().err_truncate].contains(&class) {
+    if class == SUCCESS || has_own_errors || class == abi().err_truncate {
         let listed = match done {
             // With an error, MPICH completes what it can and leaves the flag unset.
-            Done::AllIf(flag) if !flag.is_set() && class != abi().err_in_status => None,
+            Done::AllIf(flag) if !flag.is_set() && !has_own_errors => None,
             Done::All | Done::AllIf(_) => {
-                all.iter_mut().for_each(|watched| watched.fate = fate(watched.index));
+                all.iter_mut().for_each(|watched| read(watched, watched.index));
                 None
             }
             Done::One(index) => Some((1, index)),
@@ -178,16 +249,14 @@ unsafe fn read_fates(code: c_int, handles: Arg, done: Done, statuses: Arg, all: 
         for position in 0..count.max(0) as usize {
             let index = indices.at::<c_int>(position).unwrap_or(-1) as usize;
             if let Ok(found) = all.binary_search_by_key(&index, |watched| watched.index) {
-                all[found].fate = fate(position);
+                read(&mut all[found], position);
             }
         }
     }
     // A request that was freed with no status to show for it has failed.
-    for watched in all {
-        if matches!(watched.fate, Fate::Pending)
-            && handles.handle_at(watched.index) != Some(watched.handle)
-        {
-            watched.fate = Fate::Ended(None);
+    for watched in all.iter_mut().filter(|it| matches!(it.fate, Fate::Pending)) {
+        if handles.handle_at(watched.index) != Some(watched.handle) {
+            watched.fate = Fate::Dropped;
         }
     }
 }

@@ -4,25 +4,30 @@ mod collective;
 mod communicator;
 mod completion;
 mod file;
+mod one_sided;
 mod point_to_point;
+mod probe;
 mod run;
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
 
-use trace_format::log::{Description, Guard, State};
+use trace_format::Time;
+use trace_format::log::{CallSite, Description, Guard, Logger, Moment, Poll, Receipt, State};
+use trace_format::mpi::Form;
 
 pub use collective::Share;
 pub use completion::Done;
 pub use point_to_point::{Source, To};
 
 use crate::abi::{Handle, SUCCESS};
-use crate::argument::Arg;
-use crate::communicators::Comm;
+use crate::argument::{Arg, Status};
+use crate::communicators::{Comm, Kind};
 use crate::function::{Arguments, forward};
 use crate::loader::Symbol;
+use crate::operation::Persistent;
+use crate::requests::Tracked;
 use crate::session::Session;
-use crate::stack::Frame;
 use crate::{bypass, mpi};
 
 /// Up to this many requests in one call need no allocation.
@@ -36,7 +41,9 @@ pub struct Data(pub Arg, pub Arg);
 pub struct Row {
     /// The name of its state, which a large-count twin shares.
     pub name: &'static str,
-    pub parameters: &'static [&'static str],
+    /// Which of a collective's three functions it is.
+    pub form: Form,
+    pub parameters: usize,
     /// Whether counts are `MPI_Count` rather than `int`.
     pub is_large: bool,
     pub real: Symbol,
@@ -45,41 +52,56 @@ pub struct Row {
     pub handler: unsafe fn(&Call) -> c_int,
 }
 
-/// One call to MPI while the process is being recorded.
-pub struct Call {
+/// One call of the program to MPI, while the process is being recorded.
+pub struct Call<'a> {
     pub session: &'static Session,
     pub row: &'static Row,
-    pub arguments: Arguments,
-    pub caller: Frame,
+    pub arguments: &'a Arguments,
+    pub site: Option<CallSite>,
 }
 
-impl Call {
-    /// Makes the call.
-    #[inline]
-    pub unsafe fn real(&self) -> c_int {
-        bypass::except_during(|| forward(&self.row.real, &self.arguments))
-    }
-
-    /// Makes the call with other statuses, which are the last parameter of all that have any.
-    #[inline]
-    unsafe fn real_with(&self, statuses: Arg) -> c_int {
-        let mut arguments = self.arguments;
-        arguments[self.row.parameters.len() - 1] = statuses;
-        bypass::except_during(|| forward(&self.row.real, &arguments))
-    }
-
+impl Call<'_> {
     /// Logs a state and nothing else.
-    #[inline]
     pub unsafe fn plain(&self) -> c_int {
         let _inside = self.enter();
         self.real()
     }
 
     /// Logs a state on a communicator.
-    #[inline]
     pub unsafe fn on(&self, comm: Arg) -> c_int {
         let _inside = self.enter_on(self.comm(comm));
         self.real()
+    }
+
+    /// Makes the call.
+    #[inline]
+    unsafe fn real(&self) -> c_int {
+        bypass::except_during(|| forward(&self.row.real, self.arguments))
+    }
+
+    /// The last argument. It is the status or the new request of any function that has one.
+    #[inline]
+    fn last(&self) -> Arg {
+        self.arguments[self.row.parameters - 1]
+    }
+
+    /// Makes the call with statuses other than the program's.
+    #[inline]
+    unsafe fn real_with(&self, statuses: Arg) -> c_int {
+        let mut arguments = *self.arguments;
+        arguments[self.row.parameters - 1] = statuses;
+        bypass::except_during(|| forward(&self.row.real, &arguments))
+    }
+
+    /// Makes the call and reads its status, even if the program ignores that.
+    #[inline]
+    unsafe fn real_with_status(&self) -> (c_int, Status) {
+        Status::of(self.last(), |status| self.real_with(status))
+    }
+
+    #[inline]
+    fn log(&self) -> &'static Logger {
+        &self.session.recording.log
     }
 
     #[inline]
@@ -89,32 +111,90 @@ impl Call {
 
     #[inline]
     fn state_with_cargo(&self, format: &str) -> State {
-        let description = Description::new(self.row.name).format(format);
-        *self.row.state.get_or_init(|| self.session.log.describe_state(description))
+        let describe = || self.log().describe_state(Description::new(self.row.name).format(format));
+        *self.row.state.get_or_init(describe)
     }
 
     #[inline]
     fn enter(&self) -> Guard<'static> {
-        self.session.log.open(self.state())
+        let state = self.state();
+        self.log().now().called_from(self.site).open(state)
     }
 
     #[inline]
     fn enter_on(&self, comm: Comm) -> Guard<'static> {
+        self.enter_with(comm, |_| ()).0
+    }
+
+    /// Enters the call's state, and logs `details` at the same moment.
+    #[inline(always)]
+    fn enter_with<T>(
+        &self,
+        comm: Comm,
+        details: impl FnOnce(&mut Moment<'static>) -> T,
+    ) -> (Guard<'static>, T) {
         let state = self.state();
-        self.session.log.now().on(comm.logged).open(state)
+        let mut now = self.log().now();
+        let inside = now.on(comm.logged).called_from(self.site).open(state);
+        (inside, details(&mut now))
+    }
+
+    /// Notes the start of a test or a probe, which is logged only when its result is known.
+    #[inline]
+    fn poll(&self) -> Poll {
+        Poll { state: self.state(), site: self.site, start: self.log().time() }
+    }
+
+    /// Enters the state of a test or a probe that began at `start` and has succeeded.
+    fn enter_since(&self, start: Time, comm: Option<Comm>) -> Guard<'static> {
+        let (state, comm) = (self.state(), comm.map_or(self.log().world(), |comm| comm.logged));
+        self.log().since(start).on(comm).called_from(self.site).open(state)
     }
 
     #[inline]
     fn comm(&self, comm: Arg) -> Comm {
-        self.session.communicators.get(comm.handle())
+        self.group(Kind::Communicator, comm)
+    }
+
+    #[inline]
+    fn group(&self, kind: Kind, handle: Arg) -> Comm {
+        self.session.communicators.get(kind, kind.handle(handle))
     }
 
     #[inline]
     unsafe fn bytes(&self, Data(count, datatype): Data) -> Option<u64> {
-        mpi::bytes(
-            if self.row.is_large { count.0 as i64 } else { count.int().into() },
-            datatype.handle(),
-        )
+        let count = if self.row.is_large { count.0 as i64 } else { count.int().into() };
+        mpi::bytes(count, datatype.handle())
+    }
+
+    /// Remembers what the call's new request stands for, and passes `code` on.
+    #[inline]
+    unsafe fn track(&self, code: c_int, tracked: Tracked) -> c_int {
+        let mut requests = self.session.requests.lock();
+        let lost = match created(code, self.last()) {
+            Some(handle) => requests.insert(handle, tracked),
+            None => Some(tracked),
+        };
+        if let Some(lost) = lost {
+            requests.abandon(&lost, &mut self.log().now());
+        }
+        code
+    }
+
+    /// Logs a call that prepares a persistent request, which may have nothing to log when started.
+    unsafe fn prepare(&self, comm: Comm, persistent: Option<Persistent>) -> c_int {
+        let _inside = self.enter_on(comm);
+        let code = self.real();
+        let Some(persistent) = persistent.map(Box::new) else { return code };
+        self.track(code, Tracked { persistent: Some(persistent), ..Tracked::default() })
+    }
+
+    /// Amends the records of receives that prove to have overtaken another.
+    #[inline]
+    fn amend(&self, overtakers: Vec<Receipt>) {
+        for receipt in overtakers {
+            self.log().overtook_another(receipt);
+        }
     }
 }
 

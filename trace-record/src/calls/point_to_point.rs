@@ -1,17 +1,21 @@
-//! Sends, receives and matched probes.
+//! Sends and receives.
 //!
 //! A send is logged before it starts and a receive after it ends, so that with right clocks no
 //! message arrives before it left.
 
 use std::ffi::c_int;
+use std::sync::Once;
 
 use smallvec::SmallVec;
 use trace_format::log::Guard;
 
-use super::{Call, Data, FEW, created};
-use crate::argument::{Arg, Status};
+use super::{Call, Data, FEW};
+use crate::abi::{SUCCESS, abi};
+use crate::argument::Arg;
 use crate::communicators::Comm;
-use crate::requests::{Arrival, Incoming, Outgoing, Receive, Request};
+use crate::operation::{Arrival, Incoming, Outgoing, Persistent};
+use crate::requests::{Receive, Tracked};
+use crate::warning::warn;
 
 /// A send's count, datatype, destination and tag.
 #[derive(Clone, Copy)]
@@ -23,102 +27,127 @@ pub struct Source(pub Arg, pub Arg);
 
 impl Source {
     #[inline]
-    fn on(self, comm: Comm) -> Option<Incoming> {
+    pub(super) fn on(self, comm: Comm) -> Option<Incoming> {
         Incoming::new(comm, self.0.int(), self.1.int())
     }
 }
 
-impl Call {
-    #[inline]
+impl Call<'_> {
     pub unsafe fn send(&self, comm: Arg, to: To) -> c_int {
-        let _inside = self.enter_sending(self.comm(comm), to);
+        let comm = self.comm(comm);
+        let outgoing = self.outgoing(comm, to);
+        let _inside = self.enter_with(comm, |now| outgoing.map(|it| it.send(now)));
         self.real()
     }
 
-    #[inline]
-    pub unsafe fn receive(&self, comm: Arg, from: Source, status: Arg) -> c_int {
-        let comm = self.comm(comm);
-        self.block(self.enter_on(comm), self.blocking(from.on(comm)), status)
+    pub unsafe fn receive(&self, comm: Arg, from: Source) -> c_int {
+        self.exchange(comm, None, from)
     }
 
-    #[inline]
-    pub unsafe fn exchange(&self, comm: Arg, to: To, from: Source, status: Arg) -> c_int {
+    /// A blocking receive, perhaps with a send.
+    pub unsafe fn exchange(&self, comm: Arg, to: Option<To>, from: Source) -> c_int {
         let comm = self.comm(comm);
-        self.block(self.enter_sending(comm, to), self.blocking(from.on(comm)), status)
+        let (outgoing, incoming) = (to.and_then(|to| self.outgoing(comm, to)), from.on(comm));
+        let (inside, ()) = self.enter_with(comm, |now| {
+            if let Some(outgoing) = outgoing {
+                outgoing.send(now);
+            }
+            if let Some(incoming) = incoming {
+                incoming.expect(now);
+            }
+        });
+        let Some(incoming) = incoming else { return self.real() };
+        let ticket = self.session.requests.lock().posted.ticket();
+        self.block(inside, Receive { incoming, ticket, request: None })
     }
 
-    #[inline]
-    pub unsafe fn post(&self, comm: Arg, from: Source, request: Arg) -> c_int {
+    pub unsafe fn start_send(&self, comm: Arg, to: To) -> c_int {
         let comm = self.comm(comm);
-        let _inside = self.enter_on(comm);
-        let code = self.real();
-        if let Some((handle, incoming)) = created(code, request).zip(from.on(comm)) {
-            let mut requests = self.session.requests.lock();
-            let receive = requests.post(incoming);
-            requests.by_handle.insert(handle, Request::Receive(receive));
+        let outgoing = self.outgoing(comm, to);
+        let (_inside, request) = self.enter_with(comm, |now| outgoing.map(|it| it.start(now)));
+        self.track(self.real(), Tracked::started(request))
+    }
+
+    pub unsafe fn post(&self, comm: Arg, from: Source) -> c_int {
+        self.post_with(comm, None, from, None)
+    }
+
+    /// Where the status will tell nothing, the message is taken to be all that was asked for.
+    pub unsafe fn start_exchange(&self, comm: Arg, to: To, room: Data, from: Source) -> c_int {
+        let assumed_bytes = (!abi().has_isendrecv_status).then(|| self.bytes(room).unwrap_or(0));
+        if assumed_bytes.is_some()
+            && from.on(self.comm(comm)).is_some_and(|it| it.assume(0).is_none())
+        {
+            static WARNING: Once = Once::new();
+            WARNING.call_once(|| {
+                warn("this MPI does not say which message MPI_Isendrecv takes for a wildcard, so those \
+                      receives are left out, and later ones may be paired with the wrong sends")
+            });
         }
-        code
+        self.post_with(comm, Some(to), from, assumed_bytes)
     }
 
-    pub unsafe fn prepare_send(&self, comm: Arg, to: To, request: Arg) -> c_int {
-        let code = self.on(comm);
-        let outgoing = self.outgoing(self.comm(comm), to);
-        self.track(code, request, outgoing.map(Request::PersistentSend))
+    /// A non-blocking receive, perhaps with a send.
+    #[inline]
+    unsafe fn post_with(
+        &self,
+        comm: Arg,
+        to: Option<To>,
+        from: Source,
+        assumed_bytes: Option<u64>,
+    ) -> c_int {
+        let comm = self.comm(comm);
+        let (outgoing, incoming) = (to.and_then(|to| self.outgoing(comm, to)), from.on(comm));
+        let (_inside, (started, posted)) = self.enter_with(comm, |now| {
+            (outgoing.map(|it| it.start(now)), incoming.map(|it| it.post(now)))
+        });
+        let code = self.real();
+        let mut tracked = Tracked { started, assumed_bytes, ..Tracked::default() };
+        match (incoming, posted) {
+            (Some(incoming), _) if code == SUCCESS => {
+                tracked.receive = Some(self.session.requests.lock().post(incoming, posted));
+            }
+            (_, Some(refused)) => _ = self.log().now().drop_request(refused),
+            _ => {}
+        }
+        self.track(code, tracked)
     }
 
-    pub unsafe fn prepare_receive(&self, comm: Arg, from: Source, request: Arg) -> c_int {
-        let code = self.on(comm);
-        let incoming = from.on(self.comm(comm));
-        self.track(code, request, incoming.map(|it| Request::PersistentReceive(it, None)))
+    pub unsafe fn prepare_send(&self, comm: Arg, to: To) -> c_int {
+        let comm = self.comm(comm);
+        self.prepare(comm, self.outgoing(comm, to).map(Persistent::Send))
+    }
+
+    pub unsafe fn prepare_receive(&self, comm: Arg, from: Source) -> c_int {
+        let comm = self.comm(comm);
+        self.prepare(comm, from.on(comm).map(Persistent::Receive))
     }
 
     /// The requests leave the table during the call, since Open MPI may give them new handles.
     pub unsafe fn start(&self, count: Arg, handles: Arg) -> c_int {
         let (state, mut started) = (self.state(), SmallVec::<[_; FEW]>::new());
+        let given = || (0..count.int().max(0) as usize).map_while(|index| handles.handle_at(index));
         let _inside = {
             let mut requests = self.session.requests.lock();
-            let mut now = self.session.log.now();
-            let inside = now.open(state);
-            let given = (0..count.int()).map_while(|index| handles.handle_at(index as usize));
-            for (index, handle) in given.enumerate() {
-                started.extend(requests.start(handle, &mut now).map(|request| (index, request)));
+            let mut now = self.log().now();
+            let inside = now.called_from(self.site).open(state);
+            for handle in given() {
+                let mut tracked = requests.remove(handle);
+                if let Some(tracked) = &mut tracked {
+                    requests.start(tracked, &mut now);
+                }
+                started.push(tracked);
             }
             inside
         };
         let code = self.real();
-        let renamed =
-            started.into_iter().filter_map(|(index, it)| Some((handles.handle_at(index)?, it)));
-        self.session.requests.lock().by_handle.extend(renamed);
-        code
-    }
-
-    /// A matched probe takes its message's place in the channel, as posting a receive does.
-    pub unsafe fn probe(&self, comm: Arg, flag: Option<Arg>, message: Arg, status: Arg) -> c_int {
-        let comm = self.comm(comm);
-        let _inside = self.enter_on(comm);
-        let (code, status) = Status::of(status, |status| self.real_with(status));
-        if flag.is_none_or(|flag| flag.is_set())
-            && let Some(handle) = created(code, message)
-            && let Some(incoming) = Incoming::new(comm, status.source(), status.tag())
-        {
-            let mut requests = self.session.requests.lock();
-            let receive = requests.post(incoming);
-            requests.probed.insert(handle, receive);
+        let mut requests = self.session.requests.lock();
+        for (handle, tracked) in given().zip(started) {
+            if let Some(lost) = tracked.and_then(|tracked| requests.insert(handle, tracked)) {
+                requests.abandon(&lost, &mut self.log().now());
+            }
         }
         code
-    }
-
-    pub unsafe fn receive_probed(&self, message: Arg, status: Arg) -> c_int {
-        self.block(self.enter(), self.take_probed(message), status)
-    }
-
-    pub unsafe fn post_probed(&self, message: Arg, request: Arg) -> c_int {
-        let receive = self.take_probed(message);
-        self.track(self.plain(), request, receive.map(Request::Receive))
-    }
-
-    unsafe fn take_probed(&self, message: Arg) -> Option<Receive> {
-        self.session.requests.lock().probed.remove(&message.handle_at(0)?)
     }
 
     /// There is none if the arguments name no peer, or MPI will refuse them.
@@ -129,35 +158,17 @@ impl Call {
         Some(Outgoing { comm: comm.logged, to, tag: tag.int(), bytes })
     }
 
-    #[inline]
-    unsafe fn enter_sending(&self, comm: Comm, to: To) -> Guard<'static> {
-        let (state, outgoing) = (self.state(), self.outgoing(comm, to));
-        let mut now = self.session.log.now();
-        let inside = now.on(comm.logged).open(state);
-        if let Some(outgoing) = outgoing {
-            outgoing.log(&mut now);
-        }
-        inside
-    }
-
-    #[inline]
-    unsafe fn blocking(&self, incoming: Option<Incoming>) -> Option<Receive> {
-        Some(Receive { incoming: incoming?, ticket: self.session.requests.lock().posted.ticket() })
-    }
-
     /// Makes a call that ends a receive.
     #[inline]
-    unsafe fn block(&self, inside: Guard<'_>, receive: Option<Receive>, status: Arg) -> c_int {
-        let Some(receive) = receive else { return self.real_with(status) };
-        let (code, status) = Status::of(status, |status| self.real_with(status));
+    pub(super) unsafe fn block(&self, inside: Guard<'_>, receive: Receive) -> c_int {
+        let (code, status) = self.real_with_status();
         let arrival = Arrival::of(code, &status);
-        self.leave_receiving(inside, |requests, now| requests.end(receive, arrival, now));
-        code
-    }
-
-    /// Remembers what a new request stands for, and passes `code` on.
-    unsafe fn track(&self, code: c_int, handle: Arg, request: Option<Request>) -> c_int {
-        self.session.requests.lock().by_handle.extend(created(code, handle).zip(request));
+        let mut requests = self.session.requests.lock();
+        let mut now = self.log().now();
+        let overtakers = requests.end(receive, arrival, &mut now);
+        now.close(inside, &[]);
+        drop(now);
+        self.amend(overtakers);
         code
     }
 }

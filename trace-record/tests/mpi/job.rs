@@ -61,8 +61,13 @@ impl Job {
 
     /// A job that has run one of `cases.c`, without a warning.
     pub fn case(name: &str, ranks: u32) -> Self {
-        let job = Self::of("tests/programs/cases.c");
-        let (_, stderr) = succeed(&mut job.launch(ranks, &format!("./program {name}")));
+        Self::run("tests/programs/cases.c", name, ranks)
+    }
+
+    /// A job that has run the program at `path` with these arguments, without a warning.
+    pub fn run(path: &str, arguments: &str, ranks: u32) -> Self {
+        let job = Self::of(path);
+        let (_, stderr) = succeed(&mut job.launch(ranks, &format!("./program {arguments}")));
         assert!(!stderr.contains("trace-record"), "{stderr}");
         job
     }
@@ -79,8 +84,15 @@ impl Job {
 
     pub fn compile(&self, compiler: impl AsRef<OsStr>, path: &str, words: &str) {
         let mut command = self.command(compiler);
-        command.arg(source(path)).arg("-pthread").arg("-I").arg(source("tests/programs"));
+        command.arg(source(path)).arg("-pthread").arg("-I").arg(source("include"));
         succeed(command.args(words.split(' ')));
+    }
+
+    /// As [`Self::compile`], for a `./program` that is linked with the recorder.
+    pub fn link(&self, compiler: impl AsRef<OsStr>, path: &str, words: &str) {
+        let folder = RECORDER.parent().unwrap().display();
+        let library = format!("-Wl,--as-needed -L{folder} -Wl,-rpath,{folder} -ltrace_record");
+        self.compile(compiler, path, &format!("{words} -o program {library}"));
     }
 
     /// `mpiexec` with the recorder preloaded, kept to this machine and to three minutes.
@@ -103,6 +115,15 @@ impl Job {
             ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
         ]);
         command
+    }
+
+    /// Kills these ranks of the job, unless the launcher is quicker to kill the later ones.
+    pub fn kill(&self, processes: &[String]) {
+        self.command("sh")
+            .args(["-c", "kill -KILL \"$@\"", "sh"])
+            .args(processes)
+            .output()
+            .unwrap();
     }
 
     pub fn trace(&self) -> Trace {

@@ -1,6 +1,8 @@
 //! Real MPI jobs under the recorder. `MPICC` and `MPIEXEC` name the MPI.
 
+mod details;
 mod job;
+mod read;
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -8,42 +10,9 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use job::{Job, RECORDER, open, source, succeed, variable};
-use trace_format::timeline::{Item, Message, State};
-use trace_format::{Size, Trace};
-
-/// The messages of a trace in which every half has a partner.
-fn messages(trace: &Trace) -> Vec<Message> {
-    let message = |item| match item {
-        Item::Message(message) => Some(message),
-        Item::Unmatched(half) => panic!("unmatched: {half:?}"),
-        _ => None,
-    };
-    trace.timeline().map(Result::unwrap).filter_map(message).collect()
-}
-
-/// The sizes of the messages, sorted, after checking that both ends of each agree.
-fn sizes(trace: &Trace) -> Vec<i64> {
-    assert_eq!(trace.warnings().iter().count(), 0);
-    let size = |message: &Message| {
-        assert_eq!(message.send.half.size, message.receive.half.size, "{message:?}");
-        message.send.half.size.bytes().unwrap()
-    };
-    let mut sizes: Vec<_> = messages(trace).iter().map(size).collect();
-    sizes.sort_unstable();
-    sizes
-}
-
-/// One rank's states, with their names.
-fn states(trace: &Trace, rank: u32) -> impl Iterator<Item = (&str, State<'_>)> {
-    trace.timeline().filter_map(move |item| match item.unwrap() {
-        Item::State(it) if it.place.rank == rank => Some((trace.category(it.category).name(), it)),
-        _ => None,
-    })
-}
-
-fn warnings(stderr: &str) -> Vec<&str> {
-    stderr.lines().filter(|line| line.starts_with("trace-record: ")).collect()
-}
+use read::{messages, sizes, states, warnings};
+use trace_format::timeline::Message;
+use trace_format::{Ending, Size, Trace};
 
 #[test]
 #[ignore = "needs MPI"]
@@ -60,7 +29,8 @@ fn workloads_give_the_messages_that_mpe_recorded() {
     for (case, ranks, steps) in
         [("stencil", 4, 40), ("comms", 6, 5), ("io", 4, 5), ("threads", 2, 10)]
     {
-        let job = Job::of("../fixtures/mpe/workloads.c");
+        let job = Job::new();
+        job.link(variable("MPICC"), "../fixtures/mpe/workloads.c", "-w");
         succeed(&mut job.launch(ranks, &format!("./program {case} {steps}")));
         let expected = summary(&open(&source("../fixtures/mpe").join(case)));
         assert_eq!(summary(&job.trace()), expected, "{case}");
@@ -211,8 +181,7 @@ fn info_names_the_calls_that_a_killed_job_was_stuck_in() {
     while !(0..3).all(stuck) && launcher.try_wait().unwrap().is_none() {
         std::thread::sleep(Duration::from_millis(20));
     }
-    // The launcher may be quicker to kill the later ones.
-    job.command("sh").args(["-c", "kill -KILL \"$@\"", "sh"]).args(ranks).output().unwrap();
+    job.kill(&ranks);
     assert!(!launcher.wait().unwrap().success());
 
     let info = job.info();
@@ -247,6 +216,7 @@ fn a_log_that_cannot_be_written_does_not_stop_the_program() {
     for (name, value, expected) in [
         ("DIR", "program/logs", 1),
         ("MAX_MB", "plenty", 1),
+        ("DEPTH", "65", 1),
         ("MAX_MB", "0", 1),
         ("MAX_MB", "1", 2),
     ] {
@@ -255,6 +225,7 @@ fn a_log_that_cannot_be_written_does_not_stop_the_program() {
         assert_eq!((stdout.as_str(), warnings(&stderr).len()), ("done\n", expected), "{stderr}");
     }
     assert!(states(&job.trace(), 1).count() > 15_000);
+    assert_eq!(job.trace().ranks()[1].ending(), Ending::SizeLimit);
 }
 
 #[test]

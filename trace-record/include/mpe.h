@@ -1,0 +1,2 @@
+/* Of MPE, trace-record has the logging calls. */
+#include "mpe_log.h"

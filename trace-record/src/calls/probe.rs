@@ -1,0 +1,84 @@
+//! Probes, and the receives of what matched probes found.
+
+use std::ffi::c_int;
+
+use trace_format::log::Guard;
+
+use super::{Call, Source, created};
+use crate::abi::SUCCESS;
+use crate::argument::{Arg, Status};
+use crate::operation::{Arrival, Incoming};
+use crate::requests::{Receive, Tracked};
+
+impl Call<'_> {
+    /// A blocking probe. A matched one has a `message` to fill in.
+    pub unsafe fn probe(&self, comm: Arg, from: Source, message: Option<Arg>) -> c_int {
+        let comm = self.comm(comm);
+        let incoming = from.on(comm);
+        let (inside, _) = self.enter_with(comm, |now| incoming.map(|it| it.expect(now)));
+        self.found(inside, incoming, message, self.real_with_status())
+    }
+
+    /// A probe that does not block.
+    pub unsafe fn try_probe(
+        &self,
+        comm: Arg,
+        from: Source,
+        flag: Arg,
+        message: Option<Arg>,
+    ) -> c_int {
+        let comm = self.comm(comm);
+        let (incoming, poll) = (from.on(comm), self.poll());
+        let result @ (code, _) = self.real_with_status();
+        if code != SUCCESS || flag.is_set() {
+            return self.found(self.enter_since(poll.start, Some(comm)), incoming, message, result);
+        }
+        match incoming {
+            Some(Incoming { comm, pattern }) => {
+                self.log().failed_probe(poll, comm, pattern.source, pattern.tag)
+            }
+            None => self.log().failed_test(poll, []),
+        }
+        code
+    }
+
+    /// A matched probe takes its message's place in the channel, as posting a receive does.
+    unsafe fn found(
+        &self,
+        inside: Guard<'_>,
+        incoming: Option<Incoming>,
+        message: Option<Arg>,
+        (code, status): (c_int, Status),
+    ) -> c_int {
+        let Some((incoming, arrival)) = incoming.zip(Arrival::of(code, &status)) else {
+            return code;
+        };
+        if let Some(handle) = message.and_then(|message| created(code, message)) {
+            let mut requests = self.session.requests.lock();
+            let receive = requests.post(incoming.channel_of(arrival), None);
+            requests.probed.insert(handle, receive);
+        }
+        let mut now = self.log().now();
+        now.on(incoming.comm).found(arrival.from, arrival.tag, arrival.bytes);
+        now.close(inside, &[]);
+        code
+    }
+
+    pub unsafe fn receive_probed(&self, message: Arg) -> c_int {
+        match self.take_probed(message) {
+            Some(receive) => self.block(self.enter(), receive),
+            None => self.plain(),
+        }
+    }
+
+    pub unsafe fn post_probed(&self, message: Arg) -> c_int {
+        let Some(mut receive) = self.take_probed(message) else { return self.plain() };
+        let _inside = self.enter();
+        receive.request = Some(receive.incoming.post(&mut self.log().now()));
+        self.track(self.real(), Tracked { receive: Some(receive), ..Tracked::default() })
+    }
+
+    unsafe fn take_probed(&self, message: Arg) -> Option<Receive> {
+        self.session.requests.lock().probed.remove(&message.handle_at(0)?)
+    }
+}

@@ -1,0 +1,134 @@
+//! Call paths: the return addresses in the program's own code above a call.
+
+use std::sync::{Arc, Mutex};
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+use trace_format::log::{CallSite, Logger};
+use trace_format::{Module, Site};
+
+use super::role::Role;
+use super::unwind::{Frame, Rule};
+use crate::loader::Object;
+use crate::lock;
+
+/// The most frames that a path may be set to have.
+pub const MOST_DEPTH: usize = 64;
+
+/// The most frames of MPI and the runtime that are passed over in search of the program's.
+const MOST_HIDDEN: usize = 64;
+
+/// Recursion can make ever more paths. Beyond this many, a new one is cut to its first frame.
+const MOST_PATHS: usize = 1 << 16;
+
+type Path = SmallVec<[usize; 16]>;
+
+/// The paths that one log has described.
+pub struct Paths {
+    depth: usize,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    places: HashMap<usize, Place>,
+    sites: HashMap<Box<[usize]>, CallSite>,
+    /// Each object that a path has been through, by its bias and an address in it.
+    modules: Vec<(usize, usize, Arc<Module>)>,
+}
+
+/// What is known of a return address.
+#[derive(Clone, Copy)]
+struct Place {
+    rule: Rule,
+    is_shown: bool,
+}
+
+impl Paths {
+    pub fn new(depth: usize) -> Self {
+        Self { depth, known: Mutex::default() }
+    }
+
+    /// The site of a call from `caller`, which is described to `log` if it is new.
+    #[inline]
+    pub unsafe fn site(&self, log: &Logger, caller: Frame) -> Option<CallSite> {
+        if self.depth == 0 { None } else { self.find(log, caller) }
+    }
+
+    unsafe fn find(&self, log: &Logger, caller: Frame) -> Option<CallSite> {
+        let (mut path, mut frame) = (Path::new(), Some(caller));
+        let mut known = lock(&self.known);
+        for _ in 0..self.depth + MOST_HIDDEN {
+            let Some(current @ Frame { return_address, .. }) = frame else { break };
+            let place = match known.places.get(&return_address) {
+                Some(&place) => place,
+                None => {
+                    drop(known);
+                    let place = Place::at(return_address);
+                    known = lock(&self.known);
+                    *known.places.entry(return_address).or_insert(place)
+                }
+            };
+            if place.is_shown {
+                path.push(return_address);
+                if path.len() == self.depth {
+                    break;
+                }
+            }
+            frame = place.rule.apply(current);
+        }
+        let mut site = known.sites.get(&path[..]).copied();
+        if site.is_none() && known.sites.len() >= MOST_PATHS {
+            path.truncate(1);
+            site = known.sites.get(&path[..]).copied();
+        }
+        drop(known);
+        site.or_else(|| (!path.is_empty()).then(|| self.describe(log, &path)))
+    }
+
+    #[cold]
+    fn describe(&self, log: &Logger, path: &[usize]) -> CallSite {
+        let mut site = Site::default();
+        site.frames.extend(path.iter().map(|&address| {
+            let mut frame = trace_format::Frame::default();
+            frame.address = Object::containing(address).map(|object| {
+                (self.module(&object, address), address.wrapping_sub(object.bias) as u64)
+            });
+            frame
+        }));
+        let site = log.describe_site(&site);
+        *lock(&self.known).sites.entry(path.into()).or_insert(site)
+    }
+
+    fn module(&self, object: &Object, address: usize) -> Arc<Module> {
+        if let Some((.., module)) = lock(&self.known).modules.iter().find(|it| it.0 == object.bias)
+        {
+            return Arc::clone(module);
+        }
+        let mut module = Module::default();
+        (module.path, module.build_id) = (object.path(), object.build_id().to_vec());
+        let module = Arc::new(module);
+        lock(&self.known).modules.push((object.bias, address, Arc::clone(&module)));
+        module
+    }
+
+    /// Forgets the code that has been unloaded, since other code may take its place.
+    pub fn retain(&self, is_loaded: &dyn Fn(usize) -> bool) {
+        let mut known = lock(&self.known);
+        known.places.retain(|&address, _| is_loaded(address));
+        known.sites.retain(|path, _| path.iter().all(|&address| is_loaded(address)));
+        known.modules.retain(|&(_, address, _)| is_loaded(address));
+    }
+}
+
+impl Place {
+    #[cold]
+    fn at(return_address: usize) -> Self {
+        let Some(object) = Object::containing(return_address) else {
+            return Self { rule: Rule::Unknown, is_shown: false };
+        };
+        let rule = Rule::find(&object, return_address);
+        let is_shown = Role::of(&object) == Role::Program && !matches!(rule, Rule::Outermost);
+        Self { rule, is_shown }
+    }
+}
