@@ -1,13 +1,30 @@
-/* Measures what the recorder adds to a call, by making the same calls as MPI_ and as PMPI_.
-   Run it on one rank, with the recorder preloaded. It leaves a log of 400 MB. */
+/* Measures what the recorder adds to a call, by making the same calls through it and past it. Run
+   it on one rank, with the recorder preloaded. It leaves a log of 450 MB. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <time.h>
 
-enum { ROUNDS = 10, REPEATS = 65536 };
+/* Calls are made from deeper than the default depth of a call path, so that all of it is used. */
+enum { ROUNDS = 10, REPEATS = 65536, DEPTH = 12 };
 static int out, in;
-static MPI_Request requests[2];
+static MPI_Request requests[2], pending;
 static MPI_Status statuses[2];
+
+#define FUNCTIONS(EACH) \
+    EACH(Comm_rank) EACH(Allreduce) EACH(Sendrecv) EACH(Irecv) EACH(Isend) EACH(Waitall) EACH(Test)
+#define DECLARE(name) static __typeof__(MPI_##name) *bare_##name;
+FUNCTIONS(DECLARE)
+
+/* The recorder also defines the PMPI_ names, so they are taken from the MPI library itself. */
+static void find_bare_functions(void) {
+    Dl_info library;
+    dladdr(dlsym(RTLD_DEFAULT, "PMPI_Wtime"), &library);
+    void *mpi = dlopen(library.dli_fname, RTLD_LAZY);
+#define FIND(name) bare_##name = dlsym(mpi, "PMPI_" #name);
+    FUNCTIONS(FIND)
+}
 
 #define WORLD MPI_COMM_WORLD
 #define CASES(P) \
@@ -20,9 +37,10 @@ static MPI_Status statuses[2];
         P##Irecv(&in, 1, MPI_INT, 0, 0, WORLD, requests); \
         P##Isend(&out, 1, MPI_INT, 0, 0, WORLD, requests + 1); \
         P##Waitall(2, requests, statuses); \
-    }
+    } \
+    static void P##test(void) { P##Test(&pending, &in, MPI_STATUS_IGNORE); }
 CASES(MPI_)
-CASES(PMPI_)
+CASES(bare_)
 
 /* Processor time, the kernel's included, which other work on the machine disturbs least. */
 static double now(void) {
@@ -31,13 +49,8 @@ static double now(void) {
     return time.tv_sec * 1e9 + time.tv_nsec;
 }
 
-static void read_clock(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-}
-
-/* The nanoseconds that one run takes in the quickest round. A round is long enough to include its share of the
-   growth of the log. */
+/* The nanoseconds that one run takes in the quickest round. A round is long enough to include its
+   share of the growth of the log. */
 static double cost(void (*run)(void)) {
     double least = 1e18;
     for (int round = 0; round < ROUNDS; round++) {
@@ -50,16 +63,28 @@ static double cost(void (*run)(void)) {
 }
 
 static void report(const char *name, int calls, void (*recorded)(void), void (*bare)(void)) {
-    double added = (cost(recorded) - cost(bare)) / calls, clock = 2 * cost(read_clock);
-    printf("%-22s %8.0f %8.0f %8.0f\n", name, added, clock, added - clock);
+    printf("%-22s %8.0f\n", name, (cost(recorded) - cost(bare)) / calls);
+}
+
+__attribute__((noinline)) static void report_from(int depth) {
+    if (depth > 0) {
+        report_from(depth - 1);
+        __asm__ volatile(""); /* This keeps the call from becoming a jump. */
+        return;
+    }
+    printf("%-22s %8s\n", "call", "ns added");
+    report("Comm_rank", 1, MPI_rank, bare_rank);
+    report("Allreduce", 1, MPI_allreduce, bare_allreduce);
+    report("Sendrecv", 1, MPI_sendrecv, bare_sendrecv);
+    report("Irecv, Isend, Waitall", 3, MPI_halo, bare_halo);
+    MPI_Irecv(&in, 1, MPI_INT, 0, 1, WORLD, &pending);
+    report("Test that fails", 1, MPI_test, bare_test);
+    MPI_Cancel(&pending), MPI_Wait(&pending, MPI_STATUS_IGNORE);
 }
 
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
-    printf("%-22s %8s %8s %8s\n", "ns a call", "added", "clock", "rest");
-    report("Comm_rank", 1, MPI_rank, PMPI_rank);
-    report("Allreduce", 1, MPI_allreduce, PMPI_allreduce);
-    report("Sendrecv", 1, MPI_sendrecv, PMPI_sendrecv);
-    report("Irecv, Isend, Waitall", 3, MPI_halo, PMPI_halo);
+    find_bare_functions();
+    report_from(DEPTH);
     return MPI_Finalize();
 }

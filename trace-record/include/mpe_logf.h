@@ -21,9 +21,20 @@
       integer, external :: MPE_Describe_info_state
       integer, external :: MPE_Describe_event
       integer, external :: MPE_Describe_info_event
-      integer, external :: MPE_Log_pack
       integer, external :: MPE_Log_event
       integer, external :: MPE_Log_info_event
       integer, external :: MPE_Log_bare_event
       integer, external :: MPE_Log_send
       integer, external :: MPE_Log_receive
+
+! The values have another type in each call, which newer compilers
+! refuse unless they are told not to check.
+      interface
+        integer function MPE_Log_pack(cargo, position, token, n, values)
+!GCC$ ATTRIBUTES NO_ARG_CHECK :: cargo, values
+!DEC$ ATTRIBUTES NO_ARG_CHECK :: cargo, values
+!DIR$ IGNORE_TKR cargo, values
+          integer :: cargo(*), position, n, values(*)
+          character :: token
+        end function
+      end interface

@@ -41,7 +41,7 @@ pub struct Origin {
 
 /// The verdicts so far.
 pub struct Callers {
-    /// The keys of some calls of the program, which can be read without the lock.
+    /// Some keys, each with its verdict in its lowest bit. They are read without the lock.
     recent: Box<[AtomicUsize; RECENT]>,
     all: Mutex<HashMap<usize, (usize, bool)>>,
 }
@@ -59,7 +59,10 @@ impl Callers {
     pub fn is_program(&self, origin: Origin) -> bool {
         let key = origin.key();
         let slot = &self.recent[key >> (usize::BITS - RECENT.ilog2())];
-        slot.load(Ordering::Relaxed) == key || self.look_up(origin, slot)
+        match slot.load(Ordering::Relaxed) ^ key {
+            verdict @ (0 | 1) => verdict == 1,
+            _ => self.look_up(origin, slot),
+        }
     }
 
     #[cold]
@@ -70,9 +73,7 @@ impl Callers {
             lock(&self.all).insert(origin.key(), (origin.return_address, verdict));
             verdict
         });
-        if verdict {
-            slot.store(origin.key(), Ordering::Relaxed);
-        }
+        slot.store(origin.key() ^ usize::from(verdict), Ordering::Relaxed);
         verdict
     }
 
@@ -88,7 +89,7 @@ impl Origin {
     #[inline]
     fn key(self) -> usize {
         let function = 2 * self.function.as_ptr().addr() + usize::from(self.by_pmpi_name);
-        (self.return_address ^ function.rotate_left(32)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        (self.return_address ^ function.rotate_left(32)).wrapping_mul(0x9e37_79b9_7f4a_7c15) << 1
     }
 
     fn is_program(self) -> bool {

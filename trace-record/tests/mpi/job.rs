@@ -84,7 +84,7 @@ impl Job {
 
     pub fn compile(&self, compiler: impl AsRef<OsStr>, path: &str, words: &str) {
         let mut command = self.command(compiler);
-        command.arg(source(path)).arg("-pthread").arg("-I").arg(source("include"));
+        command.arg(source(path)).args(["-g", "-pthread", "-I"]).arg(source("include"));
         succeed(command.args(words.split(' ')));
     }
 

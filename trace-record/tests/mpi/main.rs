@@ -1,7 +1,11 @@
-//! Real MPI jobs under the recorder. `MPICC` and `MPIEXEC` name the MPI.
+//! Real MPI jobs under the recorder. `MPICC`, `MPIFC` and `MPIEXEC` name the MPI.
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 mod details;
 mod job;
+mod languages;
+mod marks;
+mod paths;
 mod read;
 
 use std::fs;
@@ -151,7 +155,6 @@ fn a_signal_handler_may_call_mpi() {
 }
 
 #[test]
-#[ignore = "needs MPI"]
 fn a_serial_stand_in_for_mpi_runs_unrecorded() {
     let job = Job::new();
     job.compile("cc", "tests/programs/serial.c", "-DLIBRARY -shared -fPIC -o serial.so");
@@ -239,7 +242,6 @@ fn an_mpi_that_is_loaded_privately_is_recorded() {
 }
 
 #[test]
-#[ignore = "needs MPI"]
 fn a_process_without_mpi_loads_none_and_writes_nothing() {
     let job = Job::new();
     let mut cat = job.command("cat");

@@ -1,9 +1,12 @@
 //! What the tests read from a trace.
 
 use std::collections::HashMap;
+use std::process::Command;
 
 use trace_format::timeline::{Item, Message, State};
-use trace_format::{CommId, Direction, EventKind, Half, Request, Trace};
+use trace_format::{CommId, Direction, Event, EventKind, Half, Request, Trace};
+
+use crate::job::succeed;
 
 /// The messages of a trace in which every half has a partner.
 pub fn messages(trace: &Trace) -> Vec<Message> {
@@ -119,4 +122,29 @@ fn words(kind: EventKind<'_>) -> Option<String> {
         EventKind::Pause | EventKind::Resume => format!("{kind:?}"),
         _ => return None,
     })
+}
+
+/// A frame, as GNU's `addr2line` reads its address.
+pub struct Frame {
+    pub function: String,
+    /// The file's name and the line.
+    pub place: String,
+}
+
+/// One rank's states by their starts, each with its name and its call path.
+pub fn call_paths(trace: &Trace, rank: u32) -> Vec<(String, Vec<Frame>)> {
+    let resolve = |frame: &trace_format::Frame| {
+        let (module, address) = frame.address.as_ref().unwrap();
+        let mut addr2line = Command::new("addr2line");
+        addr2line.arg("-fse").arg(&module.path).arg(format!("{:#x}", address - 1));
+        let (answer, _) = succeed(&mut addr2line);
+        let mut words = answer.split_whitespace().map(String::from);
+        Frame { function: words.next().unwrap(), place: words.next().unwrap() }
+    };
+    let path = |event: Event<'_>| {
+        let EventKind::Enter(mark) = event.kind else { return None };
+        let frames = mark.site.iter().flat_map(|site| &trace.sites()[site.index()].frames);
+        Some((trace.category(mark.category).name().to_owned(), frames.map(resolve).collect()))
+    };
+    trace.rank_events(rank).filter_map(path).collect()
 }
