@@ -41,5 +41,5 @@ mod selection;
 pub use context::{Progress, Stage};
 pub use error::{Error, ErrorKind, Result};
 pub use run::{Options, Run};
-pub use selection::{Cut, RankSet, Selection};
+pub use selection::{Cut, Filter, RankSet, Selection};
 pub use trace_format;

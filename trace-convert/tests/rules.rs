@@ -458,3 +458,12 @@ fn names_from_a_trace_stay_text() {
         assert!(shown.contains("\\u{1b}[2J") && !shown.contains('\u{1b}'), "{shown}");
     }
 }
+
+#[test]
+fn files_that_are_not_mapped_give_the_same_result() {
+    let (sandbox, merged) = (Sandbox::new(), [fixture("mpe/user/mpe.clog2")]);
+    for words in ["convert -o -", "dump"] {
+        let unmapped = sandbox.ok(&format!("{words} --no-mmap"), &merged);
+        assert!(unmapped.stdout == sandbox.ok(words, &merged).stdout, "{words}");
+    }
+}

@@ -4,9 +4,13 @@ use std::io::Write;
 
 use trace_format::cargo::Value;
 use trace_format::timeline::{Endpoint, State};
-use trace_format::{Category, CommId, Half, Trace};
+use trace_format::{Category, CommId, Half, Site, Trace};
 
 use crate::text::{PrintableJson, hex};
+
+/// The names of the values that a state or an instant may have besides those of its cargo.
+pub const NAMES: [&str; 8] =
+    ["root", "bytes", "cargo", "unfinished", "calls", "elsewhere_s", "site", "function"];
 
 /// A value, in the types that both JSON and protobuf have.
 pub enum Argument {
@@ -49,7 +53,8 @@ pub fn of_cargo(category: &Category, cargo: &[u8], mut visit: impl FnMut(&str, A
     }
 }
 
-/// Visits a state's cargo, and the root and size of a collective call unless the cargo has those.
+/// Visits a state's cargo, the root and size of a collective call unless the cargo has those, and
+/// the count of a run of failed tests or probes.
 #[inline]
 pub fn of_state(trace: &Trace, state: &State<'_>, mut visit: impl FnMut(&str, Argument)) {
     let category = trace.category(state.category);
@@ -63,12 +68,30 @@ pub fn of_state(trace: &Trace, state: &State<'_>, mut visit: impl FnMut(&str, Ar
             visit("bytes", Argument::Integer(call.bytes));
         }
     }
+    if let Some(polling) = state.polling {
+        visit("calls", Argument::Integer(polling.calls as i64));
+        if polling.elsewhere.is_normal() {
+            visit("elsewhere_s", Argument::Real(polling.elsewhere));
+        }
+    }
 }
 
-/// Whether a state may have anything to show besides its name and times.
+/// Visits the place from which a call was made, such as `solver.c:40`, and its function.
+pub fn of_site(site: &Site, mut visit: impl FnMut(&str, Argument)) {
+    let Some(frame) = site.frames.first() else { return };
+    visit("site", Argument::Text(frame.to_string()));
+    if let Some(function) = &frame.function {
+        visit("function", Argument::Text(function.clone()));
+    }
+}
+
+/// Whether a state may have anything to show besides its name, its times and its site.
 #[inline]
 pub fn has_any(state: &State<'_>) -> bool {
-    !state.cargo.is_empty() || state.collective.is_some() || !state.finished
+    !state.cargo.is_empty()
+        || state.collective.is_some()
+        || state.polling.is_some()
+        || !state.finished
 }
 
 /// The size that one end of a message logged, under the name of its unit.

@@ -1,11 +1,11 @@
-//! A table with one row for each state, event and message.
+//! A table with one row for each state, event, message and value of a counter.
 
 use std::borrow::Cow;
 
 use crate::error::Result;
 use serde::Serialize;
-use trace_format::timeline::{Endpoint, Item};
-use trace_format::{Category, Direction, Place, Time, Warnings};
+use trace_format::timeline::{Endpoint, Item, Message};
+use trace_format::{Direction, Frame, Place, Site, SiteId, Time, Warnings};
 
 use super::arguments::{self, Argument};
 use super::losses;
@@ -14,7 +14,7 @@ use crate::export::output::Output;
 use crate::selection::Selection;
 use crate::text::printable;
 
-const COLUMNS: [&str; 16] = [
+const COLUMNS: [&str; 20] = [
     "kind",
     "name",
     "rank",
@@ -31,6 +31,10 @@ const COLUMNS: [&str; 16] = [
     "bytes",
     "elements",
     "cargo",
+    "value",
+    "function",
+    "file",
+    "line",
 ];
 
 /// The fields are the [`COLUMNS`].
@@ -52,15 +56,32 @@ struct Row<'a> {
     bytes: Option<i64>,
     elements: Option<i64>,
     cargo: Cow<'a, str>,
+    value: Option<f64>,
+    function: &'a str,
+    file: &'a str,
+    line: Option<u32>,
 }
+
+/// The function, the file and the line from which a call was made.
+type SiteCells = (String, String, Option<u32>);
 
 pub fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Result<Warnings> {
     let trace = selection.trace();
     let mut warnings = losses::of_hosts(selection);
-    let shown =
-        |name: String| if options.is_for_terminal { printable(&name).into_owned() } else { name };
-    let names = trace.categories().iter().map(|category| inert_name(category, &mut warnings));
-    let names: Vec<_> = names.map(shown).collect();
+    let mut cell = |text: &str| {
+        let text = inert(text, &mut warnings);
+        if options.is_for_terminal { printable(&text).into_owned() } else { text }
+    };
+    let names: Vec<_> = trace.categories().iter().map(|category| cell(category.name())).collect();
+    let counters: Vec<_> = trace.counters().iter().map(|counter| cell(counter.name())).collect();
+    let site_cells = |site: &Site| {
+        let Some(Frame { function, file, line, .. }) = site.frames.first() else {
+            return SiteCells::default();
+        };
+        let [function, file] = [function, file].map(|text| cell(text.as_deref().unwrap_or("")));
+        (function, file, *line)
+    };
+    let sites: Vec<_> = trace.sites().iter().map(site_cells).collect();
     let mut table = csv::WriterBuilder::new().has_headers(false).from_writer(out);
     table.write_record(COLUMNS).map_err(io_error)?;
     warnings.merge(selection.items(|item| {
@@ -103,7 +124,20 @@ pub fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> 
                     ..Row::message(kind, end, end.time)
                 }
             }
+            Item::Sample(sample) => {
+                let unit = trace.counter(sample.counter).unit();
+                if !unit.is_empty() {
+                    cargo.add("unit", &Argument::Text(unit.to_owned()));
+                }
+                let name = &counters[sample.counter.index()];
+                let row = Row::new("counter", name, sample.place, [sample.time; 2]);
+                Row { value: Some(sample.value), ..row }
+            }
             _ => return Ok(()),
+        };
+        let row = match site_of(item).map(|site| &sites[site.index()]) {
+            Some((function, file, line)) => Row { function, file, line: *line, ..row },
+            None => row,
         };
         Ok(table.serialize(Row { cargo: cargo.finish(), ..row }).map_err(io_error)?)
     })?);
@@ -141,9 +175,18 @@ impl<'a> Row<'a> {
     }
 }
 
+/// That of a message is the site of the call that sent it.
+fn site_of(item: &Item<'_>) -> Option<SiteId> {
+    match item {
+        Item::State(state) => state.site,
+        Item::Instant(instant) => instant.site,
+        Item::Message(Message { send: end, .. }) | Item::Unmatched(end) => end.call?.site,
+        _ => None,
+    }
+}
+
 /// A name that no spreadsheet takes for a formula.
-fn inert_name(category: &Category, warnings: &mut Warnings) -> String {
-    let name = category.name();
+fn inert(name: &str, warnings: &mut Warnings) -> String {
     if !name.trim_start().starts_with(['=', '+', '-', '@']) {
         return name.to_owned();
     }

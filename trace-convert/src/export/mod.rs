@@ -89,7 +89,11 @@ fn export(
 
 /// The registry of output formats.
 fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Result<Warnings> {
-    match options.target.format {
+    let mut warnings = Warnings::default();
+    let choice = options.filter.resolve(selection.trace(), &mut warnings)?;
+    let narrowed = choice.map(|choice| selection.narrowed(choice)).transpose()?;
+    let selection = narrowed.as_ref().unwrap_or(selection);
+    warnings.merge(match options.target.format {
         Format::Clog2 => clog2::write(selection, out),
         Format::Slog2 => slog2::write(selection, options, out),
         Format::Json => perfetto::write_json(selection, out),
@@ -97,5 +101,6 @@ fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Resu
         Format::Rlog => rlog::write(selection, out),
         Format::Dlog => dlog::write(selection, out),
         Format::Csv => csv::write(selection, options, out),
-    }
+    }?);
+    Ok(warnings)
 }

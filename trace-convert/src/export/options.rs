@@ -1,11 +1,13 @@
 //! The choices that shape an export.
 
 use super::target::Target;
+use crate::selection::Filter;
 
 /// What to write: see [`Selection::export`](crate::Selection::export).
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(super) target: Target,
+    pub(super) filter: Filter,
     pub(super) leaf_size: Option<u32>,
     pub(super) children: Option<u16>,
     pub(super) is_for_terminal: bool,
@@ -14,7 +16,19 @@ pub struct Options {
 impl Options {
     /// The defaults for a format.
     pub fn new(target: Target) -> Self {
-        Self { target, leaf_size: None, children: None, is_for_terminal: false }
+        Self {
+            target,
+            filter: Filter::new(),
+            leaf_size: None,
+            children: None,
+            is_for_terminal: false,
+        }
+    }
+
+    /// Chooses the states and events to write. By default all are.
+    pub fn filter(&mut self, filter: Filter) -> &mut Self {
+        self.filter = filter;
+        self
     }
 
     /// Sets the bytes in a leaf of an SLOG2 tree. By default that follows the number of ranks.

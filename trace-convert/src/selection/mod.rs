@@ -3,6 +3,7 @@
 mod cut;
 mod cutter;
 mod early;
+mod filter;
 mod rank_set;
 mod window;
 
@@ -19,6 +20,9 @@ use crate::run::Run;
 use crate::text::counted;
 pub use cut::Cut;
 use cutter::Cutter;
+pub(crate) use filter::Choice;
+pub use filter::Filter;
+use filter::Sieve;
 pub use rank_set::RankSet;
 pub(crate) use window::Window;
 
@@ -31,6 +35,8 @@ pub struct Selection {
     run: Run,
     cut: Cut,
     window: Window,
+    /// The states and events that are kept, if not all. Only an export sets it.
+    choice: Option<Choice>,
     last_times: OnceLock<PerRank<Option<Time>>>,
 }
 
@@ -56,6 +62,7 @@ impl Selection {
             run: run.clone(),
             window: cut.window(run.origin()),
             cut,
+            choice: None,
             last_times: OnceLock::new(),
         }
     }
@@ -156,6 +163,20 @@ impl Selection {
         Ok(warnings)
     }
 
+    /// The part of this selection that `choice` keeps. A least duration takes a pass over it.
+    pub(crate) fn narrowed(&self, mut choice: Choice) -> Result<Self> {
+        if choice.min_duration > 0.0 {
+            choice.find_short(|visit| {
+                let visit = |events: &[Event<'_>]| {
+                    visit(events);
+                    Ok(())
+                };
+                self.read(self.window, visit).map(drop)
+            })?;
+        }
+        Ok(Self { choice: Some(choice), ..self.clone() })
+    }
+
     pub(crate) fn context(&self) -> &Context {
         self.run.context()
     }
@@ -184,14 +205,16 @@ impl Selection {
         let mut order = self.in_time_order();
         let is_cut = self.cut.rank_set().is_some() || !window.is_whole();
         let mut cutter = is_cut.then(|| self.cutter(window));
+        let mut sieve = self.choice.as_ref().map(|choice| Sieve::new(self.trace(), choice));
         let mut meter = task.meter();
         while let Some(burst) = order.next_burst() {
             meter.advance(burst.len() as u64)?;
-            sink(match &mut cutter {
+            let burst = match &mut cutter {
                 None => burst,
                 Some(cutter) if cutter.is_done() => break,
                 Some(cutter) => cutter.keep(burst),
-            })?;
+            };
+            sink(sieve.as_mut().map_or(burst, |sieve| sieve.keep(burst)))?;
         }
         Ok(cutter.map(Cutter::finish).unwrap_or_default())
     }

@@ -1,11 +1,13 @@
 //! Sets of ranks, written as `0-3,8`.
 
+use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use crate::error::{Error, ErrorKind};
 
-/// A set of world ranks. It parses from text such as `0-3,8`, and collects from numbers.
+/// A set of world ranks. It parses from and displays as text such as `0-3,8`, and collects from
+/// numbers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RankSet(Vec<RangeInclusive<u32>>);
 
@@ -37,6 +39,16 @@ impl FromIterator<u32> for RankSet {
     }
 }
 
+impl fmt::Display for RankSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let part = |range: &RangeInclusive<u32>| match (range.start(), range.end()) {
+            (first, last) if first == last => first.to_string(),
+            (first, last) => format!("{first}-{last}"),
+        };
+        f.write_str(&self.0.iter().map(part).collect::<Vec<_>>().join(","))
+    }
+}
+
 impl FromStr for RankSet {
     type Err = Error;
 
@@ -59,6 +71,7 @@ mod tests {
     #[test]
     fn ranges_include_both_ends() {
         assert_eq!("0-3, 8".parse().ok(), Some(RankSet::from_iter([0, 1, 2, 3, 8])));
+        assert_eq!(RankSet::from_iter([0, 1, 2, 3, 8]).to_string(), "0-3,8");
         assert!(["", "3-1", "-1", "a", "1,"].iter().all(|text| text.parse::<RankSet>().is_err()));
     }
 }

@@ -1,10 +1,15 @@
-//! Decodes a `.pftrace` file, sharing no code or field number with the program's writer.
+//! Decodes a `.pftrace` file, sharing no code or field number with the program's writer, or reads
+//! Perfetto's JSON into the same form.
 //!
 //! It is stricter than Perfetto's importer, which passes over most of what fails here.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
 
 use serde_json::{Map, Value};
+
+use super::Sandbox;
 
 /// A slice, or an instant, which has no length.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +18,7 @@ pub struct Slice {
     pub start: u64,
     pub end: u64,
     pub name: String,
+    pub category: Option<String>,
     /// The name of the slice around it.
     pub parent: Option<String>,
     pub arguments: Map<String, Value>,
@@ -106,12 +112,84 @@ impl Pftrace {
                 let samples = &mut trace.tracks.get_mut(&track).expect("a known track").samples;
                 match event.number(9).unwrap() {
                     4 => samples.push((time, f64::from_bits(event.number(44).unwrap()))),
-                    kind => events.push((kind, slice(&event, track, time, &interned))),
+                    kind => {
+                        let needs_state = packet.number(13).is_some_and(|flags| flags & 2 == 2);
+                        assert!(needs_state || kind == 2, "interned texts need their flag");
+                        events.push((kind, slice(&event, track, time, &interned)));
+                    }
                 }
             }
         }
         trace.nest(events);
         trace
+    }
+
+    /// Nests as Perfetto's importer does: longer slices first, and none includes its end.
+    pub fn from_json(bytes: &[u8]) -> Self {
+        let (json, mut trace) = (serde_json::from_slice::<Value>(bytes).unwrap(), Self::default());
+        for event in json["traceEvents"].as_array().unwrap() {
+            trace.add_json(event);
+        }
+        trace.slices.sort_by_key(|slice| (slice.start, Reverse(slice.end)));
+        let mut stacks = HashMap::<u64, Vec<(u64, String)>>::new();
+        for slice in &mut trace.slices {
+            let open = stacks.entry(slice.track).or_default();
+            open.retain(|&(end, _)| end > slice.start);
+            assert!(open.last().is_none_or(|&(end, _)| slice.end <= end), "{slice:?} overlaps");
+            slice.parent = open.last().map(|(_, name)| name.clone());
+            open.push((slice.end, slice.name.clone()));
+        }
+        trace
+    }
+
+    fn add_json(&mut self, event: &Value) {
+        let (pid, tid) = (event["pid"].as_u64(), event["tid"].as_u64());
+        let (track, name) =
+            (pid.unwrap() << 32 | tid.unwrap_or(0), event["name"].as_str().unwrap());
+        let nanos = |key| (event[key].as_f64().unwrap_or(0.0) * 1e3).round() as u64;
+        let arguments = event["args"].as_object().cloned().unwrap_or_default();
+        match event["ph"].as_str().unwrap() {
+            "M" if name.ends_with("_name") => {
+                let name = arguments["name"].as_str().unwrap().to_owned();
+                self.tracks.insert(track, Track { name, pid, tid, ..Track::default() });
+            }
+            "M" => {}
+            "C" => {
+                let (key, value) = arguments.iter().next().unwrap();
+                let name = format!("{name} {key}");
+                let is_it = |track: &Track| track.name == name && track.pid == pid;
+                let known = self.tracks.iter().find(|(_, track)| is_it(track));
+                let id = known.map_or(u64::MAX - self.tracks.len() as u64, |(&id, _)| id);
+                let track =
+                    self.tracks.entry(id).or_insert(Track { name, pid, ..Track::default() });
+                track.samples.push((nanos("ts"), value.as_f64().unwrap()));
+            }
+            _ => self.slices.push(Slice {
+                track,
+                start: nanos("ts"),
+                end: nanos("ts") + nanos("dur"),
+                name: name.to_owned(),
+                category: event["cat"].as_str().map(str::to_owned),
+                parent: None,
+                arguments,
+                flow_out: event.get("flow_out").and(event["bind_id"].as_u64()),
+                flow_in: event.get("flow_in").and(event["bind_id"].as_u64()),
+            }),
+        }
+    }
+
+    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Slice> {
+        self.slices.iter().filter(move |slice| slice.name == name)
+    }
+
+    pub fn of_category<'a>(&'a self, category: &'a str) -> impl Iterator<Item = &'a Slice> {
+        self.slices.iter().filter(move |slice| slice.category.as_deref() == Some(category))
+    }
+
+    /// The first track whose name starts so.
+    #[track_caller]
+    pub fn track(&self, start: &str) -> &Track {
+        self.tracks.values().find(|track| track.name.starts_with(start)).expect(start)
     }
 
     fn declare(&mut self, descriptor: &Fields<'_>) {
@@ -163,9 +241,19 @@ fn slice(event: &Fields<'_>, track: u64, time: u64, interned: &Interned) -> Slic
         start: time,
         end: time,
         name: text(event, 23, 10, EVENT_NAMES).unwrap_or_default(),
+        category: event.text(22),
         parent: None,
         arguments: event.messages(4).map(argument).collect(),
         flow_out: event.number(47),
         flow_in: event.number(48),
+    }
+}
+
+impl Sandbox {
+    /// What `convert` gives with `options`, as `.pftrace` and as JSON.
+    #[track_caller]
+    pub fn perfetto(&self, options: &str, inputs: &[impl AsRef<OsStr>]) -> [Pftrace; 2] {
+        let convert = |format| self.ok(&format!("convert --to {format} -o - {options}"), inputs);
+        [Pftrace::decode(&convert("pftrace").stdout), Pftrace::from_json(&convert("json").stdout)]
     }
 }

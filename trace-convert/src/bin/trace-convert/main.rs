@@ -20,9 +20,24 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.chain().any(is_closed_pipe) => ExitCode::SUCCESS,
         Err(error) => {
-            console.error(&error);
-            ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
+            let code = if error.is::<UsageError>() { 2 } else { 1 };
+            console.error(&with_remedy(error));
+            ExitCode::from(code)
         }
+    }
+}
+
+/// Names the flag that gets round an error, which the libraries know nothing of.
+fn with_remedy(error: anyhow::Error) -> anyhow::Error {
+    let kind = trace_format::ErrorKind::CannotMap;
+    let cannot_map =
+        error.downcast_ref::<trace_format::Error>().is_some_and(|error| error.kind() == kind)
+            || error
+                .downcast_ref::<trace_convert::Error>()
+                .is_some_and(|error| error.kind() == trace_convert::ErrorKind::Trace(kind));
+    match cannot_map {
+        true => anyhow::anyhow!("{error:#}; --no-mmap reads the files into memory instead"),
+        false => error,
     }
 }
 

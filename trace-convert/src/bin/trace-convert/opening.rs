@@ -21,7 +21,7 @@ pub fn select(
     check_exist(&args.inputs)?;
     let mut options = Options::new();
     options.clock(args.clock.into()).progress(console.progress());
-    options.temp_dir(args.reading.temp_dir(output_folder)?);
+    options.temp_dir(args.reading.temp_dir(output_folder)?).mmap(!args.reading.no_mmap);
     let trace = options.read(&args.inputs)?;
 
     // What can be refused is refused before the clocks are repaired, which may take a while.

@@ -4,20 +4,27 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use trace_format::timeline::{Instant, State};
-use trace_format::{Direction, Rank, Shape, Trace};
+use trace_format::{Category, Direction, Rank, Shape, Site, SiteId, Trace};
 
-use super::tracks::{Track, TrackId, pid};
-use super::{Anchor, Encoder, Nanos, Span, shown_name};
+use super::encoder::{Anchor, Encoder, Slice, Span, shown_name};
+use super::pace::Nanos;
+use super::tracks::{Parent, Track, TrackId, before_id, pid};
 use crate::export::arguments::{self, Argument, push_json_member, push_json_string};
 use crate::export::output::Output;
+
+/// JSON has no tracks but threads, so those about the whole run are the threads of this process.
+const PID_OF_RUN: u32 = 0;
 
 pub struct Json<'a, 'o> {
     trace: &'a Trace,
     out: &'a mut Output<'o>,
     /// For each category, an event's text up to its ids.
     openings: Vec<Vec<u8>>,
-    /// For each track, the text from the ids up to the time.
-    ids: Vec<Vec<u8>>,
+    /// For each call site, its arguments.
+    sites: Vec<Vec<u8>>,
+    /// For each track, the text from the ids up to the time. For a counter it is all of a sample's
+    /// text up to the value.
+    tracks: Vec<Vec<u8>>,
     /// What separates the next metadata event from the text before.
     separator: &'static str,
     /// Of two slices with the same times Perfetto takes the first for the outer, and ours come
@@ -28,29 +35,33 @@ pub struct Json<'a, 'o> {
 impl<'a, 'o> Json<'a, 'o> {
     pub fn new(trace: &'a Trace, out: &'a mut Output<'o>) -> io::Result<Self> {
         out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
-        let opening = |category: &trace_format::Category| {
-            let phase = if category.shape() == Shape::State { 'X' } else { 'i' };
-            let mut text = format!(",\n{{\"ph\":\"{phase}\",\"name\":").into_bytes();
-            push_json_string(&mut text, shown_name(category.name()));
+        let of_category = |category: &Category| {
+            opening(if category.shape() == Shape::State { 'X' } else { 'i' }, category.name())
+        };
+        let of_site = |site: &Site| {
+            let mut text = Vec::new();
+            arguments::of_site(site, |name, value| {
+                text.extend((!text.is_empty()).then_some(b','));
+                push_json_member(&mut text, name, &value);
+            });
             text
         };
         Ok(Self {
             trace,
             out,
-            openings: trace.categories().iter().map(opening).collect(),
-            ids: Vec::new(),
+            openings: trace.categories().iter().map(of_category).collect(),
+            sites: trace.sites().iter().map(of_site).collect(),
+            tracks: Vec::new(),
             separator: "\n",
             held: BTreeMap::new(),
         })
     }
 
     /// Names a process or a thread, and gives it its place in order.
-    fn describe(&mut self, what: &str, ids: &str, name: &str, order: u32) -> io::Result<()> {
-        let members = [
-            ("name", Argument::Text(name.to_owned())),
-            ("sort_index", Argument::Integer(order.into())),
-        ];
-        for (key, value) in members {
+    fn describe(&mut self, what: &str, ids: &str, name: String, order: i64) -> io::Result<()> {
+        for (key, value) in
+            [("name", Argument::Text(name)), ("sort_index", Argument::Integer(order))]
+        {
             let separator = std::mem::replace(&mut self.separator, ",\n");
             write!(self.out, r#"{separator}{{"ph":"M","name":"{what}_{key}",{ids},"args":{{"#)?;
             self.out.append(|out| push_json_member(out, key, &value))?;
@@ -60,62 +71,99 @@ impl<'a, 'o> Json<'a, 'o> {
     }
 }
 
+/// Appends a complete event, and any that waited for it, unless it must wait itself.
+#[inline(always)]
+fn push_slice(
+    out: &mut Vec<u8>,
+    held: &mut BTreeMap<(u32, Nanos), Vec<u8>>,
+    (track, span): (TrackId, Span),
+    [opening, ids]: [&[u8]; 2],
+    fill: impl FnOnce(&mut Args<'_>),
+) {
+    let begin = out.len();
+    out.extend_from_slice(opening);
+    out.extend_from_slice(ids);
+    push_micros(out, span.start);
+    out.extend_from_slice(br#","dur":"#);
+    push_micros(out, span.end.saturating_sub(span.start));
+    Args::end_event(out, fill);
+    let key = (track.0, span.start);
+    if !held.is_empty() {
+        out.extend(held.remove(&key).unwrap_or_default());
+    }
+    if span.shares_start {
+        held.insert(key, out.split_off(begin));
+    }
+}
+
 impl Encoder for Json<'_, '_> {
     fn process(&mut self, rank: &Rank) -> io::Result<()> {
-        self.describe(
-            "process",
-            &format!(r#""pid":{}"#, pid(rank.number())),
-            &rank.to_string(),
-            rank.number(),
-        )
+        let ids = format!(r#""pid":{}"#, pid(rank.number()));
+        self.describe("process", &ids, before_id(rank, "pid"), rank.number().into())
     }
 
     fn track(&mut self, track: &Track) -> io::Result<()> {
-        let ids = format!(r#""pid":{},"tid":{}"#, track.pid, track.tid);
-        self.ids.push(format!(r#",{ids},"ts":"#).into_bytes());
-        self.describe("thread", &ids, &track.name, track.order)
+        let pid = if let Parent::Rank(rank) = track.parent { pid(rank) } else { PID_OF_RUN };
+        if track.parent == Parent::None {
+            self.describe("process", &format!(r#""pid":{pid}"#), before_id(&"the run", "pid"), -1)?;
+        }
+        if let Some(unit) = &track.unit {
+            // Perfetto names a counter by the event's name and then the value's.
+            let mut text = opening('C', &track.name);
+            write!(text, r#","pid":{pid},"args":{{"#)?;
+            push_json_string(
+                &mut text,
+                &if unit.is_empty() { "value".into() } else { format!("({unit})") },
+            );
+            self.tracks.push(text);
+            return Ok(());
+        }
+        let ids = format!(r#""pid":{pid},"tid":{}"#, track.tid);
+        self.tracks.push(format!(r#",{ids},"ts":"#).into_bytes());
+        self.describe("thread", &ids, before_id(&track.name, "tid"), track.order.into())
     }
 
     #[inline]
     fn state(&mut self, track: TrackId, span: Span, state: &State<'_>) -> io::Result<()> {
+        let texts = [&self.openings[state.category.index()][..], &self.tracks[track.0 as usize]];
         self.out.append(|out| {
-            let begin = out.len();
-            out.extend_from_slice(&self.openings[state.category.index()]);
-            out.extend_from_slice(&self.ids[track.0 as usize]);
-            push_micros(out, span.start);
-            out.extend_from_slice(br#","dur":"#);
-            push_micros(out, span.end.saturating_sub(span.start));
-            let mut args = Args { out, is_empty: true };
-            arguments::of_state(self.trace, state, |name, value| args.add(name, &value));
-            if !state.finished {
-                args.add("unfinished", &Argument::True);
-            }
-            args.end_event();
-            let key = (track.0, span.start);
-            if !self.held.is_empty() {
-                out.extend(self.held.remove(&key).unwrap_or_default());
-            }
-            if span.shares_start {
-                self.held.insert(key, out.split_off(begin));
-            }
+            push_slice(out, &mut self.held, (track, span), texts, |args| {
+                arguments::of_state(self.trace, state, |name, value| args.add(name, &value));
+                if !state.finished {
+                    args.add("unfinished", &Argument::True);
+                }
+                args.add_site(&self.sites, state.site);
+            });
+        })
+    }
+
+    fn slice(&mut self, track: TrackId, span: Span, slice: &Slice<'_>) -> io::Result<()> {
+        let mut opening = opening('X', &slice.name);
+        if let Some(kind) = slice.kind {
+            write!(opening, r#","cat":"{kind}""#)?;
+        }
+        let texts = [&opening[..], &self.tracks[track.0 as usize]];
+        self.out.append(|out| {
+            push_slice(out, &mut self.held, (track, span), texts, |args| {
+                slice.arguments.iter().for_each(|(name, value)| args.add(name, value));
+            });
         })
     }
 
     fn instant(&mut self, track: TrackId, time: Nanos, instant: &Instant<'_>) -> io::Result<()> {
         self.out.append(|out| {
             out.extend_from_slice(&self.openings[instant.category.index()]);
-            out.extend_from_slice(&self.ids[track.0 as usize]);
+            out.extend_from_slice(&self.tracks[track.0 as usize]);
             push_micros(out, time);
-            let mut args = Args { out, is_empty: true };
-            arguments::of_cargo(
-                self.trace.category(instant.category),
-                instant.cargo,
-                |name, value| args.add(name, &value),
-            );
-            args.end_event();
+            Args::end_event(out, |args| {
+                let category = self.trace.category(instant.category);
+                arguments::of_cargo(category, instant.cargo, |name, value| args.add(name, &value));
+                args.add_site(&self.sites, instant.site);
+            });
         })
     }
 
+    /// Perfetto's importer puts an anchor after a longer slice with its start, wherever it stands.
     #[inline]
     fn anchor(&mut self, track: TrackId, anchor: &Anchor<'_>) -> io::Result<()> {
         let is_send = anchor.end.half.direction == Direction::Send;
@@ -125,7 +173,7 @@ impl Encoder for Json<'_, '_> {
             } else {
                 out.extend_from_slice(b",\n{\"ph\":\"X\",\"name\":\"receive\",\"dur\":0");
             }
-            out.extend_from_slice(&self.ids[track.0 as usize]);
+            out.extend_from_slice(&self.tracks[track.0 as usize]);
             push_micros(out, anchor.time);
             if let Some(flow) = anchor.flow {
                 out.extend_from_slice(if is_send {
@@ -153,10 +201,30 @@ impl Encoder for Json<'_, '_> {
         })
     }
 
-    fn finish(self) -> io::Result<()> {
+    fn sample(&mut self, track: TrackId, time: Nanos, value: f64) -> io::Result<()> {
+        self.out.write_all(&self.tracks[track.0 as usize])?;
+        write!(self.out, r#":{}}},"ts":"#, serde_json::Value::from(value))?;
+        self.out.append(|out| {
+            push_micros(out, time);
+            out.push(b'}');
+        })
+    }
+
+    fn position(&self) -> u64 {
+        self.out.position()
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
         self.held.values().try_for_each(|events| self.out.write_all(events))?;
         self.out.write_all(b"\n]}\n")
     }
+}
+
+/// An event's text as far as its name.
+fn opening(phase: char, name: &str) -> Vec<u8> {
+    let mut text = format!(",\n{{\"ph\":\"{phase}\",\"name\":").into_bytes();
+    push_json_string(&mut text, shown_name(name));
+    text
 }
 
 /// The end of an event, which has an `args` member only if there are any.
@@ -166,18 +234,32 @@ struct Args<'a> {
 }
 
 impl Args<'_> {
+    #[inline(always)]
+    fn end_event(out: &mut Vec<u8>, fill: impl FnOnce(&mut Args<'_>)) {
+        let mut args = Args { out, is_empty: true };
+        fill(&mut args);
+        if !args.is_empty {
+            out.push(b'}');
+        }
+        out.push(b'}');
+    }
+
     fn add(&mut self, name: &str, value: &Argument) {
-        self.out.extend_from_slice(if self.is_empty { br#","args":{"# } else { b"," });
-        self.is_empty = false;
+        self.separate();
         push_json_member(self.out, name, value);
     }
 
     #[inline]
-    fn end_event(self) {
-        if !self.is_empty {
-            self.out.push(b'}');
+    fn add_site(&mut self, texts: &[Vec<u8>], site: Option<SiteId>) {
+        if let Some(text) = site.map(|site| &texts[site.index()]).filter(|text| !text.is_empty()) {
+            self.separate();
+            self.out.extend_from_slice(text);
         }
-        self.out.push(b'}');
+    }
+
+    fn separate(&mut self) {
+        self.out.extend_from_slice(if self.is_empty { br#","args":{"# } else { b"," });
+        self.is_empty = false;
     }
 }
 

@@ -9,23 +9,38 @@ use foldhash::HashMap;
 use trace_format::timeline::State;
 use trace_format::{Place, Trace};
 
-use super::Nanos;
+use super::pace::Nanos;
 
-/// Perfetto nests 512 slices. The rest is room for instants and the ends of messages.
+/// Perfetto nests 512 slices. The rest is room for waits, instants and the ends of messages.
 const DEPTH_OF_TRACK: u32 = 400;
+/// The room that the tracks of one thread have in the order of their rank's.
+const ORDERS_OF_THREAD: u32 = 1000;
 
 /// Tracks are numbered from 0, in order of first use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TrackId(pub u32);
 
-/// A track, which Perfetto knows as a thread.
 pub struct Track {
     pub id: TrackId,
-    pub pid: u32,
+    pub parent: Parent,
+    /// Its id where the format knows it as a thread.
     pub tid: u32,
     pub name: String,
-    /// Its place among the tracks of its process.
+    /// Its place among the tracks of its parent.
     pub order: u32,
+    /// The unit of its values if it is a counter, which is empty for a plain count.
+    pub unit: Option<String>,
+}
+
+/// What a track is shown under.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Parent {
+    /// The process of this world rank.
+    Rank(u32),
+    /// The track at the top, which is about the whole run.
+    Top(TrackId),
+    /// Nothing: this is the track at the top. Perfetto shows its slices even while it is folded.
+    None,
 }
 
 /// The process id of a rank. Perfetto keeps 0 for the kernel.
@@ -33,61 +48,98 @@ pub fn pid(rank: u32) -> u32 {
     rank + 1
 }
 
+/// The name of a process or a thread. Perfetto appends the id, which would read as a part of the
+/// name without a word before it: `rank 1 (node01), pid 2`.
+pub fn before_id(name: &dyn std::fmt::Display, id: &str) -> String {
+    format!("{name}, {id}")
+}
+
+/// One of the tracks of a thread.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Row {
+pub enum Row {
     /// The nested states from this multiple of [`DEPTH_OF_TRACK`].
     Band(u32),
     Lane(u32),
+    Pauses,
 }
+
+/// Writes the description of a new track.
+pub trait Declare: FnOnce(&Track) -> io::Result<()> {}
+
+impl<F: FnOnce(&Track) -> io::Result<()>> Declare for F {}
 
 pub struct Tracks<'a> {
     trace: &'a Trace,
+    count: u32,
     ids: HashMap<(u32, u32, Row), TrackId>,
     /// For each world rank, the main track of thread 0.
     usual: Vec<Option<TrackId>>,
     /// For each rank and thread, when the last slice of each lane ends.
     lane_ends: HashMap<(u32, u32), Vec<Nanos>>,
+    /// For ranks that are no process but lie under the top track: that, their order and their label.
+    listed: HashMap<u32, (TrackId, u32, String)>,
 }
 
 impl<'a> Tracks<'a> {
     pub fn new(trace: &'a Trace) -> Self {
         Self {
             trace,
+            count: 0,
             ids: HashMap::default(),
             usual: vec![None; trace.world_size() as usize],
             lane_ends: HashMap::default(),
+            listed: HashMap::default(),
         }
     }
 
-    /// The main track of a thread. `declare` is called if it is new.
-    #[inline(always)]
-    pub fn of_thread(
+    /// A track that belongs to no thread. It comes after the tracks that its parent has so far.
+    pub fn add(
         &mut self,
-        place: Place,
-        declare: impl FnOnce(&Track) -> io::Result<()>,
+        parent: Parent,
+        name: String,
+        unit: Option<String>,
+        declare: impl Declare,
     ) -> io::Result<TrackId> {
+        let (id, tid) = self.next_ids();
+        let order = if let Parent::Rank(_) = parent { i32::MAX as u32 } else { self.next_order() };
+        declare(&Track { id, parent, tid, name, order, unit }).map(|()| id)
+    }
+
+    /// Puts the tracks of a rank next under the top track, where they take less height than a
+    /// process does, and keep their order in every version of Perfetto.
+    pub fn list(
+        &mut self,
+        top: TrackId,
+        rank: u32,
+        label: String,
+        declare: impl Declare,
+    ) -> io::Result<TrackId> {
+        self.listed.insert(rank, (top, self.next_order(), label));
+        self.find(rank, 0, Row::Band(0), declare)
+    }
+
+    /// The main track of a thread.
+    #[inline(always)]
+    pub fn of_thread(&mut self, place: Place, declare: impl Declare) -> io::Result<TrackId> {
         match self.usual[place.rank as usize] {
             Some(id) if place.thread == 0 => Ok(id),
-            _ => self.find(place, Row::Band(0), declare),
+            _ => self.find(place.rank, place.thread, Row::Band(0), declare),
         }
     }
 
-    /// The track of a state. A thread's states must come in the order in which they end.
+    /// The track of a state.
     #[inline(always)]
     pub fn of_state(
         &mut self,
         state: &State<'_>,
-        [start, end]: [Nanos; 2],
-        declare: impl FnOnce(&Track) -> io::Result<()>,
+        times: [Nanos; 2],
+        declare: impl Declare,
     ) -> io::Result<TrackId> {
         let place = state.place;
-        if state.overlaps {
-            let lane = self.free_lane(place, start, end);
-            return self.find(place, Row::Lane(lane), declare);
-        }
         match state.depth / DEPTH_OF_TRACK {
+            _ if state.overlaps => self.free_lane(place, times, declare),
             0 => self.of_thread(place, declare),
-            band => self.find(place, Row::Band(band), declare),
+            band => self.find(place.rank, place.thread, Row::Band(band), declare),
         }
     }
 
@@ -97,44 +149,71 @@ impl<'a> Tracks<'a> {
         !state.overlaps && !state.depth.is_multiple_of(DEPTH_OF_TRACK)
     }
 
-    fn free_lane(&mut self, place: Place, start: Nanos, end: Nanos) -> u32 {
+    /// Takes a lane of a thread whose slices have all ended by `start`.
+    pub fn free_lane(
+        &mut self,
+        place: Place,
+        [start, end]: [Nanos; 2],
+        declare: impl Declare,
+    ) -> io::Result<TrackId> {
         let ends = self.lane_ends.entry((place.rank, place.thread)).or_default();
         let lane = ends.iter().position(|&last| last <= start).unwrap_or(ends.len());
         ends.resize(ends.len().max(lane + 1), 0);
         ends[lane] = end;
-        lane as u32
+        self.find(place.rank, place.thread, Row::Lane(lane as u32), declare)
     }
 
     #[inline(never)]
-    fn find(
+    pub fn find(
         &mut self,
-        place: Place,
+        rank: u32,
+        thread: u32,
         row: Row,
-        declare: impl FnOnce(&Track) -> io::Result<()>,
+        declare: impl Declare,
     ) -> io::Result<TrackId> {
-        let Place { rank, thread, .. } = place;
         if let Some(&id) = self.ids.get(&(rank, thread, row)) {
             return Ok(id);
         }
-        let id = TrackId(self.ids.len() as u32);
+        let (id, tid) = self.next_ids();
         self.ids.insert((rank, thread, row), id);
-        let (name, order) = match row {
-            Row::Band(0) => (format!("thread {thread}"), 0),
-            Row::Band(band) => {
-                (format!("thread {thread} (depth {}+)", band * DEPTH_OF_TRACK), band)
-            }
-            Row::Lane(lane) => {
-                (format!("thread {thread} (overlapping {})", lane + 1), (200 + lane).min(999))
-            }
+        let (suffix, order) = match row {
+            Row::Band(0) => (String::new(), 0),
+            Row::Band(band) => (format!(" (depth {}+)", band * DEPTH_OF_TRACK), band),
+            Row::Lane(lane) => (format!(" (overlapping {})", lane + 1), (200 + lane).min(998)),
+            Row::Pauses => (" (log paused)".to_owned(), 999),
         };
-        // A thread whose id is its process's counts as the main one. All other ids are unique.
-        let tid = if (thread, row) == (0, Row::Band(0)) {
+        let position = self.trace.position(rank);
+        let name = match position.and_then(|at| self.trace.ranks()[at].thread_name(thread)) {
+            Some(name) => format!("thread {thread} ({name}){suffix}"),
+            None => format!("thread {thread}{suffix}"),
+        };
+        let order = thread * ORDERS_OF_THREAD + order;
+        let mut track = Track { id, parent: Parent::Rank(rank), tid, name, order, unit: None };
+        let is_main = (thread, row) == (0, Row::Band(0));
+        if is_main {
             self.usual[rank as usize] = Some(id);
-            pid(rank)
-        } else {
-            pid(self.trace.world_size()) + id.0
-        };
-        declare(&Track { id, pid: pid(rank), tid, name, order: thread * 1000 + order })?;
-        Ok(id)
+        }
+        if let Some((top, first, label)) = self.listed.get(&rank) {
+            (track.parent, track.order) = (Parent::Top(*top), first + order);
+            track.name = match thread {
+                0 => format!("{label}{suffix}"),
+                _ => format!("rank {rank}, {}", track.name),
+            };
+        } else if is_main {
+            // A thread whose id is its process's counts as the main one.
+            track.tid = pid(rank);
+        }
+        declare(&track).map(|()| id)
+    }
+
+    /// The id of a new track, and a thread id that no other track and no process has.
+    fn next_ids(&mut self) -> (TrackId, u32) {
+        self.count += 1;
+        (TrackId(self.count - 1), pid(self.trace.world_size()) + self.count - 1)
+    }
+
+    /// A place under the top track, with room after it for the threads of a rank.
+    fn next_order(&self) -> u32 {
+        self.count.min(1000) * 1000 * ORDERS_OF_THREAD
     }
 }

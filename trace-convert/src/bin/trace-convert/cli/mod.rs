@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use trace_convert::export::Target;
-use trace_convert::{RankSet, clock};
+use trace_convert::{Filter, RankSet, clock};
 use trace_format::Warnings;
 
 pub use inputs::check_exist;
@@ -108,6 +108,9 @@ pub struct ConvertArgs {
     pub cut: CutArgs,
 
     #[command(flatten)]
+    pub filter: FilterArgs,
+
+    #[command(flatten)]
     pub tree: TreeArgs,
 }
 
@@ -201,6 +204,10 @@ pub struct ReadingArgs {
     /// Where to keep unnamed scratch files [default: beside any output file, or else in the system's]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub temp_dir: Option<PathBuf>,
+
+    /// Read the files into memory, for a file system that refuses to map them
+    #[arg(long)]
+    pub no_mmap: bool,
 }
 
 #[derive(Debug, Args)]
@@ -217,6 +224,22 @@ pub struct CutArgs {
     /// Stop this many seconds after the trace's first record
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub until: Option<f64>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Choosing states and events")]
+pub struct FilterArgs {
+    /// Keep only those whose name matches, such as 'MPI_*'; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub include: Vec<String>,
+
+    /// Leave out those whose name matches, or with `message` all messages; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub exclude: Vec<String>,
+
+    /// Leave out the states that are shorter than this many seconds
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    pub min_duration: Option<f64>,
 }
 
 /// The shape of an SLOG2 tree.
@@ -244,6 +267,16 @@ impl Cli {
                 _ => argument,
             }
         }))
+    }
+}
+
+impl FilterArgs {
+    pub fn filter(&self) -> Filter {
+        let mut filter = Filter::new();
+        self.include.iter().for_each(|pattern| _ = filter.include(pattern));
+        self.exclude.iter().for_each(|pattern| _ = filter.exclude(pattern));
+        filter.min_duration(self.min_duration.unwrap_or(0.0));
+        filter
     }
 }
 

@@ -49,7 +49,7 @@ fn run(args: &ConvertArgs, stem: OsString, format: Format, console: &Console) ->
     let mut output = Output::create(&destination)?;
     let mut options = export::Options::new(target);
     options.leaf_size(args.tree.leaf_size).children(args.tree.children);
-    options.for_terminal(output.is_terminal());
+    options.filter(args.filter.filter()).for_terminal(output.is_terminal());
     let mut warnings = selection.warnings();
     let written = match output.is_seekable() {
         true => selection.export_seekable(&options, &mut output),

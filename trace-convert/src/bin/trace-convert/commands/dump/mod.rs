@@ -24,7 +24,9 @@ pub fn run(args: &DumpArgs, console: &Console) -> Result<()> {
         bail!(UsageError(format!("{} is a folder; dump takes one file", args.file.display())));
     }
     check_exist(&[&args.file])?;
-    let input = OpenOptions::new().temp_dir(args.reading.temp_dir(None)?).open_input(&args.file)?;
+    let mut options = OpenOptions::new();
+    options.temp_dir(args.reading.temp_dir(None)?).mmap(!args.reading.no_mmap);
+    let input = options.open_input(&args.file)?;
     let dump = match input.format() {
         Format::Clog2 => clog2::dump,
         Format::Slog2 => slog2::dump,
