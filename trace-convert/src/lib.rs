@@ -28,6 +28,8 @@ pub mod clock;
 pub mod export;
 pub mod render;
 #[doc(hidden)]
+pub mod reruns;
+#[doc(hidden)]
 pub mod text;
 
 mod context;
@@ -37,6 +39,7 @@ mod relay;
 mod replay;
 mod run;
 mod selection;
+mod symbols;
 
 pub use context::{Progress, Stage};
 pub use error::{Error, ErrorKind, Result};

@@ -5,12 +5,13 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use trace_format::{OpenOptions, Time, Trace};
+use trace_format::{OpenOptions, Time, Trace, Warnings};
 
 use crate::clock::{self, Clocks};
 use crate::context::{Context, Progress, Stage};
 use crate::error::Result;
 use crate::rank_index::RankIndex;
+use crate::{reruns, symbols};
 
 /// How to open a [`Run`], and what it may use.
 #[derive(Clone, Default)]
@@ -81,15 +82,24 @@ impl Options {
         Ok(self.reading.open(paths)?)
     }
 
-    /// Repairs the clocks of a trace that is already open, such as one from bytes in memory.
+    /// Repairs the clocks of a trace that is already open, such as one from bytes in memory,
+    /// and finds the functions and lines of its call sites.
     ///
     /// # Errors
     ///
     /// If the work is cancelled.
-    pub fn repair(&self, trace: Trace) -> Result<Run> {
+    pub fn repair(&self, mut trace: Trace) -> Result<Run> {
+        let mut warnings = reruns::warnings(trace.paths());
+        warnings.merge(symbols::resolve(&mut trace));
         let clocks = Clocks::new(&trace, self.clock, &self.context)?;
         let origin = clocks.first_time(&trace, RankIndex::all(&trace));
-        Ok(Run(Arc::new(Repaired { trace, clocks, origin, context: self.context.clone() })))
+        Ok(Run(Arc::new(Repaired {
+            trace,
+            clocks,
+            origin,
+            warnings,
+            context: self.context.clone(),
+        })))
     }
 }
 
@@ -107,6 +117,8 @@ struct Repaired {
     trace: Trace,
     clocks: Clocks,
     origin: Time,
+    /// Those of opening it, besides the trace's own and those of its clocks.
+    warnings: Warnings,
     context: Context,
 }
 
@@ -142,6 +154,10 @@ impl Run {
     /// One line, for people, on what the clocks needed.
     pub fn describe_clocks(&self) -> String {
         self.clocks().describe()
+    }
+
+    pub(crate) fn warnings(&self) -> &Warnings {
+        &self.0.warnings
     }
 
     pub(crate) fn clocks(&self) -> &Clocks {

@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 use trace_format::timeline::{Item, State};
-use trace_format::{Direction, Time, Trace};
+use trace_format::{Direction, Ending, Time, Trace};
 
+use super::hang::Hang;
 use super::traffic::sent_bytes;
 use crate::clock;
 use crate::error::Result;
@@ -20,6 +21,8 @@ pub struct Info {
     #[serde(flatten)]
     pub(crate) counts: Counts,
     pub(crate) warnings: Vec<String>,
+    pub(crate) warning_codes: Vec<&'static str>,
+    pub(crate) hang: Option<Hang>,
     pub(crate) clock: clock::Summary,
     #[serde(skip)]
     pub(crate) clock_description: String,
@@ -44,6 +47,8 @@ pub(crate) struct RankDetails {
     pub(crate) host: Option<String>,
     /// Whether its log has a proper end.
     pub(crate) complete: bool,
+    #[serde(skip)]
+    pub(crate) ending: Ending,
     pub(crate) last_call: Option<String>,
     pub(crate) last_call_finished: Option<bool>,
 }
@@ -93,6 +98,7 @@ impl Info {
                 rank: rank.number(),
                 host: rank.host().map(str::to_owned),
                 complete: rank.is_complete(),
+                ending: rank.ending(),
                 last_call: last.map(|state| trace.category(state.category).name().to_owned()),
                 last_call_finished: last.map(|state| state.finished),
             }
@@ -106,6 +112,8 @@ impl Info {
             duration_s: end - start,
             counts,
             warnings: warnings.iter().map(ToString::to_string).collect(),
+            warning_codes: warnings.iter().map(|warning| warning.code()).collect(),
+            hang: selection.run().hang()?,
             clock: selection.run().clock_summary()?,
             clock_description: selection.run().describe_clocks(),
             rank_details: selection.ranks().map(details).collect(),

@@ -3,18 +3,18 @@
 //! Every record of a CLOG2 input is kept. MPE's converter also needs each definition and each
 //! communicator before its first use, so one is added wherever the input has none by then.
 
-use crate::error::Result;
 use foldhash::HashSet;
 use trace_format::clog2::{
-    Body, Collective, Comm, CommKind, Constant, EventDef, GlobalId, Message, Preamble, Record,
+    Body, Collective, Comm, CommKind, Constant, EventDef, EventWriter, GlobalId, Message, Preamble,
     StateDef, TableEntry, TableKind, Writer,
 };
 use trace_format::{
-    Category, CommId, Direction, Event, EventKind, Format, Half, Mark, Rank, Shape, Time, Trace,
-    Warnings,
+    Category, CategoryId, CommId, Direction, Ending, Event, EventKind, Format, Half, Mark, Rank,
+    Request, Shape, Time, Trace, Warnings,
 };
 
 use super::pairing::PairingCheck;
+use crate::error::Result;
 use crate::export::losses::fit_text;
 use crate::export::output::Output;
 use crate::selection::Selection;
@@ -29,14 +29,15 @@ pub fn write(selection: &Selection, out: &mut Output<'_>) -> Result<Warnings> {
     declare_ranges(&mut preamble, &numbers);
     let mut merger = Merger {
         trace,
-        writer: Writer::new(out, preamble)?,
+        writer: EventWriter::new(Writer::new(out, preamble)?, trace),
+        is_whole: selection.window().is_whole(),
+        introduced: vec![false; trace.world_size() as usize],
         defined: vec![false; numbers.len()],
         numbers,
         declared: HashSet::default(),
         last_declared: vec![None; trace.world_size() as usize],
         last_number: vec![0; trace.world_size() as usize],
         counts_elements: None,
-        counts_overtaking: false,
         pairing: PairingCheck::default(),
         warnings: Warnings::default(),
     };
@@ -104,7 +105,11 @@ fn global_id(trace: &Trace, index: usize) -> GlobalId {
 
 struct Merger<'a, 'o> {
     trace: &'a Trace,
-    writer: Writer<&'a mut Output<'o>>,
+    writer: EventWriter<'a, &'a mut Output<'o>>,
+    /// Whether all of the run's time is kept.
+    is_whole: bool,
+    /// For each world rank, whether any of its events has come.
+    introduced: Vec<bool>,
     /// By category.
     numbers: Vec<[i32; 2]>,
     defined: Vec<bool>,
@@ -115,8 +120,6 @@ struct Merger<'a, 'o> {
     last_number: Vec<i32>,
     /// The unit of the file's message sizes, which its first message settles.
     counts_elements: Option<bool>,
-    /// Whether the file has declared that the padding of a receive has a meaning.
-    counts_overtaking: bool,
     pairing: PairingCheck,
     warnings: Warnings,
 }
@@ -135,22 +138,14 @@ impl Merger<'_, '_> {
 
     #[inline(always)]
     fn put(&mut self, event: &Event<'_>, body: Body<'_>) -> Result<()> {
-        let &Event { time, place, .. } = event;
-        let record = Record {
-            time,
-            comm: place.comm.index() as i32,
-            rank: place.comm_rank as i32,
-            thread: place.thread as i32,
-            body,
-        };
-        Ok(self.writer.write(&record)?)
+        Ok(self.writer.write(event, body)?)
     }
 
     #[inline(always)]
     fn mark(&mut self, event: &Event<'_>, mark: &Mark<'_>, side: usize) -> Result<()> {
         self.require_communicator(event)?;
         if !self.defined[mark.category.index()] {
-            self.define(event, mark)?;
+            self.define(event, mark.category)?;
         }
         let number = self.numbers[mark.category.index()][side];
         self.last_number[event.place.rank as usize] = number;
@@ -174,52 +169,42 @@ impl Merger<'_, '_> {
             None => self.settle_unit(event, half)?,
         };
         let size = if counts_elements { half.size.elements() } else { half.size.bytes() };
-        let bytes = size.and_then(|size| i32::try_from(size).ok()).unwrap_or_else(|| {
-            self.warnings.warn(
-                "unwritable_sizes",
-                "message sizes that CLOG2 cannot hold, written as 0",
-                || format!("{:?} on {}", half.size, event.place),
-            );
-            0
-        });
-        let overtakes = half.pairing.overtakes() as i32;
-        if overtakes > 0 && !std::mem::replace(&mut self.counts_overtaking, true) {
-            self.put(event, Body::Constant(Constant::PADDING_VERSION))?;
-        }
+        let bytes = size
+            .map(|size| if counts_elements { size } else { size.min(i32::MAX.into()) })
+            .and_then(|size| i32::try_from(size).ok())
+            .unwrap_or_else(|| {
+                self.warnings.warn(
+                    "unwritable_sizes",
+                    "message sizes that CLOG2 cannot hold, written as 0",
+                    || format!("{:?} on {}", half.size, event.place),
+                );
+                0
+            });
         let message = Message {
             event: if half.direction == Direction::Send { Message::SEND } else { Message::RECEIVE },
             peer_comm: half.peer_comm.index() as i32,
             peer: half.peer_comm_rank,
             tag: half.tag,
             bytes,
-            overtakes,
+            overtakes: half.pairing.overtakes() as i32,
         };
         self.put(event, Body::Message(message))
     }
 
-    #[cold]
+    #[inline(never)]
     fn rare(&mut self, event: &Event<'_>) -> Result<()> {
+        self.introduce(event)?;
         let body = match event.kind {
             EventKind::Shift(seconds) => Some(Body::Shift(-seconds)),
-            EventKind::Collective(call) => {
-                let bytes = i32::try_from(call.bytes).unwrap_or_else(|_| {
-                    let what =
-                        "sizes of collective calls that CLOG2 cannot hold, written as its largest";
-                    self.warnings.warn("unwritable_collective_sizes", what, || {
-                        format!("{} bytes on {}", call.bytes, event.place)
-                    });
-                    i32::MAX
-                });
-                Some(Body::Collective(Collective {
-                    event: call.clog2_event.unwrap_or(self.last_number[event.place.rank as usize]),
-                    root: call.root,
-                    bytes,
-                }))
-            }
+            EventKind::Collective(call) => Some(Body::Collective(Collective {
+                event: call.clog2_event.unwrap_or(self.last_number[event.place.rank as usize]),
+                root: call.root,
+                bytes: i32::try_from(call.bytes).unwrap_or(i32::MAX),
+            })),
             EventKind::Other(other) => other.clog2_body(),
             _ => None,
         };
-        let Some(mut body) = body else { return Ok(()) };
+        let Some(mut body) = body else { return self.note(event) };
         match &mut body {
             Body::StateDef(state) => {
                 self.pass_definition([state.start, state.end], &mut state.format)
@@ -228,11 +213,40 @@ impl Merger<'_, '_> {
                 self.pass_definition([instant.event; 2], &mut instant.format)
             }
             Body::Comm(comm) => drop(self.declared.insert((comm.id, comm.rank))),
-            Body::Constant(Constant::PADDING_VERSION) => self.counts_overtaking = true,
             Body::Constant(Constant::SIZES_ARE_ELEMENTS) => self.counts_elements = Some(true),
             _ => {}
         }
         self.put(event, body)
+    }
+
+    /// Writes an event that CLOG2 has no record for.
+    fn note(&mut self, event: &Event<'_>) -> Result<()> {
+        if !matches!(event.kind, EventKind::Other(_)) {
+            self.require_communicator(event)?;
+        }
+        let mut start = None;
+        if let EventKind::Request(Request::Collective(_, category)) = event.kind {
+            if !self.defined[category.index()] {
+                self.define(event, category)?;
+            }
+            start = Some(self.numbers[category.index()][0]);
+        }
+        Ok(self.writer.write_note(event, start)?)
+    }
+
+    fn introduce(&mut self, event: &Event<'_>) -> Result<()> {
+        let is_new = !std::mem::replace(&mut self.introduced[event.place.rank as usize], true);
+        let Some(position) = self.trace.position(event.place.rank).filter(|_| is_new) else {
+            return Ok(());
+        };
+        let rank = &self.trace.ranks()[position];
+        // A part of a log no longer holds all that its rank did, which a hang is judged by.
+        let is_part = !self.is_whole && !rank.is_complete();
+        Ok(self.writer.introduce(
+            rank,
+            if is_part { Ending::Cut } else { rank.ending() },
+            event.time,
+        )?)
     }
 
     fn pass_definition(&mut self, numbers: [i32; 2], format: &mut &[u8]) {
@@ -256,10 +270,10 @@ impl Merger<'_, '_> {
     }
 
     #[cold]
-    fn define(&mut self, event: &Event<'_>, mark: &Mark<'_>) -> Result<()> {
-        let category: &Category = self.trace.category(mark.category);
-        let [start, end] = self.numbers[mark.category.index()];
-        self.defined[mark.category.index()] = true;
+    fn define(&mut self, event: &Event<'_>, id: CategoryId) -> Result<()> {
+        let category: &Category = self.trace.category(id);
+        let [start, end] = self.numbers[id.index()];
+        self.defined[id.index()] = true;
         // What came from CLOG2 fits it, even if it fills its field.
         let spare = usize::from(self.trace.format() == Format::Clog2);
         let name = fit_text(category.name(), 32 + spare, &mut self.warnings).as_bytes();
@@ -286,6 +300,7 @@ impl Merger<'_, '_> {
 
     #[cold]
     fn declare(&mut self, event: &Event<'_>) -> Result<()> {
+        self.introduce(event)?;
         let place = event.place;
         self.last_declared[place.rank as usize] = Some(place.comm);
         let (id, rank) = (place.comm.index() as i32, place.comm_rank as i32);

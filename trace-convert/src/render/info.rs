@@ -3,11 +3,27 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use trace_format::Ending;
+
 use crate::analysis::Info;
 use crate::analysis::info::Counts;
 use crate::text::{counted, duration, printable};
 
+/// The ways in which a log can stop early, each with its mark in the table and what that means.
+const EARLY_ENDS: [(Ending, &str, &str); 3] = [
+    (Ending::Alive, "+", "This rank is still running, or was killed. Its log has all that it did."),
+    (Ending::SizeLimit, "#", "This log reached its size limit, and the rank ran on."),
+    (
+        Ending::Cut,
+        "*",
+        "This log stops early. If MPE wrote it, it may have lost later calls, which it held in memory.",
+    ),
+];
+
 pub fn write(info: &Info, out: &mut dyn Write) -> io::Result<()> {
+    if let Some(hang) = &info.hang {
+        writeln!(out, "{hang}")?;
+    }
     info.lines().iter().try_for_each(|line| writeln!(out, "{}", printable(line.trim_end())))
 }
 
@@ -38,9 +54,10 @@ impl Info {
             String::new(),
         ];
         lines.extend(self.rank_table());
-        if self.rank_details.iter().any(|rank| !rank.complete) {
-            lines.push(String::new());
-            lines.push("* This log stops early. If MPE wrote it, it may have lost later calls, which it held in memory.".to_owned());
+        for (ending, mark, meaning) in EARLY_ENDS {
+            if self.rank_details.iter().any(|rank| rank.ending == ending) {
+                lines.extend([String::new(), format!("{mark} {meaning}")]);
+            }
         }
         if !self.warnings.is_empty() {
             lines.push(String::new());
@@ -76,10 +93,10 @@ impl Info {
                 None => "unbounded".to_owned(),
             };
             let call = format!(
-                "{}{}{}",
+                "{}{} {}",
                 rank.last_call.as_deref().unwrap_or("-"),
                 if rank.last_call_finished == Some(false) { ", unfinished" } else { "" },
-                if rank.complete { "" } else { " *" },
+                EARLY_ENDS.iter().find(|early| early.0 == rank.ending).map_or("", |early| early.1),
             );
             table.push(row([
                 &rank.rank.to_string(),

@@ -1,6 +1,7 @@
 //! The results of [`analysis`](crate::analysis) as text, as JSON and as a page.
 
 mod findings;
+mod hang;
 mod html;
 mod info;
 mod json;

@@ -94,6 +94,7 @@ impl Selection {
     /// The warnings of the input, of clock repair and of the choice of ranks.
     pub fn warnings(&self) -> Warnings {
         let mut warnings = self.trace().warnings().clone();
+        warnings.merge(self.run.warnings().clone());
         warnings.merge(self.run.clocks().warnings().clone());
         let size = self.trace().world_size();
         if let Some(rank) = self.cut.rank_set().and_then(|set| set.first_from(size)) {

@@ -57,17 +57,19 @@ impl Declarations {
                     rank.clock_id = Some(clock);
                     declared.alignments.insert(number, alignment);
                 }
-                (Note::Status(Ending::Finished, _), _) => {}
-                (Note::Status(ending, _), Some(rank)) if survey.preamble.merged => {
+                (Note::Status { ending: Ending::Finished, .. }, _) => {}
+                (Note::Status { ending, .. }, Some(rank)) if survey.preamble.merged => {
                     (rank.complete, rank.ending) = (false, ending);
                     let what = "ranks whose logs had stopped early when they were merged";
                     warnings.warn("stopped_ranks", what, || format!("rank {number}"));
                 }
-                (Note::Status(Ending::Alive, _), _) if !survey.ends_in_unused_space() => {}
-                (Note::Status(ending, alive), Some(rank))
+                (Note::Status { ending: Ending::Alive, .. }, _)
+                    if !survey.ends_in_unused_space() => {}
+                (Note::Status { ending, .. }, Some(rank))
                     if !survey.complete && declared.last_alive.is_none() =>
                 {
                     rank.ending = ending;
+                    let alive = survey.alive;
                     let is_later = alive.is_plausible() && alive > survey.last_time;
                     declared.last_alive = (ending == Ending::Alive && is_later).then_some(alive);
                     rank.events += u64::from(declared.last_alive.is_some());

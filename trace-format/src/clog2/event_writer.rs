@@ -70,7 +70,7 @@ impl<'t, W: Write + Seek> EventWriter<'t, W> {
             self.note(time, place, Note::Clock { id: id.into(), origin: 0 })?;
         }
         if ending != Ending::Finished {
-            self.note(time, place, Note::Status(ending, Time::default()))?;
+            self.note(time, place, Note::Status { ending, alive: time, progressed: time })?;
         }
         Ok(())
     }

@@ -327,7 +327,7 @@ impl<'a> Events<'a> {
     #[inline(always)]
     fn noted(&mut self, note: Note<'_>, given: usize) -> Option<EventKind<'a>> {
         Some(match note {
-            Note::Facts(_) | Note::Clock { .. } | Note::Status(..) | Note::Piece(..) => {
+            Note::Facts(_) | Note::Clock { .. } | Note::Status { .. } | Note::Piece(..) => {
                 return None;
             }
             Note::Size(bytes) => {

@@ -40,8 +40,13 @@ pub(crate) enum Note<'a> {
         id: u64,
         origin: i64,
     },
-    /// How the rank's log ends, and when the rank was last known to be alive.
-    Status(Ending, Time),
+    /// How the rank's log ends, when the rank was last known to be alive, and when it had last
+    /// done anything but poll in vain.
+    Status {
+        ending: Ending,
+        alive: Time,
+        progressed: Time,
+    },
     /// A piece of a definition, and how many bytes that has from this piece on.
     Piece(Part, u32, &'a [u8]),
     /// The same step in the lives of some requests.
@@ -157,7 +162,7 @@ impl<'a> Note<'a> {
     /// How many events it stands for.
     pub(super) fn event_count(&self) -> usize {
         match self {
-            Self::Facts(_) | Self::Clock { .. } | Self::Status(..) => 0,
+            Self::Facts(_) | Self::Clock { .. } | Self::Status { .. } => 0,
             Self::Piece(..) | Self::Size(_) => 0,
             Self::Requests(_, batch) => batch.requests().len(),
             Self::Post(..) => 2,
@@ -176,8 +181,9 @@ impl<'a> Note<'a> {
                 f.i64(12, origin);
                 (1, 0)
             }
-            Self::Status(ending, alive) => {
+            Self::Status { ending, alive, progressed } => {
                 f.f64(4, alive.seconds());
+                f.f64(12, progressed.seconds());
                 (2, position(&ENDINGS, ending))
             }
             Self::Piece(part, rest, piece) => {
@@ -243,7 +249,11 @@ impl<'a> Note<'a> {
         Some(match kind {
             0 => Self::Facts(value as u32),
             1 => Self::Clock { id: f.i64(4) as u64, origin: f.i64(12) },
-            2 => Self::Status(*ENDINGS.get(value as usize).unwrap_or(&Ending::Cut), f.time(4)),
+            2 => Self::Status {
+                ending: *ENDINGS.get(value as usize).unwrap_or(&Ending::Cut),
+                alive: f.time(4),
+                progressed: f.time(12),
+            },
             3..=6 => {
                 let rest = value as u32;
                 Self::Piece(PARTS[kind - 3], rest, &f.bytes[..PAYLOAD.min(rest as usize)])

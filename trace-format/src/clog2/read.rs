@@ -60,6 +60,15 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The notes at the start of the first block.
+    #[cfg(feature = "mmap")]
+    pub(crate) fn first_notes(&self) -> impl Iterator<Item = super::note::Note<'a>> {
+        let mut rest = self.blocks.get(preamble::LENGTH..).unwrap_or_default();
+        let order = self.preamble.byte_order;
+        std::iter::from_fn(move || RawRecord::take_ordinary(&mut rest, order))
+            .filter_map(super::note::Note::of)
+    }
+
     /// The entries of the communicator table, as far as the file holds one.
     pub fn table(&self) -> impl Iterator<Item = TableEntry> + use<'a> {
         let order = self.preamble.byte_order;

@@ -37,6 +37,8 @@ pub(super) struct Survey<'a> {
     pub intact: Option<(usize, u64)>,
     /// The time of the last record, without any shift.
     pub last_time: Time,
+    /// The last sign of life. It is read before the records, since a log that is open runs on.
+    pub alive: Time,
     pub threads: u32,
     pub padding: Convention,
     pub counts_elements: bool,
@@ -77,6 +79,7 @@ impl<'a> Survey<'a> {
             event_count: 0,
             intact: None,
             last_time: Time::default(),
+            alive: Time::default(),
             threads: 1,
             padding: Convention::Unused,
             counts_elements: false,
@@ -179,6 +182,9 @@ impl<'a> Survey<'a> {
             }
             code::COLLECTIVE => {}
             code::SOURCE => {
+                if let Some(Note::Status { alive, .. }) = Note::of(record) {
+                    self.alive = alive;
+                }
                 let count = record.event_count(false);
                 if count == 0 {
                     self.declarations.push(offset);
@@ -218,7 +224,7 @@ impl<'a> Survey<'a> {
     fn note_damage(&mut self, error: Error) {
         let offset = error.offset().unwrap_or(0) as usize;
         self.intact.get_or_insert((offset, self.event_count));
-        let is_full = |(_, note)| matches!(note, Note::Status(Ending::SizeLimit, _));
+        let is_full = |(_, note)| matches!(note, Note::Status { ending: Ending::SizeLimit, .. });
         let error = match error.kind() {
             ErrorKind::Cut if !self.preamble.merged && self.declarations().any(is_full) => {
                 Error::new(ErrorKind::Cut, "the log reached its size limit, and the rank ran on")

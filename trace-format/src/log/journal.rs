@@ -38,6 +38,8 @@ pub(super) struct Journal {
     pub paused: bool,
     /// The time of the latest record that will not be rewritten.
     pub latest: Time,
+    /// When any thread last did anything but poll in vain.
+    pub progressed: Time,
     /// A thread that is about to block, and the offsets of the notes on what it waits for.
     waiting: Option<(i32, Range<u64>)>,
     /// The header of the note on how the log ends, and the offset of that note's end.
@@ -60,6 +62,7 @@ impl Journal {
             polls: Polls::default(),
             paused: false,
             latest: Time::from_seconds(-limits::SECONDS),
+            progressed: Time::default(),
             waiting: None,
             status: None,
         })
@@ -137,7 +140,8 @@ impl Journal {
 
     /// Adds the note on how the log ends, which is rewritten from then on.
     pub fn start_status(&mut self, header: Header) {
-        let end = self.append_note(header, Note::Status(Ending::Alive, header.time));
+        let (ending, alive, progressed) = (Ending::Alive, header.time, header.time);
+        let end = self.append_note(header, Note::Status { ending, alive, progressed });
         self.status = end.map(|end| (header, end));
     }
 
@@ -145,7 +149,7 @@ impl Journal {
         let (Some(file), Some((header, end))) = (&mut self.file, self.status) else {
             return Ok(());
         };
-        let note = Note::Status(ending, alive).encode();
+        let note = Note::Status { ending, alive, progressed: self.progressed }.encode();
         file.replace(end, &Record { body: note.body(), ..header })
     }
 

@@ -38,6 +38,7 @@ mod options;
 mod polling;
 mod request;
 mod run;
+mod status;
 mod system;
 
 pub use communicator::{Communicator, Side};
@@ -48,6 +49,7 @@ pub use options::Options;
 pub use polling::Poll;
 pub use request::Request;
 pub use run::Run;
+pub use status::Status;
 
 /// FNV-1a, which unlike the standard library's hash is the same in every build of every rank.
 fn stable_hash(bytes: impl IntoIterator<Item = u8>) -> u64 {

@@ -57,7 +57,7 @@ impl<'a> Moment<'a> {
         let thread = journal.thread();
         journal.settle(thread);
         journal.end_polling();
-        journal.latest = time;
+        (journal.latest, journal.progressed) = (time, time);
         Self {
             logger,
             journal,

@@ -42,6 +42,11 @@ impl Console {
         }
     }
 
+    /// Says what matters even with `--quiet`.
+    pub fn tell(&self, line: &str) {
+        print_line(line);
+    }
+
     pub fn warn(&self, warnings: &Warnings) {
         warnings.iter().for_each(|warning| print_line(&format!("warning: {warning}")));
     }

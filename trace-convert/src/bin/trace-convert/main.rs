@@ -17,7 +17,7 @@ fn main() -> ExitCode {
     let cli = Cli::from_arguments();
     let console = Console::new(cli.quiet);
     match commands::run(cli.command, &console) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) if error.chain().any(is_closed_pipe) => ExitCode::SUCCESS,
         Err(error) => {
             let code = if error.is::<UsageError>() { 2 } else { 1 };

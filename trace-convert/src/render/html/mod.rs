@@ -111,7 +111,7 @@ fn write_table(table: &Table, f: &mut Formatter<'_>) -> fmt::Result {
 }
 
 /// Text from a trace, displayed so that it is text in an element or an attribute.
-struct Text<'a>(&'a str);
+pub(super) struct Text<'a>(pub &'a str);
 
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -2,6 +2,7 @@
 
 mod inputs;
 
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -26,7 +27,8 @@ Examples:
   trace-convert merge rank*.clog2          merge a run into merged.clog2
   trace-convert convert merged.clog2       write merged.json, for ui.perfetto.dev
   trace-convert info logs/                 see what a crashed job left
-  trace-convert report logs/ -o run.html   see where the time went"
+  trace-convert report logs/ -o run.html   see where the time went
+  trace-convert record -- mpiexec ./app    trace a program, and see why it is slow or hangs"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -77,6 +79,13 @@ Examples:
   trace-convert report run.clog2 --verbose --from 10
   trace-convert report logs/ -o run.html")]
     Report(ReportArgs),
+
+    /// Run an MPI program, record it, and say why it is slow or hangs
+    #[command(after_help = "\
+Examples:
+  trace-convert record -o run -- mpiexec -n 4 ./app
+  trace-convert record --hang-after 60 -- srun ./app input.dat")]
+    Record(RecordArgs),
 
     /// Print a shell's completion script
     #[command(after_help = "\
@@ -160,6 +169,21 @@ pub struct ReportArgs {
 
     #[command(flatten)]
     pub cut: CutArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct RecordArgs {
+    /// The folder for the logs; if it holds a run already, they go into a subfolder
+    #[arg(short, long, value_name = "DIR", default_value = "trace", value_hint = ValueHint::DirPath)]
+    pub output: PathBuf,
+
+    /// End the job once no rank has got anywhere for this long, say why, and exit with 124
+    #[arg(long, value_name = "SECONDS", value_parser = positive_seconds)]
+    pub hang_after: Option<f64>,
+
+    /// The command that starts the program, with its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "LAUNCHER", value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
 }
 
 /// Which trace to read, and how.
@@ -260,7 +284,7 @@ impl Cli {
     pub fn from_arguments() -> Self {
         let mut options_ended = false;
         Self::parse_from(std::env::args_os().map(|argument| {
-            options_ended |= argument == "--";
+            options_ended |= argument == "--" || argument == "record";
             match argument.to_str() {
                 Some("-ls") if !options_ended => "--leaf-size".into(),
                 Some("-nc") if !options_ended => "--children".into(),
@@ -306,6 +330,13 @@ impl ReadingArgs {
 fn seconds(text: &str) -> Result<f64, &'static str> {
     let valid = text.parse().ok().filter(|seconds: &f64| seconds.is_finite() && *seconds >= 0.0);
     valid.ok_or("expected seconds, such as 1.5")
+}
+
+fn positive_seconds(text: &str) -> Result<f64, &'static str> {
+    seconds(text)
+        .ok()
+        .filter(|&seconds| seconds > 0.0)
+        .ok_or("expected seconds above 0, such as 60")
 }
 
 fn byte_count(text: &str) -> Result<u32, &'static str> {

@@ -3,9 +3,12 @@
 mod convert;
 mod dump;
 mod info;
+#[cfg(target_os = "linux")]
+mod record;
 mod report;
 
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::CommandFactory;
@@ -13,8 +16,12 @@ use clap::CommandFactory;
 use crate::cli::{Cli, Command};
 use crate::console::Console;
 
-pub fn run(command: Command, console: &Console) -> Result<()> {
-    match command {
+pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
+    let done = match command {
+        #[cfg(target_os = "linux")]
+        Command::Record(args) => return record::run(&args, console),
+        #[cfg(not(target_os = "linux"))]
+        Command::Record(_) => anyhow::bail!("recording needs Linux"),
         Command::Merge(args) => convert::merge(&args, console),
         Command::Convert(args) => convert::convert(&args, console),
         Command::Info(args) => info::run(&args, console),
@@ -30,5 +37,6 @@ pub fn run(command: Command, console: &Console) -> Result<()> {
             );
             Ok(io::stdout().write_all(&script)?)
         }
-    }
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }

@@ -48,6 +48,7 @@ pub fn run(args: &DumpArgs, console: &Console) -> Result<()> {
     if args.reading.strict {
         args.reading.check(&print_to(&mut io::sink())?)?;
     }
+    console.warn(&trace_convert::reruns::warnings(std::slice::from_ref(&args.file)));
     console.warn(&print_to(&mut BufWriter::new(io::stdout().lock()))?);
     Ok(())
 }

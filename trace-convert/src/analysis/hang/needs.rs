@@ -1,0 +1,216 @@
+//! What a call that has not returned still needs, and from which ranks.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use trace_format::CommId;
+use trace_format::mpi::{Flow, Operation};
+
+use super::collectives::{self, Arrival, Turn};
+use super::graph::{Gate, Graph, Node};
+use super::messages::Pattern;
+use super::threads::{Call, Pending, RankState};
+use super::{NearMiss, Scene, Want};
+
+/// Ranks that something is needed from. Many calls can share one, such as a barrier's absentees.
+#[derive(Clone)]
+struct Party {
+    ranks: Arc<[u32]>,
+    is_any: bool,
+    node: Node,
+}
+
+/// What one operation lacks.
+struct Lack {
+    want: Want,
+    party: Option<Party>,
+    tag: Option<i32>,
+    comm: Option<CommId>,
+    pattern: Option<Pattern>,
+}
+
+/// What a call lacks.
+pub struct Need {
+    pub gate: Gate,
+    pub want: Want,
+    pub ranks: Arc<[u32]>,
+    pub is_any: bool,
+    pub tag: Option<i32>,
+    pub comm: CommId,
+    pub near_miss: Option<NearMiss>,
+    /// The collective operations that it is part of.
+    pub turns: Vec<Turn>,
+}
+
+/// Adds the needs of calls to a graph whose first nodes are the world's ranks.
+pub struct Needs<'s, 't> {
+    scene: &'s Scene<'t>,
+    pub graph: Graph,
+    senders: HashMap<CommId, Party>,
+    /// By an operation, and the first rank that made the same call in it.
+    absentees: HashMap<(Turn, u32), Option<Party>>,
+}
+
+impl<'s, 't> Needs<'s, 't> {
+    pub fn new(scene: &'s Scene<'t>) -> Self {
+        let mut graph = Graph::default();
+        (0..scene.trace.world_size()).for_each(|_| _ = graph.add(Gate::Leaf));
+        Self { scene, graph, senders: HashMap::default(), absentees: HashMap::default() }
+    }
+
+    pub fn of(&mut self, call: &Call<'t>, rank: &RankState<'t>) -> Need {
+        let awaited =
+            call.awaited.iter().map(|id| rank.requests.get(id).unwrap_or(&Pending::Unknown));
+        let pending: Vec<_> = call.own.iter().chain(awaited).collect();
+        let mut lacks: Vec<_> = pending.iter().map(|pending| self.lack(pending)).collect();
+        lacks.sort_by_key(|lack| lack.want);
+
+        let name = self.scene.trace.category(call.spot.0).name();
+        let mut is_any = call.polling.is_some() || name.ends_with("any") || name.ends_with("some");
+        let mut want = lacks.first().map_or(Want::Unknown, |lack| lack.want);
+        match want {
+            // Whatever is not understood may be what lets the call return.
+            _ if is_any && lacks.iter().any(|lack| lack.want == Want::Unknown) => {
+                want = Want::Unknown
+            }
+            _ if is_any => {}
+            // MPI may have buffered any send, so those only count where nothing else is lacking,
+            // and then it is not known which of them holds the call up.
+            Want::Message | Want::Members => {
+                lacks.retain(|lack| matches!(lack.want, Want::Message | Want::Members));
+            }
+            Want::Receiver | Want::Unknown => {
+                lacks.retain(|lack| lack.want == want);
+                is_any = true;
+            }
+        }
+
+        let parties: Vec<_> = lacks.iter().filter_map(|lack| lack.party.as_ref()).collect();
+        let nodes = parties.iter().map(|party| party.node).collect();
+        let ranks = match parties[..] {
+            [only] => Arc::clone(&only.ranks),
+            _ => {
+                let mut seen = HashSet::default();
+                let distinct = parties.iter().filter(|party| seen.insert(party.node));
+                let mut ranks: Vec<_> = distinct.flat_map(|party| &*party.ranks).copied().collect();
+                ranks.sort_unstable();
+                ranks.dedup();
+                ranks.into()
+            }
+        };
+        let patterns = lacks.iter().filter_map(|lack| lack.pattern);
+        let mut near_misses =
+            patterns.filter_map(|pattern| Some((pattern, self.scene.messages.near_miss(pattern)?)));
+        let near_miss = near_misses.next().filter(|_| self.scene.collectives.is_whole);
+        let turns = pending.iter().filter_map(|pending| match pending {
+            Pending::Collective((turn, _)) => Some(*turn),
+            _ => None,
+        });
+        Need {
+            gate: match is_any {
+                _ if parties.is_empty() => Gate::Leaf,
+                true => Gate::Any(nodes),
+                false => Gate::All(nodes),
+            },
+            want,
+            is_any: ranks.len() > 1
+                && (is_any && parties.len() > 1 || parties.iter().all(|it| it.is_any)),
+            ranks,
+            tag: near_miss.map_or(lacks.first().and_then(|lack| lack.tag), |(asked, _)| asked.tag),
+            comm: lacks.first().and_then(|lack| lack.comm).unwrap_or(call.comm),
+            near_miss: near_miss.map(|(_, miss)| miss),
+            turns: turns.collect(),
+        }
+    }
+
+    fn lack(&mut self, pending: &Pending<'t>) -> Lack {
+        let messages = &self.scene.messages;
+        let unknown =
+            |party| Lack { want: Want::Unknown, party, tag: None, comm: None, pattern: None };
+        match *pending {
+            Pending::Send(to, serial) => Lack {
+                // One that has a receiver may still need that rank to enter MPI.
+                want: if messages.is_untaken(serial) { Want::Receiver } else { Want::Unknown },
+                tag: Some(to.tag),
+                comm: Some(to.comm),
+                ..unknown(self.one(to.receiver))
+            },
+            Pending::Receive(pattern, serial) => self.message(pattern, messages.sender_for(serial)),
+            Pending::Probe(pattern) => {
+                self.message(pattern, messages.oldest(pattern).map(|channel| channel.sender))
+            }
+            Pending::Collective((turn, arrival)) => match self.absentees(turn, arrival) {
+                Some(party) => {
+                    Lack { want: Want::Members, comm: Some(turn.0.comm), ..unknown(Some(party)) }
+                }
+                None => unknown(None),
+            },
+            Pending::Partner(rank) => unknown(self.one(rank)),
+            Pending::Unknown => unknown(None),
+        }
+    }
+
+    /// What a receive or a probe lacks, given who has sent a message that fits, if anyone has.
+    fn message(&mut self, pattern: Pattern, sent_by: Option<u32>) -> Lack {
+        Lack {
+            want: if sent_by.is_some() { Want::Unknown } else { Want::Message },
+            party: match sent_by.or(pattern.sender) {
+                Some(sender) => self.one(sender),
+                None => Some(self.any_sender(pattern.comm)),
+            },
+            tag: pattern.tag,
+            comm: Some(pattern.comm),
+            pattern: sent_by.is_none().then_some(pattern),
+        }
+    }
+
+    fn one(&self, rank: u32) -> Option<Party> {
+        (rank < self.scene.trace.world_size()).then(|| Party {
+            ranks: [rank].into(),
+            is_any: false,
+            node: rank as Node,
+        })
+    }
+
+    fn party(&mut self, mut ranks: Vec<u32>, is_any: bool) -> Party {
+        ranks.retain(|&rank| rank < self.scene.trace.world_size());
+        ranks.sort_unstable();
+        let nodes = ranks.iter().map(|&rank| rank as Node).collect();
+        let node = self.graph.add(if is_any { Gate::Any(nodes) } else { Gate::All(nodes) });
+        Party { ranks: ranks.into(), is_any, node }
+    }
+
+    fn any_sender(&mut self, comm: CommId) -> Party {
+        if !self.senders.contains_key(&comm) {
+            let party = self.party(collectives::members(self.scene.trace, comm), true);
+            self.senders.insert(comm, party);
+        }
+        self.senders[&comm].clone()
+    }
+
+    /// The members that have not made the same call as `own`, if there are any.
+    fn absentees(&mut self, turn: Turn, own: Arrival<'t>) -> Option<Party> {
+        let arrivals = self.scene.collectives.arrivals(turn)?;
+        let mut alike = arrivals.iter().filter(|other| other.signature == own.signature).peekable();
+        let key = (turn, alike.peek()?.rank);
+        if !self.absentees.contains_key(&key) {
+            let present: HashSet<_> = alike.map(|other| other.rank).collect();
+            let mut absent = self.scene.collectives.members(turn.0);
+            absent.retain(|member| !present.contains(member));
+            let needs_all = match own.operation {
+                Operation::Collective(Flow::FromRoot) => {
+                    let root = own.signature.root.filter(|root| absent.contains(root));
+                    root.into_iter().for_each(|root| absent = vec![root]);
+                    false
+                }
+                Operation::Collective(flow) => matches!(flow, Flow::Barrier | Flow::AllToAll),
+                operation => {
+                    matches!(operation, Operation::CreateCommunicator | Operation::Finalize)
+                }
+            };
+            let party = (!absent.is_empty()).then(|| self.party(absent, !needs_all));
+            self.absentees.insert(key, party);
+        }
+        self.absentees[&key].clone()
+    }
+}

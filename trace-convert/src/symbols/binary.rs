@@ -1,0 +1,125 @@
+//! Looking up addresses in one ELF file, by its DWARF or else its symbol tables.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use addr2line::Context;
+use addr2line::gimli::{self, DwarfSections, EndianSlice, RunTimeEndian};
+use object::read::elf::ElfFile64;
+use object::{
+    CompressionFormat, Endianness, Object, ObjectSection, ObjectSymbol, ReadCache, SymbolKind,
+};
+use trace_format::Frame;
+
+use super::names::demangle;
+
+type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<File>>;
+type Dwarf<'a> = Context<EndianSlice<'a, RunTimeEndian>>;
+
+/// A program, a shared library or a file of debug information. Only the parts in use are read.
+pub struct Binary {
+    path: PathBuf,
+    data: ReadCache<File>,
+}
+
+impl Binary {
+    /// Opens a 64-bit ELF file. The path is a trace's claim, so it may be anything, such as a pipe.
+    pub fn open(path: &Path) -> Option<Self> {
+        let file = path.is_file().then(|| File::open(path).ok())??;
+        Some(Self { path: path.to_owned(), data: ReadCache::new(file) })
+            .filter(|binary| binary.elf().is_some())
+    }
+
+    fn elf(&self) -> Option<Elf<'_>> {
+        Elf::parse(&self.data).ok()
+    }
+
+    pub fn build_id(&self) -> &[u8] {
+        self.elf().and_then(|elf| elf.build_id().ok()?).unwrap_or_default()
+    }
+
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.path.metadata().ok()?.modified().ok()
+    }
+
+    /// Where the debug information may be that `objcopy --add-gnu-debuglink` has named.
+    pub fn linked_debug_files(&self) -> Vec<PathBuf> {
+        let link = self.elf().and_then(|elf| elf.gnu_debuglink().ok()?);
+        let names = link.map(|(name, _)| String::from_utf8_lossy(name)).into_iter();
+        names
+            .flat_map(|name| {
+                ["", ".debug/"].map(|folder| self.path.with_file_name(format!("{folder}{name}")))
+            })
+            .collect()
+    }
+
+    /// Gives each return address that has no frames yet its frames, the innermost first.
+    pub fn look_up(&self, addresses: &mut BTreeMap<u64, Vec<Frame>>) {
+        let mut open: Vec<_> = addresses.iter_mut().filter(|(_, it)| it.is_empty()).collect();
+        let Some(elf) = self.elf().filter(|_| !open.is_empty()) else { return };
+        let order = if elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
+        let sections =
+            DwarfSections::load(|id| Ok::<_, ()>(section(&elf, id.name()).unwrap_or_default()));
+        let dwarf = sections.as_ref().ok().and_then(|sections| {
+            Context::from_dwarf(sections.borrow(|bytes| EndianSlice::new(bytes, order))).ok()
+        });
+        let mut functions: Vec<_> = (elf.symbols().chain(elf.dynamic_symbols()))
+            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0)
+            .collect();
+        functions.sort_by_key(ObjectSymbol::address);
+
+        for (address, frames) in &mut open {
+            // A return address is that of the instruction after the call, perhaps on the next line.
+            let call = address.saturating_sub(1);
+            **frames =
+                dwarf.as_ref().and_then(|it| inlined_frames(it, call).ok()).unwrap_or_default();
+            // A stripped file lacks most functions, so the nearest one may well be another.
+            let nearest = functions[..functions.partition_point(|it| it.address() <= call)].last();
+            let holder = nearest.filter(|symbol| call - symbol.address() < symbol.size());
+            if let Some(name) = holder.and_then(|symbol| symbol.name().ok()) {
+                frames.resize_with(frames.len().max(1), Frame::default);
+                if let Some(outermost) = frames.last_mut() {
+                    // DWARF may give a function of C++ without its class.
+                    let is_better = outermost.function.is_none() || name.starts_with("_Z");
+                    outermost.function.take_if(|_| is_better);
+                    outermost.function.get_or_insert_with(|| demangle(name, false));
+                }
+            }
+        }
+    }
+}
+
+fn inlined_frames(dwarf: &Dwarf<'_>, address: u64) -> gimli::Result<Vec<Frame>> {
+    let mut found = dwarf.find_frames(address).skip_all_loads()?;
+    let mut frames = Vec::new();
+    while let Some(addr2line::Frame { function, location, .. }) = found.next()? {
+        let mut frame = Frame::default();
+        frame.function = function.map(|function| {
+            let language = function.language.and_then(|language| language.static_string());
+            let is_fortran = language.is_some_and(|name| name.contains("Fortran"));
+            demangle(&function.name.to_string_lossy(), is_fortran)
+        });
+        frame.file = location.as_ref().and_then(|at| at.file).map(str::to_owned);
+        frame.line = location.and_then(|at| at.line).filter(|&line| line > 0);
+        frames.push(frame);
+    }
+    Ok(frames)
+}
+
+/// The bytes of a section, decompressed.
+fn section<'a>(elf: &Elf<'a>, name: &str) -> Option<Cow<'a, [u8]>> {
+    let stored = elf.section_by_name(name)?.compressed_data().ok()?;
+    let decoder: Box<dyn Read> = match stored.format {
+        CompressionFormat::None => return Some(stored.data.into()),
+        CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(stored.data)),
+        CompressionFormat::Zstandard => Box::new(zstd::Decoder::with_buffer(stored.data).ok()?),
+        _ => return None,
+    };
+    let mut bytes = Vec::new();
+    decoder.take(stored.uncompressed_size).read_to_end(&mut bytes).ok()?;
+    Some(bytes.into())
+}
