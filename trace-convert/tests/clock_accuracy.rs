@@ -72,7 +72,7 @@ impl Repaired {
     }
 
     fn uncertainty(&self, rank: u32) -> f64 {
-        self.clock["ranks"][rank as usize]["uncertainty_s"].as_f64().unwrap()
+        self.clock["ranks"][rank as usize]["uncertainty_s"].as_f64().unwrap_or(f64::INFINITY)
     }
 
     fn largest_uncertainty(&self) -> f64 {
@@ -81,6 +81,7 @@ impl Repaired {
 
     fn assert_within_uncertainty(&self) {
         for rank in 0..self.truth.world_size() {
+            assert!(self.uncertainty(rank).is_finite(), "rank {rank}");
             let worst = self.errors(rank).into_iter().map(f64::abs).fold(0.0, f64::max);
             assert!(
                 worst <= self.uncertainty(rank),
@@ -203,8 +204,8 @@ fn a_jump_among_wandering_clocks() {
 fn a_jump_that_hides_in_a_pause() {
     for seconds in [-1e-3, 1e-4] {
         let run = jump(Pattern::Halo, 3, seconds, 0.0);
-        // It is put in order, and no time is off by more than two steps of the run.
-        assert!(run.error(&format!("jump of {seconds} s")) < 5e-3);
+        // It is put in order, and no time is off by more than the jump.
+        assert!(run.error(&format!("jump of {seconds} s")) < 1.1 * f64::abs(seconds));
     }
 }
 

@@ -357,22 +357,22 @@ fn a_jump_is_reported() -> Result<()> {
 
 #[test]
 fn a_barrier_that_sampling_leaves_out_is_put_in_order_too() -> Result<()> {
-    // Of so many calls only every second one is fitted.
+    // Of so many calls only some are fitted.
     let mut run = Run::new(2, Skew::USUAL, 1);
     for step in 0..26_000 {
         if step != 10_001 {
             run.collective(state::BARRIER)?;
             continue;
         }
-        // Rank 0 seems to leave a microsecond before rank 1 comes.
+        // Rank 0 seems to leave ten microseconds before rank 1 comes.
         run.logs[0].enter(state::BARRIER)?;
-        run.logs[1].now = run.logs[0].leave(state::BARRIER)? + 1e-6;
+        run.logs[1].now = run.logs[0].leave(state::BARRIER)? + 10e-6;
         run.logs[1].enter(state::BARRIER)?;
         run.logs[1].leave(state::BARRIER)?;
     }
     let (info, _) = repair(&run.finish()?, "run");
-    let lift = info["clock"]["ranks"][0]["largest_adjustment_s"].as_f64().unwrap();
-    assert!((0.5e-6..1.5e-6).contains(&lift), "{info}");
+    let delay = info["clock"]["ranks"][0]["largest_adjustment_s"].as_f64().unwrap();
+    assert!((9e-6..11e-6).contains(&delay), "{info}");
     Ok(())
 }
 

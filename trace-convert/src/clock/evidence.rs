@@ -1,257 +1,215 @@
-//! What the trace says of its clocks, reduced to the constraints that can bind.
+//! Replaying the trace on its recorded clocks, to gather the constraints between them.
 
-use std::collections::BTreeMap;
+use foldhash::HashSet;
+use trace_format::Event;
 
-use foldhash::HashMap;
+use super::constraints::{Builder, Constraint, Constraints, Reading};
+use super::continuous::ContinuousClock;
+use super::hosts::{ClockMap, HostTest};
+use super::survey::{Stamp, StampObserver, Survey};
+use super::violations::{Violations, trust_in};
+use crate::error::Result;
+use crate::rank_index::{PerRank, RankIndex};
+use crate::replay::{Instance, Message, Trust};
 
-use super::causal::Audit;
-use super::curve::Grid;
-use super::hull::Hull;
-use super::steady::Course;
-use super::walk::{Meeting, Pair, Stamp, Visitor, Walker};
-use crate::replay::Trust;
+/// The hosts are first tested on this many events of an average rank. Most wrong presumptions
+/// show by then, which saves a replay of the whole trace.
+const EVENTS_OF_A_PROBE: u64 = 48;
 
-/// About how many constraints all collective calls may give. Beyond that they are sampled.
-const COLLECTIVE_BUDGET: u64 = 100_000;
-/// The calls that are kept of any series, however many ranks it has.
-const FEWEST_SAMPLES: u64 = 4;
-/// About how many messages may wait to be added to their hulls, on all links together.
-const WAITING_BUDGET: usize = 1 << 17;
+/// The senders and receivers between which messages have turned out to be paired wrongly.
+pub type Mispaired = HashSet<(RankIndex, RankIndex)>;
 
-/// A source of constraints, which is believed or not as a whole.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Witness {
-    /// All messages on sound channels.
-    Messages,
-    /// The messages from one rank to another on channels that lack sends.
-    SuspectLink(u32, u32),
-    /// The calls of one trust in a series, which goes by its position in the census.
-    Series(usize, Trust),
-}
-
-/// One thing that happened before another. Each is a node and a steady time on that node's clock.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Constraint {
-    pub earlier: (usize, f64),
-    pub later: (usize, f64),
-    pub trust: Trust,
-    pub witness: Witness,
-}
-
-/// Constraints between nodes. The first nodes are the ranks. Each collective call adds a *hub*: a
-/// moment after all its entries and before all its exits, which takes 2n constraints and not n².
 pub struct Evidence {
-    pub constraints: Vec<Constraint>,
-    /// The steady times that each rank's log spans.
-    pub spans: Vec<[f64; 2]>,
-    pub nodes: usize,
-    /// The constraints stand for all messages under any clocks that are straight in each of this
-    /// many pieces.
-    pub pieces: u32,
-    /// Whether no collective call was left out by sampling.
-    pub is_complete: bool,
+    pub clocks: ClockMap,
+    pub constraints: Constraints,
+    /// What is out of order on the recorded times.
+    pub violations: Violations,
+    /// Whether anything orders each rank against another.
+    pub is_involved: PerRank<bool>,
+    /// Whether the tracer sent pings. Only one whose clocks NTP does not slew does that.
+    pub has_pings: bool,
+    /// Whether anything is mispaired, or is violated among the ranks of one clock.
+    pub has_exceptions: bool,
 }
 
 impl Evidence {
-    /// Walks the trace, and also returns how it stands on its recorded clocks.
-    pub fn gather(walker: &Walker<'_>, pieces: u32) -> crate::Result<(Self, Audit)> {
-        let spans = walker.courses.iter().map(|course| course.span).collect();
-        Self::gather_on(walker, Nodes::Ranks, spans, pieces)
-    }
-
-    /// Evidence for straight clocks, in which each of a log's [`Course::parts`] counts as a rank.
-    pub fn gather_parts(walker: &Walker<'_>) -> crate::Result<Self> {
-        let courses = &walker.courses;
-        let spans = courses.iter().flat_map(Course::parts).collect();
-        Ok(Self::gather_on(walker, Nodes::Parts(courses), spans, 1)?.0)
-    }
-
-    fn gather_on(
-        walker: &Walker<'_>,
-        nodes: Nodes<'_>,
-        spans: Vec<[f64; 2]>,
-        pieces: u32,
-    ) -> crate::Result<(Self, Audit)> {
-        let census = &walker.inventory;
-        let attendances: u64 = census
-            .series
-            .iter()
-            .filter(|series| series.orders_ranks())
-            .flat_map(|series| &series.members)
-            .map(|member| member.1)
-            .sum();
-        let new_gatherer = || Gatherer {
-            census,
-            nodes,
-            grids: spans.iter().map(|&span| Grid::new(span, pieces)).collect(),
-            links: HashMap::default(),
-            stride: (2 * attendances).div_ceil(COLLECTIVE_BUDGET).max(1),
-            samples: BTreeMap::new(),
-            audit: Audit::default(),
-        };
-        let legs = walker.observe(new_gatherer)?.into_iter();
-        let gatherer = legs.reduce(Gatherer::append).unwrap_or_else(new_gatherer);
-
-        let mut evidence = Self {
-            constraints: Vec::new(),
-            nodes: spans.len(),
-            spans,
-            pieces,
-            is_complete: gatherer.stride == 1,
-        };
-        let mut links: Vec<_> = gatherer.links.into_iter().collect();
-        links.sort_unstable_by_key(|&(link, _)| link);
-        links.into_iter().for_each(|(link, hull)| evidence.add_link(link, hull));
-        for ((series, _), sample) in gatherer.samples {
-            evidence.add_hub(&sample, Witness::Series(series, sample.trust));
+    /// Starts from `clocks`, and splits each presumed clock that turns out to be several.
+    pub fn gather(
+        survey: &Survey<'_>,
+        mut clocks: ClockMap,
+        mispaired: &Mispaired,
+    ) -> Result<Self> {
+        let probe = EVENTS_OF_A_PROBE * survey.histories.len() as u64;
+        if clocks.is_presumed.contains(&true) && survey.events > 4 * probe {
+            let times = survey.jumps.iter().map(|jumps| ContinuousClock::new(jumps)).collect();
+            let tests =
+                survey.replay(Gatherer::new(survey, &clocks, mispaired, times), probe)?.tests;
+            // So little evidence cannot tell that one or two violations are not few.
+            let is_clear = |test: &HostTest| test.certain.violated + test.assumed.violated > 2;
+            let tests: Vec<_> =
+                tests.iter().map(|test| Some(*test).filter(is_clear).unwrap_or_default()).collect();
+            clocks = clocks.revised(survey, &tests).unwrap_or(clocks);
         }
-        Ok((evidence, gatherer.audit))
-    }
-
-    pub fn ranks(&self) -> usize {
-        self.spans.len()
-    }
-
-    /// The hub that a constraint leads to or from, if it is a collective call's.
-    pub fn hub_of(&self, constraint: &Constraint) -> Option<usize> {
-        Some(constraint.earlier.0.max(constraint.later.0)).filter(|&node| node >= self.ranks())
-    }
-
-    fn add_link(&mut self, link: Link, hull: Hull) {
-        let (from, to) = ((link.nodes >> 32) as u32, link.nodes as u32);
-        let (trust, witness) = match link.pieces & 1 {
-            0 => (Trust::Message, Witness::Messages),
-            _ => (Trust::Suspect, Witness::SuspectLink(from, to)),
-        };
-        let constraint = |[sent, received]: [f64; 2]| Constraint {
-            earlier: (from as usize, sent),
-            later: (to as usize, received),
-            trust,
-            witness,
-        };
-        self.constraints.extend(hull.into_corners().into_iter().map(constraint));
-    }
-
-    fn add_hub(&mut self, sample: &Sample, witness: Witness) {
-        let Some(first_exit) = sample.exits.first().filter(|_| !sample.entries.is_empty()) else {
-            return;
-        };
-        let hub = (self.nodes, first_exit.1);
-        self.nodes += 1;
-
-        let entries = sample.entries.iter().map(|&entry| (entry, hub));
-        let exits = sample.exits.iter().map(|&exit| (hub, exit));
-        self.constraints.extend(entries.chain(exits).map(|(earlier, later)| Constraint {
-            earlier,
-            later,
-            trust: sample.trust,
-            witness,
-        }));
-    }
-}
-
-/// The messages that share a hull, packed for quick hashing.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Link {
-    /// The sender's node, then the receiver's.
-    nodes: u64,
-    /// The sender's piece, the receiver's piece, and in the lowest bit whether they are suspect.
-    pieces: u64,
-}
-
-struct Sample {
-    entries: Vec<(usize, f64)>,
-    exits: Vec<(usize, f64)>,
-    trust: Trust,
-    is_violated: bool,
-}
-
-/// What has a clock of its own.
-#[derive(Clone, Copy)]
-enum Nodes<'a> {
-    Ranks,
-    Parts(&'a [Course]),
-}
-
-impl Nodes<'_> {
-    /// An event's node, and its time there.
-    #[inline]
-    fn point(self, Stamp { rank, turns, steady, .. }: Stamp) -> (usize, f64) {
-        let rank = rank as usize;
-        match self {
-            Self::Ranks => (rank, steady),
-            Self::Parts(courses) => (Course::PARTS * rank + courses[rank].part(turns), steady),
+        loop {
+            let new = |times| Gatherer::new(survey, &clocks, mispaired, times);
+            let segments = survey.replay_segments(new)?.into_iter();
+            let all =
+                segments.reduce(Gatherer::append).unwrap_or_else(|| new(PerRank::from_iter([])));
+            let Gatherer {
+                builder, tests, violations, is_involved, has_pings, has_exceptions, ..
+            } = all;
+            if let Some(revised) = clocks.revised(survey, &tests) {
+                clocks = revised;
+                continue;
+            }
+            let constraints = builder.finish();
+            return Ok(Self {
+                clocks,
+                constraints,
+                violations,
+                is_involved,
+                has_pings,
+                has_exceptions,
+            });
         }
     }
 
-    /// By node, so that the order in which a walk came to them changes nothing.
-    fn points(self, stamps: impl Iterator<Item = Stamp>) -> Vec<(usize, f64)> {
-        let mut points: Vec<_> = stamps.map(|stamp| self.point(stamp)).collect();
-        points.sort_unstable_by_key(|&(node, _)| node);
-        points
+    /// The constraints that are not suspect.
+    pub fn believed(&self) -> Vec<Constraint<'_>> {
+        self.constraints.iter().filter(|one| one.trust > Trust::Suspect).collect()
     }
 }
 
 struct Gatherer<'a> {
-    census: &'a crate::replay::Inventory,
-    nodes: Nodes<'a>,
-    grids: Vec<Grid>,
-    links: HashMap<Link, Hull>,
-    /// One call of this many is kept: the first that is violated, or else the first.
-    stride: u64,
-    samples: BTreeMap<(usize, u64), Sample>,
-    audit: Audit,
+    survey: &'a Survey<'a>,
+    clocks: &'a ClockMap,
+    mispaired: &'a Mispaired,
+    times: PerRank<ContinuousClock>,
+    builder: Builder<'a>,
+    /// By clock.
+    tests: Vec<HostTest>,
+    violations: Violations,
+    is_involved: PerRank<bool>,
+    has_pings: bool,
+    has_exceptions: bool,
 }
 
-impl Gatherer<'_> {
-    /// Adds what a later leg gave.
+impl<'a> Gatherer<'a> {
+    fn new(
+        survey: &'a Survey<'a>,
+        clocks: &'a ClockMap,
+        mispaired: &'a Mispaired,
+        times: PerRank<ContinuousClock>,
+    ) -> Self {
+        Self {
+            survey,
+            clocks,
+            mispaired,
+            times,
+            builder: Builder::new(&clocks.spans),
+            tests: vec![HostTest::default(); clocks.spans.len()],
+            violations: Violations::default(),
+            is_involved: PerRank::new(survey.trace, |_| false),
+            has_pings: false,
+            has_exceptions: false,
+        }
+    }
+
+    /// Adds what a later segment gave.
     fn append(mut self, later: Self) -> Self {
-        for (link, hull) in later.links {
-            self.links.entry(link).or_default().join(hull);
+        self.builder.merge(later.builder);
+        for (test, other) in self.tests.iter_mut().zip(later.tests) {
+            test.certain += other.certain;
+            test.assumed += other.assumed;
         }
-        for (key, sample) in later.samples {
-            if self.prefers(key, sample.is_violated) {
-                self.samples.insert(key, sample);
-            }
-        }
-        self.audit.append(later.audit);
+        self.violations.append(&later.violations);
+        self.is_involved
+            .iter_mut()
+            .zip(later.is_involved.iter())
+            .for_each(|(one, other)| *one |= other);
+        self.has_pings |= later.has_pings;
+        self.has_exceptions |= later.has_exceptions;
         self
     }
 
-    /// Whether a call is a better sample than any earlier one of its stride.
-    fn prefers(&self, key: (usize, u64), is_violated: bool) -> bool {
-        self.samples.get(&key).is_none_or(|kept| is_violated && !kept.is_violated)
+    /// Tests that one reading of a clock is not after another, and returns whether it is.
+    #[inline]
+    fn test_host(&mut self, earlier: Reading, later: Reading, trust: Trust) -> bool {
+        let (test, is_violated) =
+            (&mut self.tests[later.clock as usize], later.time < earlier.time);
+        match trust {
+            Trust::Suspect => {}
+            Trust::Assumed => test.assumed.count(is_violated),
+            Trust::Barrier | Trust::Message => test.certain.count(is_violated),
+        }
+        self.has_exceptions |= is_violated;
+        is_violated
     }
 }
 
-impl Visitor for Gatherer<'_> {
+impl StampObserver for Gatherer<'_> {
+    #[inline(always)]
+    fn stamp(&mut self, rank: RankIndex, event: &Event<'_>) -> Stamp {
+        let continuous = self.times[rank].time(event);
+        let mut clock = self.clocks.of_rank[rank];
+        if self.clocks.is_in_parts {
+            clock += self.survey.histories[rank].part(&self.times[rank]);
+        }
+        Stamp { rank, clock, continuous, time: event.time.seconds() }
+    }
+
     #[inline]
-    fn message(&mut self, pair: &Pair) {
-        self.audit.message(pair);
-        let Pair { send, receive, trust, in_cycle, .. } = *pair;
-        if !in_cycle && send.rank != receive.rank {
-            let [from, to] = [self.nodes.point(send), self.nodes.point(receive)];
-            let piece = |(node, time): (usize, f64)| u64::from(self.grids[node].locate(time).0);
-            let link = Link {
-                nodes: (from.0 as u64) << 32 | to.0 as u64,
-                pieces: piece(from) << 32 | piece(to) << 1 | u64::from(trust == Trust::Suspect),
-            };
-            let may_wait = (WAITING_BUDGET >> self.links.len().max(1).ilog2()).clamp(4, 512);
-            self.links.entry(link).or_default().add([send.steady, receive.steady], may_wait);
+    fn message(&mut self, mut message: Message<Stamp>) {
+        let Message { send, receive, .. } = message;
+        let is_mispaired =
+            !self.mispaired.is_empty() && self.mispaired.contains(&(send.rank, receive.rank));
+        if is_mispaired {
+            message.trust = Trust::Suspect;
+        }
+        self.violations.add_message(&message);
+        self.has_pings |= message.is_ping;
+        if send.rank != receive.rank {
+            (self.is_involved[send.rank], self.is_involved[receive.rank]) = (true, true);
+        }
+        if message.in_cycle || is_mispaired {
+            self.has_exceptions = true;
+        } else if send.clock != receive.clock {
+            self.builder.add_message(send.reading(), receive.reading(), message.trust);
+        } else if send.rank != receive.rank {
+            self.test_host(send.reading(), receive.reading(), message.trust);
         }
     }
 
-    fn meeting(&mut self, meeting: &Meeting) {
-        self.audit.meeting(meeting);
-        let (series, call) = meeting.id;
-        let stride =
-            self.stride.min(self.census.series[series].members[0].1.div_ceil(FEWEST_SAMPLES));
-        let key = (series, call / stride);
-        let is_violated = meeting.is_violated();
-        if !meeting.in_cycle && self.prefers(key, is_violated) {
-            let (entries, exits) =
-                (self.nodes.points(meeting.entries()), self.nodes.points(meeting.exits()));
-            self.samples.insert(key, Sample { entries, exits, trust: meeting.trust, is_violated });
+    fn collective(&mut self, call: &Instance<Stamp>) {
+        self.violations.add_call(call);
+        let entries = extremes(call.entries(), f64::max);
+        let exits = extremes(call.exits(), f64::min);
+        if call.in_cycle || entries.is_empty() || exits.is_empty() {
+            return;
+        }
+        call.entries().chain(call.exits()).for_each(|stamp| self.is_involved[stamp.rank] = true);
+        let mut is_violated = false;
+        for &entry in &entries {
+            if let Ok(found) = exits.binary_search_by_key(&entry.clock, |exit| exit.clock) {
+                is_violated |= self.test_host(entry, exits[found], trust_in(call));
+            }
+        }
+        if !is_violated && entries.iter().chain(&exits).any(|one| one.clock != entries[0].clock) {
+            self.builder.add_call(&entries, &exits, trust_in(call));
         }
     }
+}
+
+/// For each clock in order, the one of its `stamps` that `choose` prefers.
+fn extremes(stamps: impl Iterator<Item = Stamp>, choose: fn(f64, f64) -> f64) -> Vec<Reading> {
+    let mut readings: Vec<_> = stamps.map(Stamp::reading).collect();
+    readings.sort_unstable_by_key(|reading| reading.clock);
+    readings.dedup_by(|next, kept| {
+        let is_same = next.clock == kept.clock;
+        if is_same {
+            kept.time = choose(kept.time, next.time);
+        }
+        is_same
+    });
+    readings
 }

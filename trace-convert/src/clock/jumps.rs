@@ -2,117 +2,110 @@
 //!
 //! A jump shows on its own rank as a step back or a long pause, but only the other ranks can tell
 //! its size, or that a pause was one. So each log is cut at its [`Break`]s, the parts are fitted as
-//! if they were ranks of their own, and their clocks are compared where they meet.
+//! if they had clocks of their own, and those clocks are compared where they meet.
 
-use std::collections::BTreeMap;
-
-use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::{Incoming, Outgoing};
-
+use super::constraints::Network;
+use super::continuous::{Break, History, Jump, SMALLEST_JUMP};
 use super::curve::Curve;
-use super::evidence::Evidence;
-use super::fit::{self, Solution};
-use super::steady::{Break, Course, Jump, SMALLEST_JUMP};
-use super::walk::Walker;
+use super::evidence::{Evidence, Mispaired};
+use super::fit;
+use super::graph::Graph;
+use super::hosts::ClockMap;
+use super::survey::Survey;
+use crate::error::Result;
+use crate::rank_index::{PerRank, RankIndex};
 use crate::replay::Trust;
 
 /// Cutting the logs must shrink the worst violation by this factor, and a jump must be this many
 /// times what remains, since the parts of clocks that only wander do not quite meet either.
 const CLEAR_OF_WANDER: f64 = 10.0;
-/// A pause alone is no sign of a jump, so a smaller one there is left to clocks that bend.
+/// A pause alone is no sign of a jump, so a smaller one there is left to the curves.
 const SMALLEST_IN_A_PAUSE: f64 = 1e-3;
-/// The most jumps that are looked into. Each takes a search through all the evidence.
+/// The most jumps that are looked into. Each takes a search through all the constraints.
 const MOST_JUMPS: usize = 1024;
 
-/// Each rank's jumps, if any rank has one. Straight clocks do not fit the evidence of `whole` logs.
-pub fn find(walker: &Walker<'_>, whole: &Evidence) -> Option<Vec<Vec<Jump>>> {
-    // Halves that may be mispaired could feign any jump.
-    let least = Trust::Assumed;
-    let uncut = Some(fit::shortfall(whole, least))
-        .filter(|&seconds| seconds > SMALLEST_JUMP / CLEAR_OF_WANDER)?;
-    let mut evidence = Evidence::gather_parts(walker).ok()?;
-    evidence.constraints.retain(|constraint| constraint.trust >= least);
-    let doubt = CLEAR_OF_WANDER * fit::shortfall(&evidence, least);
-    if doubt >= uncut {
-        return None;
+/// Each rank's jumps, if any rank has one. Without them, some constraint is violated by `worst`.
+pub fn find(
+    survey: &Survey<'_>,
+    mispaired: &Mispaired,
+    worst: f64,
+) -> Result<Option<PerRank<Vec<Jump>>>> {
+    let evidence = Evidence::gather(survey, ClockMap::by_part(survey), mispaired)?;
+    // A call that need not synchronise, or halves that may be mispaired, could feign any jump.
+    let certain: Vec<_> =
+        evidence.constraints.iter().filter(|one| one.trust >= Trust::Barrier).collect();
+    let setting = survey.setting(&evidence.clocks.spans);
+    let lines = fit::straight(&certain, setting);
+    let doubt = CLEAR_OF_WANDER * lines.worst_violation(&certain);
+    if doubt >= worst {
+        return Ok(None);
     }
 
-    let parts = Parts::fit(&evidence);
-    let courses = &walker.courses;
+    let curves = fit::refine(&certain, lines, setting).curves;
+    let mut network = Network::new(&certain, &curves);
+    network.edges.iter_mut().for_each(|edge| edge.slack = edge.slack.max(0.0));
+    let outgoing = network.graph();
+    let parts = Parts { curves, incoming: outgoing.reversed(), outgoing };
     let smallest = |gap: &Gap| {
         doubt + if gap.jump.at.step_back > 0.0 { SMALLEST_JUMP } else { SMALLEST_IN_A_PAUSE }
     };
-    let mut jumps = vec![Vec::new(); courses.len()];
-    (courses.iter().enumerate())
-        .flat_map(|(rank, course)| parts.gaps(rank, course))
+    let mut jumps = PerRank::new(survey.trace, |_| Vec::new());
+    (survey.histories.indexed())
+        .flat_map(|(rank, history)| parts.gaps(rank, evidence.clocks.of_rank[rank], history))
         .filter(|gap| gap.jump.seconds.abs() > smallest(gap))
         .take(MOST_JUMPS)
         .filter(|gap| gap.jump.seconds.abs() > smallest(gap) + parts.leeway(gap))
         .for_each(|gap| jumps[gap.rank].push(gap.jump));
-    jumps.iter().any(|jumps| !jumps.is_empty()).then_some(jumps)
+    Ok(jumps.iter().any(|jumps| !jumps.is_empty()).then_some(jumps))
 }
 
-/// The parts of all logs, each on a straight clock.
+/// The parts of all logs, each on a clock of its own.
 struct Parts {
-    solution: Solution,
-    /// From each node to those that must follow it, the least slack.
-    slacks: DiGraph<(), f64>,
+    curves: Vec<Curve>,
+    /// From each clock to those that must follow it, the least slack, and the same in reverse.
+    outgoing: Graph,
+    incoming: Graph,
 }
 
 /// Two parts of a rank's log, and the jump that would make their clocks one.
 struct Gap {
-    rank: usize,
-    nodes: [usize; 2],
+    rank: RankIndex,
+    clocks: [u32; 2],
     jump: Jump,
 }
 
 impl Parts {
-    fn fit(evidence: &Evidence) -> Self {
-        let solution = fit::closest(evidence);
-        let mut least = BTreeMap::new();
-        for constraint in &evidence.constraints {
-            let link = (constraint.earlier.0 as u32, constraint.later.0 as u32);
-            let slack = least.entry(link).or_insert(f64::INFINITY);
-            *slack = solution.slack(constraint).clamp(0.0, *slack);
-        }
-        let slacks =
-            DiGraph::from_edges(least.into_iter().map(|((from, to), slack)| (from, to, slack)));
-        Self { solution, slacks }
-    }
-
-    fn gaps(&self, rank: usize, course: &Course) -> Vec<Gap> {
-        let (first, breaks) = (Course::PARTS * rank, course.breaks());
-        let mut fitted: Vec<_> = (0..Course::PARTS)
-            .filter_map(|part| Some((part, self.solution.curves[first + part].as_ref()?)))
-            .collect();
+    /// The gaps of a rank, whose first part has the clock `first`.
+    fn gaps(&self, rank: RankIndex, first: u32, history: &History) -> Vec<Gap> {
+        let sides = |clock| {
+            [&self.outgoing, &self.incoming].map(|graph| !graph.edges_from(clock).is_empty())
+        };
+        let clocks = first..first + History::PARTS as u32;
+        let mut fitted: Vec<_> = clocks.filter(|&clock| sides(clock).contains(&true)).collect();
         // Between the two breaks of a damaged time lies only that record, which is bound on one side.
-        if let [_, (middle, _), _] = fitted[..]
-            && !self.is_bound_both_ways(first + middle)
+        if let [_, middle, _] = fitted[..]
+            && sides(middle).contains(&false)
         {
             fitted.remove(1);
         }
-        let gap = |pair: &[(usize, &Curve)]| {
-            let [(earlier, before), (later, after)] = *pair else { return None };
-            let between = &breaks[earlier..later];
-            let seconds = after.at(between.last()?.after) - before.at(between[0].before);
+        let breaks = history.breaks();
+        let gap = |pair: &[u32]| {
+            let [earlier, later] = *pair else { return None };
+            let between = &breaks[(earlier - first) as usize..(later - first) as usize];
+            let seconds = self.curves[later as usize].at(between.last()?.after)
+                - self.curves[earlier as usize].at(between[0].before);
             // Time that is taken out must come from a pause that has it.
             let has_room = |at: &&Break| at.after - at.before + seconds >= 0.0;
-            let at = *between.iter().find(has_room).unwrap_or(&course.longest_pause);
-            Some(Gap { rank, nodes: [first + earlier, first + later], jump: Jump { at, seconds } })
+            let at = *between.iter().find(has_room).unwrap_or(&history.longest_pause);
+            Some(Gap { rank, clocks: [earlier, later], jump: Jump { at, seconds } })
         };
         fitted.windows(2).filter_map(gap).collect()
     }
 
-    fn is_bound_both_ways(&self, node: usize) -> bool {
-        let has_edge = |way| self.slacks.edges_directed(NodeIndex::new(node), way).next().is_some();
-        has_edge(Incoming) && has_edge(Outgoing)
-    }
-
-    /// By how much a gap could close before some chain of evidence between its parts is taut.
+    /// By how much a gap could close before some chain of constraints between its parts is tight.
     fn leeway(&self, gap: &Gap) -> f64 {
-        let [earlier, later] = gap.nodes.map(NodeIndex::new);
+        let [earlier, later] = gap.clocks;
         let (from, to) = if gap.jump.seconds > 0.0 { (earlier, later) } else { (later, earlier) };
-        let chains = petgraph::algo::dijkstra(&self.slacks, from, Some(to), |edge| *edge.weight());
-        chains.get(&to).copied().unwrap_or(f64::INFINITY)
+        self.outgoing.distances([from])[to as usize]
     }
 }

@@ -1,23 +1,30 @@
-//! Clock repair. `docs/clocks.md` explains the method.
+//! Clock repair: the least change to the ranks' times that puts their messages in order.
 //!
-//! ```text
-//! census -> walk: evidence -> fit (straight, with jumps, or bent) -> walk: causal pass -> Corrections
-//! ```
-//!
-//! Ranks go by their position in the trace throughout, and times are plain seconds.
+//! `docs/clocks.md` explains the method.
+
+// survey -> evidence (hosts, constraints) -> fit (solver) -> logical clock -> correction
+//              ^-- jumps, mispairing: what to assume otherwise if much is left --'
+//
+// `repair` drives those steps, and `uncertainty` bounds their result. Times are plain seconds.
 
 mod bounds;
-mod causal;
+mod constraints;
+mod continuous;
 mod correction;
 mod curve;
 mod evidence;
 mod fit;
-mod hull;
+mod graph;
+mod hosts;
 mod jumps;
-mod steady;
-mod study;
+mod logical;
+mod mispairing;
+mod repair;
+mod solver;
 mod summary;
-mod walk;
+mod survey;
+mod uncertainty;
+mod violations;
 
 use std::ops::ControlFlow;
 
@@ -28,10 +35,8 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::rank_index::RankIndex;
 use crate::replay::Inventory;
-use crate::text::{counted, duration};
-use correction::Correction;
 pub(crate) use correction::Corrector;
-use study::Study;
+use repair::Repair;
 pub use summary::{RankSummary, Summary};
 
 /// What to do about the ranks' clocks.
@@ -49,26 +54,28 @@ pub enum Mode {
 /// What is to be done to each rank's times.
 pub(crate) struct Clocks {
     /// Nothing is looked at if the clocks stay as recorded.
-    study: Option<Study>,
+    repair: Option<Repair>,
     warnings: Warnings,
 }
 
 impl Clocks {
     pub fn new(trace: &Trace, mode: Mode, context: &Context) -> Result<Self> {
-        let study = (mode == Mode::Auto).then(|| Study::new(trace, mode, context)).transpose()?;
-        let warnings = study.as_ref().map(|study| study.warnings(trace)).unwrap_or_default();
-        Ok(Self { study, warnings })
+        let repair =
+            (mode == Mode::Auto).then(|| Repair::find(trace, mode, context)).transpose()?;
+        let warnings =
+            repair.as_ref().map(|repair| summary::warnings(trace, repair)).unwrap_or_default();
+        Ok(Self { repair, warnings })
     }
 
     /// The inventory of the trace, if repair has taken one, so that no later replay need take it again.
     #[expect(dead_code)]
     pub fn inventory(&self) -> Option<&Inventory> {
-        self.study.as_ref()?.inventory.as_ref()
+        self.repair.as_ref().map(|repair| &repair.inventory)
     }
 
     /// What repairs the events of a rank, if they change.
     pub fn corrector(&self, rank: RankIndex) -> Option<Corrector<'_>> {
-        self.study.as_ref()?.corrections.get(rank.get()).map(Corrector::new)
+        self.repair.as_ref()?.corrections.get(rank.get()).map(Corrector::new)
     }
 
     /// The repaired time of the first record of these ranks.
@@ -83,12 +90,12 @@ impl Clocks {
 
     /// The repaired time of a rank's last record.
     pub fn last_time(&self, trace: &Trace, rank: RankIndex) -> Time {
-        let (mut corrector, mut last) = (self.corrector(rank), 0.0);
+        let (mut corrector, mut last) = (self.corrector(rank), Time::default());
         let _ = trace.rank_events(rank.rank(trace).number()).visit::<()>(|event| {
-            last = corrector.as_mut().map_or(event.time.seconds(), |clock| clock.advance(event).1);
+            last = corrector.as_mut().map_or(event.time, |clock| clock.time_of(event));
             ControlFlow::Continue(())
         });
-        Time::from_seconds(last)
+        last
     }
 
     pub fn warnings(&self) -> &Warnings {
@@ -97,37 +104,19 @@ impl Clocks {
 
     /// Each rank's clock, with its uncertainty, which takes some work.
     pub fn summary(&self, trace: &Trace, context: &Context) -> Result<Summary> {
-        Ok(match &self.study {
-            Some(study) => Summary::new(trace, Mode::Auto, study),
+        Ok(match &self.repair {
+            Some(repair) => Summary::new(trace, Mode::Auto, repair),
             None => {
-                Summary::new(trace, Mode::Recorded, &Study::new(trace, Mode::Recorded, context)?)
+                Summary::new(trace, Mode::Recorded, &Repair::find(trace, Mode::Recorded, context)?)
             }
         })
     }
 
-    /// One line on what the clocks needed.
+    /// One line on what was done to the clocks, and why.
     pub fn describe(&self) -> String {
-        let Some(study) = &self.study else { return "clocks: left as recorded".to_owned() };
-        if study.corrections.is_empty() {
-            return if study.after.backward > 0 {
-                let backward = counted(study.after.backward, "backward message");
-                format!("clocks: left as recorded, since no repair would remove {backward}")
-            } else if study.evidence.constraints.is_empty() {
-                "clocks: left as recorded, since nothing in the trace relates one to another"
-                    .to_owned()
-            } else {
-                "clocks: no repair needed".to_owned()
-            };
-        }
-        let largest = |of: fn(&Correction) -> f64| {
-            study.corrections.iter().map(|rank| of(rank).abs()).fold(0.0, f64::max)
-        };
         format!(
-            "clocks: repaired offsets up to {} and drift up to {:.1} ppm; {} before, {} now",
-            duration(largest(Correction::offset)),
-            largest(Correction::drift) * 1e6,
-            counted(study.before.backward, "backward message"),
-            study.after.backward,
+            "clocks: {}",
+            self.repair.as_ref().map_or(summary::NOT_ASKED.to_owned(), summary::describe)
         )
     }
 }

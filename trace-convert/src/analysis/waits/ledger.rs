@@ -12,11 +12,13 @@ use crate::analysis::names::{NameId, Names};
 use crate::analysis::numbers::{by_key, descending};
 use crate::analysis::overview::{Layer, Overview};
 use crate::clock;
+use crate::rank_index::RankIndex;
 use crate::selection::{Selection, Window};
 
 pub struct Ledger {
     /// By position in the trace's ranks.
     accounts: Vec<Account>,
+    clock: clock::Summary,
     by_call: HashMap<(NameId, Pattern), WaitSum>,
     /// Waiting outside it is not counted, but can explain waiting inside.
     pub(super) window: Window,
@@ -32,7 +34,6 @@ pub struct Account {
     pub uncertain: f64,
     pub waited_for: f64,
     pub caused: f64,
-    clock_uncertainty: Option<f64>,
     total: f64,
     /// Its `total` when all ranks last met.
     settled: f64,
@@ -84,13 +85,15 @@ impl Ledger {
         overview: Option<Overview>,
     ) -> Self {
         let (trace, window) = (selection.trace(), selection.window());
-        let mut accounts = vec![Account::default(); trace.ranks().len()];
-        for rank in &clock.ranks {
-            if let Some(position) = trace.position(rank.rank) {
-                accounts[position].clock_uncertainty = rank.uncertainty_s;
-            }
+        let accounts = vec![Account::default(); trace.ranks().len()];
+        Self {
+            accounts,
+            clock: clock.clone(),
+            by_call: HashMap::default(),
+            window,
+            knows_roots: false,
+            overview,
         }
-        Self { accounts, by_call: HashMap::default(), window, knows_roots: false, overview }
     }
 
     pub fn account(&self, position: usize) -> &Account {
@@ -132,10 +135,9 @@ impl Ledger {
         if length <= 0.0 {
             return;
         }
-        let [own, other] =
-            [wait.waiter, wait.latecomer].map(|rank| self.accounts[rank].clock_uncertainty);
-        let is_certain = wait.waiter == wait.latecomer
-            || own.zip(other).is_some_and(|(own, other)| length >= own + other);
+        let [waiter, latecomer] = [wait.waiter, wait.latecomer].map(RankIndex::new);
+        let uncertainty = self.clock.uncertainty_between(waiter, latecomer).seconds();
+        let is_certain = uncertainty.is_some_and(|seconds| length >= seconds);
         let account = &mut self.accounts[wait.waiter];
         account.total += length;
         account.remember(wait.cause, length);

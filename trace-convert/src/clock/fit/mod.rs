@@ -1,231 +1,245 @@
-//! Choosing a model for the clocks, and deciding which evidence to believe.
+//! Finding the simplest clocks that explain the constraints.
+//!
+//! Straight clocks come first. If they cannot fit, each clock becomes a smooth curve of many
+//! pieces. The constraints that even those curves violate are outliers, and without them the
+//! recorded clocks and then straight ones get another chance.
 
-mod normal;
 mod problem;
-mod program;
 
-use foldhash::{HashMap, HashSet};
+use super::constraints::{self, Constraint};
+use super::curve::{Curve, largest};
+use problem::{Goal, Model};
 
-use super::curve::Curve;
-use super::evidence::{Constraint, Evidence, Witness};
-use super::walk::Walker;
-use crate::replay::Trust;
-pub use problem::Solution;
-use problem::{Goal, LARGEST_MARGIN, Problem};
+/// More drift than a quartz clock has. It is accepted only where it explains what less cannot.
+const QUARTZ_DRIFT: f64 = 300e-6;
+/// More drift than any clock has.
+const ANY_DRIFT: f64 = 0.05;
+/// The most by which the rates of two clocks can part under NTP, which slews each by 500 ppm.
+const NTP_SLEW: f64 = 1000e-6;
+/// A change of rate by so much in the middle of a piece is not taken for a contradiction.
+const USUAL_SLEW: f64 = 100e-6;
+/// A violation of so many seconds may be the solver's.
+const PRECISION: f64 = 0.1e-6;
+/// A violation of so many seconds is no sign that anything was assumed wrongly.
+const SLIGHT_VIOLATION: f64 = 50e-6;
+/// The edges that collective calls add to the first try at straight clocks.
+const CALL_EDGES: usize = 16_000;
+/// A fit in pieces has a row for this many events, so that it costs about as much as reading them.
+const EVENTS_PER_ROW: u64 = 32;
+/// The least and the most rows that it may have.
+const ROWS: [u64; 2] = [1500, 100_000];
+/// So many violations of straight clocks are no reason to bend them.
+const STRAY_RECORDS: usize = 2;
+const MOST_PIECES: usize = 1024;
+/// How often a fit is repeated with a better choice of constraints.
+const MOST_ROUNDS: usize = 4;
 
-/// The numbers of pieces to try when straight clocks do not fit.
-const PIECES: [u32; 2] = [32, 256];
-/// The fewest events that a piece of an average rank holds.
-const EVENTS_IN_A_PIECE: usize = 8;
-/// About how many constraints a fit in pieces may have.
-const PIECEWISE_BUDGET: usize = 500_000;
-/// About how many constraints of collective calls a first try takes, if there are messages too.
-const QUICK_BUDGET: usize = 16_000;
-/// The fewest calls that it takes.
-const QUICK_CALLS: usize = 8;
-/// A violation this small may be the solver's.
-const TOLERANCE: f64 = 0.1e-6;
-/// More drift than a quartz clock has. It is accepted only if the evidence cannot do without.
-const UNLIKELY_DRIFT: f64 = 300e-6;
+/// What is known of the clocks before they are fitted.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    /// The earliest and the latest reading of each clock.
+    pub spans: &'a [[f64; 2]],
+    /// The coarsest resolution of any clock in seconds, or zero if all are fine.
+    pub tick: f64,
+    /// The number of events in the trace.
+    pub events: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Recorded,
+    Straight,
+    Piecewise,
+}
 
 pub struct Fit {
-    /// By rank; none for one that no evidence touches.
-    pub curves: Vec<Option<Curve>>,
-    /// Whether every constraint holds by more than rounding could undo.
-    pub satisfies_all: bool,
-    /// The witnesses that contradict better ones.
-    pub discredited: HashSet<Witness>,
-    /// Those of them whose violations mostly remain, and so are no reason to change any clock.
-    pub beyond_repair: HashSet<Witness>,
+    /// What to add to each clock.
+    pub curves: Vec<Curve>,
+    pub shape: Shape,
+    /// The seconds of violation that the clocks' tick and the length of the pieces can account for.
+    pub tolerance: f64,
+    /// False if the solver gave up, so that the curves are only a first guess.
+    pub has_converged: bool,
 }
 
-/// Straight clocks that satisfy all of the evidence, if any do.
-pub fn straight(walker: &Walker<'_>, evidence: &Evidence) -> crate::Result<Option<Fit>> {
-    let _task = walker.context.task(crate::Stage::FittingClocks, 1)?;
-    let solution = quick(evidence).or_else(|| exact(evidence, Trust::Suspect));
-    Ok(solution.map(|solution| judge(evidence, solution, Trust::Suspect)))
+impl Fit {
+    pub fn recorded(setting: Setting<'_>) -> Self {
+        Self::new(recorded(setting.spans), Shape::Recorded, setting)
+    }
+
+    fn new(curves: Vec<Curve>, shape: Shape, setting: Setting<'_>) -> Self {
+        Self { curves, shape, tolerance: setting.tick + PRECISION, has_converged: true }
+    }
+
+    /// The seconds by which it violates the worst of `list`, or zero.
+    pub fn worst_violation(&self, list: &[Constraint<'_>]) -> f64 {
+        list.iter().map(|one| -one.slack(&self.curves)).fold(0.0, f64::max)
+    }
+
+    /// The most seconds of violation that can be left where a curve rounds a corner.
+    pub fn slight_violation(&self) -> f64 {
+        SLIGHT_VIOLATION.max(4.0 * self.tolerance)
+    }
+
+    fn explains(&self, list: &[Constraint<'_>]) -> bool {
+        self.worst_violation(list) <= self.tolerance
+    }
 }
 
-/// The clocks that satisfy the evidence, or else as much of it as can be.
-pub fn closest(evidence: &Evidence) -> Solution {
-    exact(evidence, Trust::Suspect).unwrap_or_else(|| tolerant(evidence))
+/// Curves that leave every clock as it is.
+pub fn recorded(spans: &[[f64; 2]]) -> Vec<Curve> {
+    spans.iter().map(|&span| Curve::constant(span, 0.0)).collect()
 }
 
-/// The seconds by which any straight clocks must violate some constraint of at least this trust.
-pub fn shortfall(evidence: &Evidence, least: Trust) -> f64 {
-    let problem = Problem::new(evidence, believed(evidence, least));
-    let solution = problem.solve(1, Goal::WidestMargin);
-    problem.constraints.iter().map(|constraint| -solution.slack(constraint)).fold(0.0, f64::max)
+/// The simplest clocks that explain `list`, outliers aside.
+pub fn simplest(list: &[Constraint<'_>], setting: Setting<'_>) -> Fit {
+    refine(list, recorded_or_straight(list, setting), setting)
 }
 
-/// Fits clocks that cannot be [`straight`]. If that takes pieces, `evidence` is replaced with
-/// evidence for them.
-pub fn bent(walker: &Walker<'_>, evidence: &mut Evidence) -> crate::Result<Fit> {
-    // The best evidence there is cannot be dropped: if it does not fit, the model is at fault.
-    let best = evidence
-        .constraints
-        .iter()
-        .map(|constraint| constraint.trust)
-        .fold(Trust::Barrier, Trust::max);
-    let mut model_holds = exact(evidence, best).is_some();
-    if !model_holds || exact(evidence, Trust::Assumed).is_none() {
-        let messages = evidence
-            .constraints
-            .iter()
-            .filter(|constraint| evidence.hub_of(constraint).is_none())
-            .count();
-        let events: u64 = walker.trace.ranks().iter().map(|rank| rank.event_count()).sum();
-        let affordable = PIECEWISE_BUDGET / messages.max(evidence.ranks());
-        let most = affordable.min(events as usize / evidence.ranks() / EVENTS_IN_A_PIECE);
-        let mut counts = PIECES.map(|pieces| pieces.min(most as u32)).to_vec();
-        counts.dedup();
-        for (attempt, pieces) in counts.into_iter().filter(|&pieces| pieces > 1).enumerate() {
-            let finer = Evidence::gather(walker, pieces)?.0;
-            // Clocks are not bent sharply for the sake of evidence that may simply be false.
-            let is_gentle = |solution: &Solution| solution.largest(Curve::bend) < UNLIKELY_DRIFT;
-            let fits_all = exact(&finer, Trust::Assumed)
-                .is_some_and(|solution| !model_holds || is_gentle(&solution));
-            let fits = fits_all || !model_holds && exact(&finer, best).is_some();
-            if fits || !model_holds && attempt == 0 {
-                *evidence = finer;
-            }
-            model_holds |= fits;
-            if model_holds {
-                break;
-            }
+/// The simplest clocks that explain `list`, outliers aside, given the best straight ones.
+pub fn refine(list: &[Constraint<'_>], mut lines: Fit, setting: Setting<'_>) -> Fit {
+    if lines.explains(list) {
+        return lines;
+    }
+    let mut inliers = without_gross_outliers(list, &lines, setting);
+    if inliers.len() < list.len() {
+        lines = recorded_or_straight(&inliers, setting);
+        if lines.explains(&inliers) {
+            return lines;
         }
     }
-    Ok(judge(
-        evidence,
-        closest(evidence),
-        if model_holds { Trust::Barrier } else { Trust::Suspect },
-    ))
+    let before = inliers.len();
+    let curves = piecewise(&mut inliers, lines, setting);
+    let lines = (inliers.len() < before).then(|| recorded_or_straight(&inliers, setting));
+    lines.filter(|lines| lines.explains(&inliers)).unwrap_or(curves)
 }
 
-/// Fits to the messages and a few of the collective calls. If the other calls then hold with some
-/// of the margin too, they would have changed little.
-fn quick(evidence: &Evidence) -> Option<Solution> {
-    let of_hubs = evidence
-        .constraints
-        .iter()
-        .filter(|constraint| evidence.hub_of(constraint).is_some())
-        .count();
-    let widest_stride = (evidence.nodes - evidence.ranks()) / QUICK_CALLS;
-    let stride = Some(of_hubs.div_ceil(QUICK_BUDGET).min(widest_stride))
-        .filter(|&stride| stride > 1 && of_hubs < evidence.constraints.len())?;
-    let is_sampled =
-        |constraint: &&Constraint| evidence.hub_of(constraint).is_none_or(|hub| hub % stride == 0);
-    let solution = widest(evidence, evidence.constraints.iter().filter(is_sampled).collect())?;
-    let holds = |case| {
-        slack_of(evidence, case, |point| solution.time(point)) >= 0.1 * solution.margin.max(0.0)
+fn recorded_or_straight(list: &[Constraint<'_>], setting: Setting<'_>) -> Fit {
+    let recorded = Fit::recorded(setting);
+    if recorded.worst_violation(list) <= setting.tick { recorded } else { straight(list, setting) }
+}
+
+/// Leaves out what robust straight clocks violate, if that is a stray record or two, or is by more
+/// than slewing could bend a clock. The strict `lines` are only a first guess.
+fn without_gross_outliers<'a>(
+    list: &[Constraint<'a>],
+    lines: &Fit,
+    setting: Setting<'_>,
+) -> Vec<Constraint<'a>> {
+    let Setting { spans, tick, .. } = setting;
+    let periods = (setting.rows() / 4 / constraints::size_of_links(list).max(1)).clamp(4, 32);
+    let chosen = constraints::tightest(list, &lines.curves, spans, periods);
+    let model = Model { pieces: 1, goal: Goal::RobustByLink, slope_limit: QUARTZ_DRIFT, tick };
+    let Some(robust) = problem::solve(&chosen, spans, &lines.curves, model) else {
+        return list.to_vec();
     };
-    cases(evidence).all(holds).then_some(solution)
+    let mut violations: Vec<_> = list.iter().map(|one| -one.slack(&robust.curves)).collect();
+    violations.retain(|&seconds| seconds > lines.tolerance);
+    let limit = match violations.len() {
+        ..=STRAY_RECORDS => 0.0,
+        // A wrong constraint drags others a little way with it.
+        _ => (NTP_SLEW * setting.duration() / 8.0).max(largest(violations) / 4.0),
+    };
+    list.iter()
+        .filter(|one| -one.slack(&robust.curves) <= limit + lines.tolerance)
+        .copied()
+        .collect()
 }
 
-/// The clocks that satisfy all constraints of at least this trust by the widest margin, if any do.
-fn exact(evidence: &Evidence, least: Trust) -> Option<Solution> {
-    widest(evidence, believed(evidence, least))
+/// The straight clocks whose worst violation is least, or whose least slack is greatest.
+pub fn straight(list: &[Constraint<'_>], setting: Setting<'_>) -> Fit {
+    let quartz = straight_within(list, setting, QUARTZ_DRIFT);
+    let is_limited = largest(quartz.curves.iter().map(Curve::slope)) > 0.9 * QUARTZ_DRIFT;
+    if !is_limited || quartz.explains(list) {
+        return quartz;
+    }
+    let any = straight_within(list, setting, ANY_DRIFT);
+    let is_better =
+        any.explains(list) || 10.0 * any.worst_violation(list) < quartz.worst_violation(list);
+    if is_better { any } else { quartz }
 }
 
-fn believed(evidence: &Evidence, least: Trust) -> Vec<&Constraint> {
-    evidence.constraints.iter().filter(|constraint| constraint.trust >= least).collect()
-}
-
-fn widest(evidence: &Evidence, constraints: Vec<&Constraint>) -> Option<Solution> {
-    let problem = Problem::new(evidence, constraints);
-    let solve = |pieces| {
-        let mut solution = problem.solve(pieces, Goal::WidestMargin);
-        // With nothing to bind the margin, widening it would only move clocks for no reason.
-        if solution.margin > LARGEST_MARGIN / 2.0 {
-            solution = problem.solve(pieces, Goal::LeastViolation);
+/// Fits to the convex hulls of the messages and to some of the collective calls, and then adds
+/// the calls that turn out to matter (constraint generation).
+fn straight_within(list: &[Constraint<'_>], setting: Setting<'_>, slope_limit: f64) -> Fit {
+    let Setting { spans, tick, .. } = setting;
+    let (mut messages, mut calls) = (Vec::new(), Vec::new());
+    for link in constraints::links(list) {
+        match link[0].is_between_two_readings() {
+            true => messages.extend(constraints::convex_hull(link)),
+            false => calls.extend(link),
         }
-        problem
-            .constraints
-            .iter()
-            .all(|constraint| solution.slack(constraint) > -TOLERANCE)
-            .then_some(solution)
-    };
-    let solution = solve(evidence.pieces)?;
-    let without_drift = (solution.largest(Curve::slope) > UNLIKELY_DRIFT).then(|| solve(0));
-    Some(without_drift.flatten().unwrap_or(solution))
+    }
+    let budget = CALL_EDGES.min(setting.rows());
+    let periods = (budget / constraints::size_of_links(&calls).max(1)).max(4);
+    let leeway = if messages.is_empty() { 0.1 } else { 0.9 };
+    let mut chosen = messages;
+    chosen.extend(constraints::tightest(&calls, &recorded(spans), spans, periods));
+
+    let guess = problem::first_guess(&chosen, spans);
+    let mut fit = Fit { has_converged: false, ..Fit::new(guess.clone(), Shape::Straight, setting) };
+    let model = Model { pieces: 1, goal: Goal::Strict, slope_limit, tick };
+    for _ in 0..MOST_ROUNDS {
+        let Some(solution) = problem::solve(&chosen, spans, &guess, model) else { break };
+        fit = Fit::new(solution.curves, Shape::Straight, setting);
+        // Where messages set the margin, a call that holds with some of it would change little.
+        let least = chosen.iter().map(|one| one.slack(&fit.curves)).fold(solution.margin, f64::min);
+        let enough = least - leeway * least.abs().min(least + tick);
+        let short: Vec<_> =
+            calls.iter().filter(|call| call.slack(&fit.curves) < enough).copied().collect();
+        if short.is_empty() || least < -fit.tolerance {
+            break;
+        }
+        chosen.extend(constraints::tightest(&short, &fit.curves, spans, periods));
+    }
+    fit
 }
 
-/// Finds the clocks that violate the least, and fits again without what they violate.
-fn tolerant(evidence: &Evidence) -> Solution {
-    let rough = Problem::new(evidence, evidence.constraints.iter().collect())
-        .solve(evidence.pieces, Goal::LeastViolation);
-    let is_violated = |constraint: &&Constraint| rough.slack(constraint) < 0.0;
-    let violated = || evidence.constraints.iter().filter(is_violated);
-    let hubs: HashSet<_> =
-        violated().filter_map(|constraint| evidence.hub_of(constraint)).collect();
-    let suspects: HashSet<_> = violated()
-        .filter(|constraint| constraint.trust == Trust::Suspect)
-        .map(|constraint| constraint.witness)
-        .collect();
-    let is_kept = |constraint: &&Constraint| {
-        !is_violated(constraint)
-            && !suspects.contains(&constraint.witness)
-            && evidence.hub_of(constraint).is_none_or(|hub| !hubs.contains(&hub))
-    };
-    widest(evidence, evidence.constraints.iter().filter(is_kept).collect()).unwrap_or(rough)
-}
+/// Fits smooth curves to the tightest constraints in each half of a piece, starting from `lines`.
+/// Removes the outliers from `list`, the worst first, since those can make others seem violated.
+fn piecewise(list: &mut Vec<Constraint<'_>>, lines: Fit, setting: Setting<'_>) -> Fit {
+    let Setting { spans, tick, .. } = setting;
+    let rows_of_a_piece = 2 * constraints::size_of_links(list) + 3 * spans.len();
+    let longest_link = constraints::links(list).map(<[_]>::len).max().unwrap_or(0);
+    let pieces = (setting.rows() / rows_of_a_piece).min(longest_link).clamp(2, MOST_PIECES);
+    let spacing = setting.duration() / pieces as f64;
+    let model = Model { pieces: pieces as u32, goal: Goal::Robust, slope_limit: NTP_SLEW, tick };
+    let tolerance = lines.tolerance + USUAL_SLEW * spacing / 4.0;
 
-/// Discredits the witnesses of at most `fallible` trust that `solution` violates.
-fn judge(evidence: &Evidence, mut solution: Solution, fallible: Trust) -> Fit {
-    let rounding = evidence.spans.iter().flatten().fold(0.0, |most, time| time.abs().max(most))
-        * 16.0
-        * f64::EPSILON;
     let mut fit = Fit {
-        curves: Vec::new(),
-        satisfies_all: true,
-        discredited: HashSet::default(),
-        beyond_repair: HashSet::default(),
+        tolerance,
+        has_converged: false,
+        ..Fit::new(lines.curves.clone(), lines.shape, setting)
     };
-    // For each witness, the violations that the fit removes less those that it leaves.
-    let mut gains = HashMap::<Witness, i64>::default();
-    for case in cases(evidence) {
-        let Constraint { witness, trust, .. } = case[0];
-        let (before, after) = (
-            slack_of(evidence, case, |point| point.1),
-            slack_of(evidence, case, |point| solution.time(point)),
-        );
-        fit.satisfies_all &= after > rounding;
-        if after < -TOLERANCE && trust <= fallible {
-            fit.discredited.insert(witness);
+    for _ in 0..MOST_ROUNDS {
+        let chosen = constraints::tightest(list, &fit.curves, spans, 2 * pieces);
+        let Some(solution) = problem::solve(&chosen, spans, &lines.curves, model) else { break };
+        fit = Fit {
+            curves: solution.curves,
+            shape: Shape::Piecewise,
+            tolerance,
+            has_converged: true,
+        };
+        let limit = tolerance.max(fit.worst_violation(&chosen) / 8.0);
+        let is_done = fit.explains(list);
+        if !fit.explains(&chosen) {
+            list.retain(|one| one.slack(&fit.curves) >= -limit);
         }
-        if before < 0.0 {
-            *gains.entry(witness).or_default() += if after < 0.0 { -1 } else { 1 };
+        if is_done {
+            break;
         }
     }
-    let stays_violated = |witness: &Witness| {
-        matches!(witness, Witness::SuspectLink(..))
-            || gains.get(witness).is_none_or(|&gain| gain <= 0)
-    };
-    fit.beyond_repair = fit.discredited.iter().copied().filter(stays_violated).collect();
-    solution.curves.truncate(evidence.ranks());
-    Fit { curves: solution.curves, ..fit }
+    fit
 }
 
-/// Each message alone, and the constraints of each collective call together.
-fn cases(evidence: &Evidence) -> impl Iterator<Item = &[Constraint]> {
-    evidence
-        .constraints
-        .chunk_by(|a, b| evidence.hub_of(a).is_some_and(|hub| evidence.hub_of(b) == Some(hub)))
-}
+impl Setting<'_> {
+    /// The seconds that the run lasts.
+    fn duration(&self) -> f64 {
+        largest(self.spans.iter().map(|[start, end]| end - start))
+    }
 
-/// By how much a message, or all the constraints of a collective call, hold among the ranks.
-fn slack_of(evidence: &Evidence, case: &[Constraint], time: impl Fn((usize, f64)) -> f64) -> f64 {
-    let on_rank = |point: &(usize, f64)| point.0 < evidence.ranks();
-    let latest = case
-        .iter()
-        .map(|constraint| constraint.earlier)
-        .filter(on_rank)
-        .map(&time)
-        .fold(f64::MIN, f64::max);
-    case.iter()
-        .map(|constraint| constraint.later)
-        .filter(on_rank)
-        .map(&time)
-        .fold(f64::MAX, f64::min)
-        - latest
+    /// The rows that a linear programme can afford.
+    fn rows(&self) -> usize {
+        (self.events / EVENTS_PER_ROW).clamp(ROWS[0], ROWS[1]) as usize
+    }
 }

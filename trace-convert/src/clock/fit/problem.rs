@@ -1,250 +1,263 @@
-//! Stating the fit of all clocks as one linear programme.
+//! The fit of all clocks as one linear programme.
 //!
-//! The unknowns are the values of each node's curve at its knots, in microseconds from a first
-//! guess, and the margin. Weak penalties on offset, drift and change of drift settle whatever the
-//! evidence leaves open in favour of the recorded clocks.
+//! The unknowns are the microseconds by which each knot of each curve moves from a first guess,
+//! and a margin by which all constraints should hold. The programme pays for violations and earns
+//! for the margin. It also pays for every change of a clock's rate (L1 trend filtering; Kim, Koh,
+//! Boyd and Gorinevsky, 2009), and a little for every departure from the recorded clock.
 
 use std::collections::VecDeque;
 
-use petgraph::graph::DiGraph;
-
-use super::program::{Loss, Program};
-use crate::clock::curve::{Curve, Grid};
-use crate::clock::evidence::{Constraint, Evidence};
+use crate::clock::constraints::{self, Constraint, Network, Reading};
+use crate::clock::curve::{Curve, Grid, largest};
+use crate::clock::graph::Graph;
+use crate::clock::solver::{LinearProgram, Loss};
 use crate::replay::Trust;
 
-/// Seconds. No margin is sought beyond this.
-pub const LARGEST_MARGIN: f64 = 200e-6;
-
 const MICROS: f64 = 1e6;
-/// The penalties for a microsecond of offset and of drift. A clock that is hemmed in more tightly
-/// than their inverse is centred between its bounds; a freer one stays where it was recorded.
-const OFFSET_PENALTY: f64 = 1.0 / 200.0;
-const DRIFT_PENALTY: f64 = 1.0 / 50.0;
-/// The penalty for each microsecond that a rank stays in a barrier after its hub. Nothing else ties
-/// down a rank that always comes last: centred between its bounds, it would seem half as late.
-const EXIT_PENALTY: f64 = 1.0 / 15.0;
-/// The push of a row that is not meant to centre anything.
+/// The least and the most microseconds that count as the scale of a clock's error. A clock whose
+/// bounds are closer than its scale is centred between them. A freer one moves no more than it must.
+const SCALES: [f64; 2] = [2.0, 200.0];
+/// The drift that a clock is expected to have, from which the scale of its drift follows.
+const USUAL_DRIFT: f64 = 20e-6;
+/// The cost of each microsecond that a clock stays in a collective call after the first has left.
+/// Nothing else ties down a clock that always comes last: centred, it would seem half as late.
+const EXIT_COST: f64 = 1.0 / 3.0;
+/// In a robust fit, that cost as a share of a violation's.
+const EXIT_SHARE: f64 = 0.2;
+/// The barrier of a row that is not meant to centre anything.
 const FAINT: f64 = 0.01;
-/// The reward for a microsecond of margin, for each constraint. The margin found is within the
-/// inverse of this, in microseconds, of the widest.
-const MARGIN_REWARD: f64 = 20.0;
+/// In a strict fit, the margin found is within the inverse of this, in microseconds, of the widest.
+const MARGIN_PRECISION: f64 = 20.0;
+/// In a robust fit, the cost of a microsecond by which a message falls short of the margin.
+const VIOLATION_COST: f64 = 100.0;
+/// In a robust fit, the share of the constraints that may fall short of the margin.
+const SHORT_SHARE: f64 = 0.03;
+/// The cost of a second difference of a curve, as a share of violating all constraints of a piece.
+const BEND_COST: f64 = 0.08;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Goal {
     /// Maximise the least slack, which is negative if the constraints contradict each other.
-    WidestMargin,
-    /// Minimise the sum of the violations, weighted by trust.
-    LeastViolation,
+    Strict,
+    /// Minimise the sum of the violations, so that a few constraints can be outliers.
+    Robust,
+    /// The same, but every link has the same weight. A channel with many wrong pairs then cannot
+    /// outvote a few collective calls.
+    RobustByLink,
+}
+
+/// The kind of curves to fit.
+#[derive(Clone, Copy)]
+pub struct Model {
+    pub pieces: u32,
+    pub goal: Goal,
+    /// The most by which any piece may be steeper than its first guess is on average.
+    pub slope_limit: f64,
+    /// The resolution of the clocks in seconds. A constraint may seem violated by so much.
+    pub tick: f64,
 }
 
 pub struct Solution {
-    /// By node; none for one that no constraint touches.
-    pub curves: Vec<Option<Curve>>,
+    pub curves: Vec<Curve>,
+    /// The seconds of slack that the constraints have, outliers aside.
     pub margin: f64,
 }
 
-impl Solution {
-    pub fn time(&self, (node, steady): (usize, f64)) -> f64 {
-        steady + self.curves[node].as_ref().map_or(0.0, |curve| curve.at(steady))
+/// Gives each clock, outwards from a reference, the smallest offset that suits the clocks before
+/// it. The programme then deals in small numbers, even if the clocks are hours apart.
+pub fn first_guess(constraints: &[Constraint<'_>], spans: &[[f64; 2]]) -> Vec<Curve> {
+    let outgoing = Network::new(constraints, &super::recorded(spans)).graph();
+    let incoming = outgoing.reversed();
+    let mut offsets: Vec<Option<f64>> = vec![None; outgoing.nodes()];
+    for (node, _) in breadth_first(&outgoing, &incoming) {
+        let known = |&(other, slack): &(u32, f64)| Some((offsets[other as usize]?, slack));
+        let floors = incoming.edges_from(node).iter().filter_map(known);
+        let floor = floors.map(|(offset, slack)| offset - slack).fold(f64::MIN, f64::max);
+        let ceilings = outgoing.edges_from(node).iter().filter_map(known);
+        let ceiling = ceilings.map(|(offset, slack)| offset + slack).fold(f64::MAX, f64::min);
+        offsets[node as usize] = Some(if floor <= ceiling {
+            0_f64.clamp(floor, ceiling)
+        } else {
+            floor.midpoint(ceiling)
+        });
     }
-
-    pub fn slack(&self, constraint: &Constraint) -> f64 {
-        self.time(constraint.later) - self.time(constraint.earlier)
-    }
-
-    pub fn largest(&self, measure: fn(&Curve) -> f64) -> f64 {
-        self.curves.iter().flatten().map(|curve| measure(curve).abs()).fold(0.0, f64::max)
-    }
+    spans.iter().zip(offsets).map(|(&span, at)| Curve::constant(span, at.unwrap_or(0.0))).collect()
 }
 
-pub struct Problem<'a> {
-    evidence: &'a Evidence,
-    pub constraints: Vec<&'a Constraint>,
-    nodes: Vec<Node>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Node {
-    /// A first offset, if any constraint touches the node.
-    guess: Option<f64>,
-    /// The lowest of the nodes that are connected keeps its clock.
-    is_reference: bool,
-    /// Nodes of one circle bound each other's clocks from both sides.
-    circle: usize,
-}
-
-impl<'a> Problem<'a> {
-    pub fn new(evidence: &'a Evidence, constraints: Vec<&'a Constraint>) -> Self {
-        // For each pair of nodes in a row of constraints, the least slack.
-        let links = constraints
-            .chunk_by(|a, b| (a.earlier.0, a.later.0) == (b.earlier.0, b.later.0))
-            .map(|link| {
-                let slack = link
-                    .iter()
-                    .map(|constraint| constraint.later.1 - constraint.earlier.1)
-                    .fold(f64::MAX, f64::min);
-                (link[0].earlier.0 as u32, link[0].later.0 as u32, slack)
-            });
-        let graph = DiGraph::<(), f64>::from_edges(links);
-        let mut nodes = vec![Node::default(); evidence.nodes];
-        for (circle, members) in petgraph::algo::kosaraju_scc(&graph).into_iter().enumerate() {
-            members.into_iter().for_each(|member| nodes[member.index()].circle = circle);
-        }
-        guess_offsets(&graph, &mut nodes);
-        Self { evidence, constraints, nodes }
-    }
-
-    /// The exits from calls in which all wait for all, and which they so leave at about one time.
-    fn joint_exits(&self) -> impl Iterator<Item = &'a Constraint> {
-        let hub_of = |constraint| self.evidence.hub_of(constraint);
-        let calls =
-            self.constraints.chunk_by(move |a, b| hub_of(a).is_some() && hub_of(a) == hub_of(b));
-        calls.flat_map(|call| {
-            let (entries, exits) =
-                call.split_at(call.partition_point(|row| row.earlier.0 < self.evidence.ranks()));
-            if entries.len() > 1 && exits.len() > 1 { exits } else { &[] }.iter().copied()
-        })
-    }
-
-    /// Gives each rank a curve of this many pieces. With none, it has only an offset.
-    pub fn solve(&self, pieces: u32, goal: Goal) -> Solution {
-        let grid = |node: usize| {
-            self.evidence
-                .spans
-                .get(node)
-                .map_or(Grid::new([0.0; 2], 0), |&span| Grid::new(span, pieces))
-        };
-        let mut program = Program::default();
-        let is_free = |node: &Node| node.guess.is_some() && !node.is_reference;
-        // The first unknown of each node.
-        let firsts: Vec<_> = self
-            .nodes
-            .iter()
-            .enumerate()
-            .map(|(index, node)| is_free(node).then(|| program.add_unknowns(grid(index).knots())))
-            .collect();
-        let reward = MARGIN_REWARD * self.constraints.len().max(50) as f64;
-        let margin = (goal == Goal::WidestMargin).then(|| program.add_unknowns(1));
-        if let Some(margin) = margin {
-            program.reward(margin, reward);
-            program.add_row(
-                [(margin, -1.0)],
-                LARGEST_MARGIN * MICROS,
-                Loss::below_zero(2.0 * reward, 1.0),
-            );
-        }
-
-        let terms = |(node, time): (usize, f64), sign: f64| {
-            let (piece, along) = grid(node).locate(time);
-            let weights = [(0, 1.0 - along), (1, along)].into_iter().take(grid(node).knots());
-            firsts[node].into_iter().flat_map(move |first| {
-                weights.clone().map(move |(knot, weight)| (first + piece + knot, sign * weight))
-            })
-        };
-        for constraint in &self.constraints {
-            let (earlier, later) =
-                (self.nodes[constraint.earlier.0], self.nodes[constraint.later.0]);
-            let slack = (constraint.later.1 - constraint.earlier.1)
-                + (later.guess.unwrap_or(0.0) - earlier.guess.unwrap_or(0.0));
-            let is_two_way = earlier.circle == later.circle;
-            // A hub stands halfway, so that a collective call gets the margin once.
-            let share = if self.evidence.hub_of(constraint).is_some() { 0.5 } else { 1.0 };
-            let margin_term = margin.filter(|_| is_two_way).map(|margin| (margin, -share));
-            let penalty = if margin.is_some() { 4.0 * reward } else { penalty(constraint.trust) };
-            let row = terms(constraint.later, 1.0)
-                .chain(terms(constraint.earlier, -1.0))
-                .chain(margin_term);
-            program.add_row(
-                row,
-                slack * MICROS,
-                Loss::below_zero(penalty, if is_two_way { 1.0 } else { FAINT }),
-            );
-        }
-        for exit in self.joint_exits().filter(|_| pieces <= 1) {
-            for (unknown, weight) in terms(exit.later, -1.0).chain(terms(exit.earlier, 1.0)) {
-                program.reward(unknown, EXIT_PENALTY * weight);
-            }
-        }
-        for (index, node) in self.nodes.iter().enumerate().take(self.evidence.ranks()) {
-            if let Some((first, guess)) = firsts[index].zip(node.guess) {
-                add_penalties(&mut program, first, pieces, guess);
-            }
-        }
-
-        let values = program.solve();
-        let curve = |(index, node): (usize, &Node)| {
-            let guess = node.guess?;
-            let value = |knot| {
-                guess + firsts[index].map_or(0.0, |first| values[first as usize + knot] / MICROS)
-            };
-            Some(Curve::new(grid(index), (0..grid(index).knots()).map(value).collect()))
-        };
-        Solution {
-            curves: self.nodes.iter().enumerate().map(curve).collect(),
-            margin: margin.map_or(0.0, |margin| values[margin as usize] / MICROS),
-        }
-    }
-}
-
-/// The cost of violating a constraint by a microsecond.
-fn penalty(trust: Trust) -> f64 {
-    match trust {
-        Trust::Suspect => 1e1,
-        Trust::Assumed => 1e3,
-        Trust::Barrier => 1e5,
-        Trust::Message => 1e7,
-    }
-}
-
-fn add_penalties(program: &mut Program, first: u32, pieces: u32, guess: f64) {
-    let (last, either_way) = (first + pieces, |penalty| Loss::either_way(penalty, FAINT));
-    program.add_row([(first + pieces / 2, 1.0)], guess * MICROS, either_way(OFFSET_PENALTY));
-    if pieces > 0 {
-        program.add_row([(first, -1.0), (last, 1.0)], 0.0, either_way(DRIFT_PENALTY));
-    }
-    for knot in first + 1..last {
-        program.add_row(
-            [(knot - 1, 1.0), (knot, -2.0), (knot + 1, 1.0)],
-            0.0,
-            either_way(DRIFT_PENALTY),
-        );
-    }
-}
-
-/// Gives each node, outwards from a reference, the smallest offset that suits the nodes before it.
-/// The programme then deals in small numbers even if clocks are hours apart.
-fn guess_offsets(graph: &DiGraph<(), f64>, nodes: &mut [Node]) {
-    use petgraph::visit::EdgeRef;
-    use petgraph::{Incoming, Outgoing};
-
-    let mut is_queued = vec![false; nodes.len()];
-    for reference in graph.node_indices() {
-        if is_queued[reference.index()] || graph.neighbors_undirected(reference).next().is_none() {
-            continue;
-        }
-        nodes[reference.index()].is_reference = true;
-        is_queued[reference.index()] = true;
-        let mut queue = VecDeque::from([reference]);
+/// All nodes, outwards from the lowest of each connected group, with whether each is that lowest.
+fn breadth_first(outgoing: &Graph, incoming: &Graph) -> Vec<(u32, bool)> {
+    let (mut order, mut is_seen) = (Vec::new(), vec![false; outgoing.nodes()]);
+    let mut is_new = |node: &u32| !std::mem::replace(&mut is_seen[*node as usize], true);
+    for lowest in 0..outgoing.nodes() as u32 {
+        let mut queue = VecDeque::from_iter(Some(lowest).filter(&mut is_new));
         while let Some(node) = queue.pop_front() {
-            let floors = graph
-                .edges_directed(node, Incoming)
-                .filter_map(|edge| Some(nodes[edge.source().index()].guess? - edge.weight()));
-            let ceilings = graph
-                .edges_directed(node, Outgoing)
-                .filter_map(|edge| Some(nodes[edge.target().index()].guess? + edge.weight()));
-            let (floor, ceiling) =
-                (floors.fold(f64::MIN, f64::max), ceilings.fold(f64::MAX, f64::min));
-            nodes[node.index()].guess = Some(if floor <= ceiling {
-                0_f64.clamp(floor, ceiling)
-            } else {
-                floor.midpoint(ceiling)
-            });
-            queue.extend(
-                graph
-                    .neighbors_undirected(node)
-                    .filter(|next| !std::mem::replace(&mut is_queued[next.index()], true)),
-            );
+            order.push((node, node == lowest));
+            let edges = outgoing.edges_from(node).iter().chain(incoming.edges_from(node));
+            queue.extend(edges.map(|edge| edge.0).filter(&mut is_new));
         }
     }
+    order
+}
+
+/// The curves that fit best, or `None` if the solver does not converge. The lowest clock of each
+/// connected group keeps its `guess`.
+pub fn solve(
+    constraints: &[Constraint<'_>],
+    spans: &[[f64; 2]],
+    guess: &[Curve],
+    model: Model,
+) -> Option<Solution> {
+    let network = Network::new(constraints, guess);
+    let graph = network.graph();
+    let grids: Vec<_> = spans.iter().map(|&span| Grid::new(span, model.pieces)).collect();
+    let mut program = LinearProgram::default();
+    let mut firsts = vec![None; network.nodes];
+    for (node, _) in breadth_first(&graph, &graph.reversed()).into_iter().filter(|node| !node.1) {
+        let knots = if (node as usize) < grids.len() { model.pieces + 1 } else { 1 };
+        firsts[node as usize] = Some(program.add_unknowns(knots as usize));
+    }
+    let margin = program.add_unknowns(1);
+    let mut problem = Problem { program, model, grids: &grids, firsts: &firsts, margin };
+
+    let scale = scale_of(largest(guess.iter().map(Curve::largest)));
+    let cost = problem.reward_margin(network.edges.len(), scale);
+    let degrees =
+        problem.add_edges(&network, &graph.components(), &costs(constraints, model.goal, cost));
+    for (clock, guess) in guess.iter().enumerate() {
+        problem.add_priors(clock, guess, degrees[clock], cost);
+    }
+
+    let values = problem.program.solve()?;
+    let curve = |((grid, guess), first): ((&Grid, &Curve), &Option<u32>)| {
+        let moved = |knot: usize| first.map_or(0.0, |first| values[first as usize + knot] / MICROS);
+        Curve::new(
+            *grid,
+            grid.knots().enumerate().map(|(knot, at)| guess.at(at) + moved(knot)).collect(),
+        )
+    };
+    let curves = grids.iter().zip(guess).zip(&firsts).map(curve).collect();
+    Some(Solution { curves, margin: values[margin as usize] / MICROS - model.tick })
+}
+
+struct Problem<'a> {
+    program: LinearProgram,
+    model: Model,
+    grids: &'a [Grid],
+    /// The first unknown of each node that may move.
+    firsts: &'a [Option<u32>],
+    margin: u32,
+}
+
+impl Problem<'_> {
+    /// Asks for a margin of up to `most` microseconds. Returns the cost of a violation to go with it.
+    fn reward_margin(&mut self, edges: usize, most: f64) -> f64 {
+        let is_strict = self.model.goal == Goal::Strict;
+        let edges = edges as f64;
+        let reward = if is_strict {
+            MARGIN_PRECISION * edges.max(50.0)
+        } else {
+            SHORT_SHARE * edges * VIOLATION_COST
+        };
+        let limit = Loss::below_zero(2.0 * reward + VIOLATION_COST * edges, 1.0);
+        self.program.reward(self.margin, reward);
+        self.program.add_row([(self.margin, -1.0)], most + self.model.tick * MICROS, limit);
+        if is_strict {
+            return 4.0 * reward;
+        }
+        self.program.add_row([(self.margin, 1.0)], 0.0, limit);
+        VIOLATION_COST
+    }
+
+    /// Adds a row for each edge, and returns how many edges each node has.
+    fn add_edges(&mut self, network: &Network, components: &[u32], costs: &[f64]) -> Vec<f64> {
+        let (grids, firsts) = (self.grids, self.firsts);
+        let terms = |Reading { clock, time }: Reading, sign: f64| {
+            let grid = grids.get(clock as usize);
+            let (piece, along) = grid.map_or((0, 0.0), |grid| grid.locate(time));
+            let first = firsts[clock as usize].map(|first| first + piece);
+            let next = first.filter(|_| grid.is_some()).map(|first| (first + 1, sign * along));
+            first.map(|first| (first, sign * (1.0 - along))).into_iter().chain(next)
+        };
+        let mut degrees = vec![0.0; network.nodes];
+        for edge in &network.edges {
+            let (from, to) = (edge.from.clock as usize, edge.to.clock as usize);
+            degrees[from] += 1.0;
+            degrees[to] += 1.0;
+            let row = terms(edge.to, 1.0).chain(terms(edge.from, -1.0));
+            let cost = costs[edge.constraint];
+            if from >= grids.len() {
+                let exit_cost =
+                    if self.model.goal == Goal::Strict { EXIT_COST } else { EXIT_SHARE * cost };
+                row.clone().for_each(|(unknown, by)| self.program.reward(unknown, -exit_cost * by));
+            }
+            // A collective call takes two edges from one clock to another, which share the margin.
+            let share = if from.max(to) >= grids.len() { 0.5 } else { 1.0 };
+            let slack = (edge.slack + share * self.model.tick) * MICROS;
+            // Between clocks that are bounded from one side only, there is no centre to look for.
+            if components[from] == components[to] {
+                let row = row.chain([(self.margin, -share)]);
+                self.program.add_row(row, slack, Loss::below_zero(cost, 1.0));
+            } else {
+                self.program.add_row(row, edge.slack * MICROS, Loss::below_zero(cost, FAINT));
+            }
+        }
+        degrees
+    }
+
+    /// Adds the rows that keep a clock with `degree` edges smooth, plausible and near its record.
+    fn add_priors(&mut self, clock: usize, guess: &Curve, degree: f64, violation_cost: f64) {
+        let Some(first) = self.firsts[clock] else { return };
+        let (Model { pieces, slope_limit, .. }, grid) = (self.model, self.grids[clock]);
+        let values: Vec<_> = grid.knots().map(|time| guess.at(time) * MICROS).collect();
+        let mut add = |weights: &[(u32, f64)], constant: f64, loss| {
+            let guessed: f64 = weights.iter().map(|&(knot, by)| by * values[knot as usize]).sum();
+            let terms = weights.iter().map(|&(knot, by)| (first + knot, by));
+            self.program.add_row(terms, guessed + constant, loss);
+        };
+
+        let offset_cost = degree / scale_of(guess.largest());
+        let stride = pieces.div_ceil(8);
+        for knot in (0..pieces).step_by(stride as usize) {
+            let cost = offset_cost * f64::from(stride) / f64::from(pieces);
+            add(&[(knot, 0.5), (knot + 1, 0.5)], 0.0, Loss::either_way(cost, FAINT));
+        }
+        let drift_cost = degree / scale_of(USUAL_DRIFT * grid.spacing() * f64::from(pieces));
+        add(&[(0, -1.0), (pieces, 1.0)], 0.0, Loss::either_way(drift_cost / 4.0, FAINT));
+
+        let most = (guess.slope().abs() + slope_limit) * grid.spacing() * MICROS;
+        let limit = Loss::below_zero(violation_cost * degree, FAINT);
+        for knot in 0..pieces {
+            add(&[(knot, -1.0), (knot + 1, 1.0)], most, limit);
+            add(&[(knot, 1.0), (knot + 1, -1.0)], most, limit);
+        }
+        let bend_cost = BEND_COST * violation_cost * (degree / f64::from(pieces)).max(4.0);
+        for knot in 1..pieces {
+            let second_difference = [(knot - 1, 1.0), (knot, -2.0), (knot + 1, 1.0)];
+            add(&second_difference, 0.0, Loss::either_way(bend_cost, FAINT));
+        }
+    }
+}
+
+/// The scale in microseconds of an error of about so many seconds.
+fn scale_of(seconds: f64) -> f64 {
+    (seconds * MICROS).clamp(SCALES[0], SCALES[1])
+}
+
+/// The cost of violating each constraint by a microsecond, given the `usual` one.
+fn costs(list: &[Constraint<'_>], goal: Goal, usual: f64) -> Vec<f64> {
+    let mean_length = list.len() as f64 / constraints::links(list).count() as f64;
+    let of_link = |link: &[Constraint<'_>]| {
+        let belief = match link[0].trust {
+            Trust::Suspect => 0.1,
+            Trust::Assumed => 0.5,
+            Trust::Barrier | Trust::Message => 1.0,
+        };
+        let weight = match goal {
+            Goal::Strict => 1.0,
+            Goal::Robust => belief,
+            Goal::RobustByLink => belief * mean_length / link.len() as f64,
+        };
+        std::iter::repeat_n(usual * weight, link.len())
+    };
+    constraints::links(list).flat_map(of_link).collect()
 }

@@ -1,45 +1,50 @@
-//! A linear programme as a sum of hinge losses, and an interior-point method for it.
+//! A linear programme written as a sum of hinge losses, and a primal-dual interior-point method
+//! for it, with Mehrotra's predictor and corrector.
 //!
 //! Each row is a linear form `r` of the unknowns, whose loss has one slope below zero and another
-//! above. Writing `r = above - below`, the row's force lies between those slopes, and the central
-//! path has `above * (force - least) = below * (most - force) = push * k`.
+//! above. With `r = above - below`, the row's dual variable lies between those two slopes, and the
+//! central path has `above * (dual - least) = below * (most - dual) = barrier * μ`.
 //!
-//! A general solver would go on to `k = 0` and end in a corner of the optimal set. This one stops at
-//! `k = 1`, where each row still pushes with `push / r`. That centres every clock between its
+//! A general solver would go on to `μ = 0` and end in a corner of the optimal set. This one stops
+//! at `μ = 1`, near the analytic centre of that set. That puts every clock midway between its
 //! bounds, which is the best estimate if latency is alike in both directions.
 
-use super::normal::NormalEquations;
+mod cholesky;
+mod normal;
+
+use normal::NormalEquations;
 
 const MOST_ITERATIONS: usize = 120;
 /// How far a step goes towards the nearest boundary.
-const BOLDNESS: f64 = 0.99;
-/// The `k` from which a point is of use.
-const NEAR_THE_END: f64 = 1e3;
-/// At `k = 1`, a step that changes no row by more than this share is the last. The next would be
+const STEP_FRACTION: f64 = 0.99;
+/// If the method ends at a greater `μ` than this, it has failed.
+const LARGEST_USEFUL_MU: f64 = 1e3;
+/// At `μ = 1`, a step that changes no row by more than this share is the last. The next would be
 /// of about its square.
 const SETTLED: f64 = 0.03;
-/// The most steps at `k = 1`, since rounding can keep a large programme from settling.
+/// The most steps at `μ = 1`, since rounding can keep a large programme from settling.
 const MOST_CENTRING: usize = 8;
-/// More than most rows end with.
-const FIRST_FORCE: f64 = 1e4;
+/// The dual variables start at about this value, which is more than most of them end with.
+const FIRST_DUAL: f64 = 1e4;
 
 #[derive(Clone, Copy)]
 pub struct Loss {
-    /// The limits of the force.
+    /// The limits of the dual.
     least: f64,
     most: f64,
-    push: f64,
+    /// The weight of the row's logarithmic barrier, which keeps it away from zero.
+    barrier: f64,
 }
 
 impl Loss {
     /// Costs `penalty` for each unit below zero.
-    pub fn below_zero(penalty: f64, push: f64) -> Self {
-        Self { least: 0.0, most: penalty, push }
+    pub fn below_zero(penalty: f64, barrier: f64) -> Self {
+        Self { least: 0.0, most: penalty, barrier }
     }
 
     /// Costs `penalty` for each unit away from zero.
-    pub fn either_way(penalty: f64, push: f64) -> Self {
-        Self { least: -penalty, most: penalty, push }
+    pub fn either_way(penalty: f64, barrier: f64) -> Self {
+        Self { least: -penalty, most: penalty, barrier }
     }
 }
 
@@ -47,9 +52,11 @@ impl Loss {
 pub type Term = (u32, f64);
 
 #[derive(Default)]
-pub struct Program {
+pub struct LinearProgram {
     /// What a unit of each unknown earns.
     rewards: Vec<f64>,
+    /// For each unknown, the first of those that were added with it.
+    blocks: Vec<u32>,
     terms: Vec<Term>,
     rows: Vec<Row>,
 }
@@ -63,7 +70,7 @@ struct Row {
     below: f64,
     /// By how much `above - below` still exceeds `r`.
     excess: f64,
-    /// `force - least` and `most - force`, each kept for its own precision.
+    /// `dual - least` and `most - dual`, each kept for its own precision.
     floor_gap: f64,
     ceiling_gap: f64,
 }
@@ -73,14 +80,16 @@ struct Row {
 struct Change {
     above: f64,
     below: f64,
-    force: f64,
+    dual: f64,
 }
 
-impl Program {
+impl LinearProgram {
     /// Returns the first of `count` new unknowns.
     pub fn add_unknowns(&mut self, count: usize) -> u32 {
-        self.rewards.resize(self.rewards.len() + count, 0.0);
-        (self.rewards.len() - count) as u32
+        let first = self.rewards.len();
+        self.rewards.resize(first + count, 0.0);
+        self.blocks.resize(first + count, first as u32);
+        first as u32
     }
 
     pub fn reward(&mut self, unknown: u32, reward: f64) {
@@ -102,43 +111,40 @@ impl Program {
         });
     }
 
-    /// The unknowns. If the numbers defeat the method far from the end, they are all zero.
-    pub fn solve(mut self) -> Vec<f64> {
+    /// The values of the unknowns, or `None` if the method does not converge.
+    pub fn solve(mut self) -> Option<Vec<f64>> {
         let mut values = vec![0.0; self.rewards.len()];
-        let Some(mut normal) =
-            NormalEquations::new(values.len(), self.rows().map(|(_, terms)| terms))
-        else {
-            return values;
-        };
+        if values.is_empty() {
+            return Some(values);
+        }
+        let mut normal = NormalEquations::new(&self.blocks, self.rows().map(|(_, terms)| terms))?;
         self.start();
         let mut changes = vec![Change::default(); self.rows.len()];
-        let pushes: f64 = self.rows.iter().map(|row| 2.0 * row.loss.push).sum();
-        let (mut centring, mut now) = (0, f64::INFINITY);
+        let barriers: f64 = self.rows.iter().map(|row| 2.0 * row.loss.barrier).sum();
+        let (mut centring, mut mu) = (0, f64::INFINITY);
         for _ in 0..MOST_ITERATIONS {
-            if !normal.factor(self.rows().map(|(row, terms)| (row.stiffness(), terms))) {
-                break;
-            }
-            // Mehrotra's method: see how far a step straight to the optimum gets, then aim by that.
-            now = self
+            normal.factor(self.rows().map(|(row, terms)| (row.weight_in_step(), terms)));
+            // The predictor shows how far a step straight to the optimum gets, which sets the target.
+            mu = self
                 .rows
                 .iter()
                 .map(|row| row.gap_after(&Change::default(), [0.0; 2]))
                 .sum::<f64>()
-                / pushes;
+                / barriers;
             let mut target = 1.0;
             changes.fill(Change::default());
-            if now > 4.0 {
-                let (_, lengths) = self.direction(&mut normal, 0.0, &mut changes);
-                let then = self
+            if mu > 4.0 {
+                let (_, lengths) = self.direction(&normal, 0.0, &mut changes);
+                let predicted = self
                     .rows
                     .iter()
                     .zip(&changes)
                     .map(|(row, change)| row.gap_after(change, lengths))
                     .sum::<f64>()
-                    / pushes;
-                target = (now * (then / now).powi(2)).max(1.0);
+                    / barriers;
+                target = (mu * (predicted / mu).powi(2)).max(1.0);
             }
-            let (step, [primal, dual]) = self.direction(&mut normal, target, &mut changes);
+            let (step, [primal, dual]) = self.direction(&normal, target, &mut changes);
             if !step.iter().all(|value| value.is_finite()) {
                 break;
             }
@@ -156,10 +162,7 @@ impl Program {
                 }
             }
         }
-        if now > NEAR_THE_END {
-            values.fill(0.0);
-        }
-        values
+        (mu <= LARGEST_USEFUL_MU).then_some(values)
     }
 
     fn rows(&self) -> impl Iterator<Item = (&Row, &[Term])> + Clone {
@@ -183,12 +186,12 @@ impl Program {
                 .filter(|row| is_constraint(row))
                 .map(|row| row.below)
                 .fold(100.0, f64::max);
-        let k = FIRST_FORCE * ample;
+        let mu = FIRST_DUAL * ample;
         for row in &mut self.rows {
             if is_constraint(row) {
                 (row.excess, row.above, row.below) = (ample + row.below, ample + row.above, 0.0);
             }
-            let (product, size) = (k * row.loss.push, row.above + row.below);
+            let (product, size) = (mu * row.loss.barrier, row.above + row.below);
             let scale = 2.0 * product / (row.loss.most - row.loss.least);
             let lesser = (scale + scale * scale / (size.hypot(scale) + size)) / 2.0;
             (row.above, row.below) = (row.above + lesser, row.below + lesser);
@@ -196,35 +199,35 @@ impl Program {
         }
     }
 
-    /// The Newton step towards `k = target`, corrected for the step in `changes`, which it replaces.
-    /// Also returns how much of it the unknowns and the forces can take.
+    /// The Newton step towards `μ = target`, corrected for the step in `changes`, which it replaces.
+    /// Also returns how much of it the unknowns and the duals can take.
     fn direction(
         &self,
-        normal: &mut NormalEquations,
+        normal: &NormalEquations,
         target: f64,
         changes: &mut [Change],
     ) -> (Vec<f64>, [f64; 2]) {
         let mut step = self.rewards.clone();
         for ((row, terms), change) in self.rows().zip(changes.iter_mut()) {
-            // What would happen to the row if the unknowns stayed.
-            let product = target * row.loss.push;
-            change.above = (product - change.above * change.force) / row.floor_gap - row.above;
-            change.below = (product + change.below * change.force) / row.ceiling_gap - row.below;
-            change.force = row.stiffness();
-            let force = row.loss.least
+            // This is what would happen to the row if the unknowns stayed as they are.
+            let product = target * row.loss.barrier;
+            change.above = (product - change.above * change.dual) / row.floor_gap - row.above;
+            change.below = (product + change.below * change.dual) / row.ceiling_gap - row.below;
+            change.dual = row.weight_in_step();
+            let dual = row.loss.least
                 + row.floor_gap
-                + change.force * (change.above - change.below + row.excess);
-            terms.iter().for_each(|&(unknown, weight)| step[unknown as usize] += weight * force);
+                + change.dual * (change.above - change.below + row.excess);
+            terms.iter().for_each(|&(unknown, weight)| step[unknown as usize] += weight * dual);
         }
-        normal.solve(&mut step);
+        let step = normal.solve(step);
 
-        let mut overshoot = [BOLDNESS; 2];
+        let mut overshoot = [STEP_FRACTION; 2];
         for ((row, terms), change) in self.rows().zip(changes) {
             let moved: f64 =
                 terms.iter().map(|&(unknown, weight)| weight * step[unknown as usize]).sum();
-            change.force *= change.above - change.below + row.excess - moved;
+            change.dual *= change.above - change.below + row.excess - moved;
             let (floor_share, ceiling_share) =
-                (change.force / row.floor_gap, change.force / row.ceiling_gap);
+                (change.dual / row.floor_gap, change.dual / row.ceiling_gap);
             change.above -= row.above * floor_share;
             change.below += row.below * ceiling_share;
             for (most, used) in [
@@ -238,14 +241,14 @@ impl Program {
                 }
             }
         }
-        (step, overshoot.map(|used| BOLDNESS / used))
+        (step, overshoot.map(|used| STEP_FRACTION / used))
     }
 }
 
 impl Row {
-    /// How much force a unit of movement takes.
+    /// The row's weight in the normal equations: the change of its dual for a unit change of `r`.
     #[inline]
-    fn stiffness(&self) -> f64 {
+    fn weight_in_step(&self) -> f64 {
         self.floor_gap * self.ceiling_gap
             / (self.above * self.ceiling_gap + self.below * self.floor_gap)
     }
@@ -255,15 +258,15 @@ impl Row {
         self.above += primal * change.above;
         self.below += primal * change.below;
         self.excess *= 1.0 - primal;
-        self.floor_gap += dual * change.force;
-        self.ceiling_gap -= dual * change.force;
+        self.floor_gap += dual * change.dual;
+        self.ceiling_gap -= dual * change.dual;
     }
 
     #[inline]
     fn is_settled(&self, change: &Change) -> bool {
         change.above.abs() < SETTLED * self.above
             && change.below.abs() < SETTLED * self.below
-            && change.force.abs() < SETTLED * self.floor_gap.min(self.ceiling_gap)
+            && change.dual.abs() < SETTLED * self.floor_gap.min(self.ceiling_gap)
     }
 
     /// The row's share of the duality gap after a step.
@@ -281,11 +284,11 @@ mod tests {
 
     #[test]
     fn an_unknown_is_centred_between_its_bounds() {
-        let mut program = Program::default();
+        let mut program = LinearProgram::default();
         let x = program.add_unknowns(1);
         program.add_row([(x, 1.0)], -1000.0, Loss::below_zero(1e6, 1.0));
         program.add_row([(x, -1.0)], 1010.0, Loss::below_zero(1e6, 1.0));
-        assert!((program.solve()[0] - 1005.0).abs() < 0.1);
+        assert!((program.solve().unwrap()[0] - 1005.0).abs() < 0.1);
     }
 
     #[test]
@@ -296,7 +299,7 @@ mod tests {
             let bounds: Vec<_> =
                 (0..40).map(|_| [2.0 * random.f64() - 1.0, 1.0 + 30.0 * random.f64()]).collect();
             let centre = |origin: f64| {
-                let mut program = Program::default();
+                let mut program = LinearProgram::default();
                 let x = program.add_unknowns(1);
                 for &[weight, slack] in &bounds {
                     program.add_row(
@@ -305,7 +308,7 @@ mod tests {
                         Loss::below_zero(1e6, 1.0),
                     );
                 }
-                program.solve()[0] + origin
+                program.solve().unwrap()[0] + origin
             };
             furthest = furthest.max((centre(0.0) - centre(5000.0)).abs());
         }
@@ -314,10 +317,10 @@ mod tests {
 
     #[test]
     fn the_weaker_of_two_contradicting_rows_gives_way() {
-        let mut program = Program::default();
+        let mut program = LinearProgram::default();
         let x = program.add_unknowns(1);
         program.add_row([(x, 1.0)], -50.0, Loss::below_zero(1e6, 1.0));
         program.add_row([(x, -1.0)], 20.0, Loss::below_zero(1e3, 1.0));
-        assert!((50.0..50.01).contains(&program.solve()[0]));
+        assert!((50.0..50.01).contains(&program.solve().unwrap()[0]));
     }
 }
