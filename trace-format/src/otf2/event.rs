@@ -7,8 +7,6 @@ use super::{List, Value};
 pub(super) mod code {
     pub const TIME: u8 = 5;
     pub const ATTRIBUTES: u8 = 6;
-    pub const ENTER: u8 = 12;
-    pub const LEAVE: u8 = 13;
 
     /// Whether the event is one compressed integer, with no length before it.
     #[inline(always)]
@@ -30,6 +28,7 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// An event without attributes.
+    #[inline(always)]
     pub fn new(time: u64, body: Body<'a>) -> Self {
         Self { time, attributes: List::default(), body }
     }

@@ -26,6 +26,7 @@ mod files;
 mod import;
 mod read;
 mod table;
+mod usual;
 mod value;
 mod wire;
 mod write;

@@ -4,9 +4,10 @@ use std::iter::FusedIterator;
 
 use super::chunk::{self, CHUNK_SIZES, Chunks, Header};
 use super::event::code;
+use super::usual::Usual;
 use super::wire::Decoder;
 use super::{Body, Definition, List, LocalDefinition, Record, anchor};
-use crate::{Error, ErrorKind, Result};
+use crate::{ByteOrder, Error, ErrorKind, Result};
 
 /// The kinds of file in an archive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,35 +118,45 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// After [`Self::next_time`], takes the event if it is an `Enter` or a `Leave` without
-    /// attributes, as most are. It returns whether it is an `Enter`, and the region.
+    /// A copy of the position, from which the usual events can be taken quickly.
     #[inline(always)]
-    pub(super) fn take_region(&mut self) -> Option<(bool, u32)> {
-        let mut rest = self.chunks.records;
-        let code = rest.u8().filter(|&code| code == code::ENTER || code == code::LEAVE)?;
-        let region = rest.c32()?;
-        self.advance(rest);
-        Some((code == code::ENTER, region))
+    pub(super) fn usual(&self) -> Usual<'a> {
+        let Decoder { rest, order } = self.chunks.records;
+        let rest = if order == ByteOrder::Little { rest } else { &[] };
+        Usual { rest, time: self.time, taken: 0 }
+    }
+
+    /// Moves to where a copy from [`Self::usual`] has got.
+    #[inline(always)]
+    pub(super) fn catch_up(&mut self, usual: Usual<'a>) {
+        if usual.taken > 0 {
+            self.time = usual.time;
+            self.advance(usual.rest, usual.taken);
+        }
     }
 
     /// After [`Self::next_time`], takes the event, whatever it is.
-    #[inline(always)]
     pub(super) fn take_record(&mut self) -> Result<Record<'a>> {
         let mut rest = self.chunks.records;
         match decode(&mut rest, self.time) {
             Some(record) => {
-                self.advance(rest);
+                self.advance(rest.rest, 1);
                 Ok(record)
             }
             None => Err(self.chunks.damage(self.chunks.offset())),
         }
     }
 
+    #[inline(never)]
+    fn next_unusual(&mut self) -> Option<Result<Record<'a>>> {
+        Some(self.next_time()?.and_then(|_| self.take_record()))
+    }
+
     #[inline(always)]
-    fn advance(&mut self, rest: Decoder<'a>) {
-        self.chunks.records.rest = rest.rest;
+    fn advance(&mut self, rest: &'a [u8], events: u64) {
+        self.chunks.records.rest = rest;
         if let Some(promised) = &mut self.chunks.promised {
-            *promised = promised.wrapping_sub(1);
+            *promised = promised.wrapping_sub(events);
         }
     }
 }
@@ -172,8 +183,12 @@ fn decode<'a>(bytes: &mut Decoder<'a>, time: u64) -> Option<Record<'a>> {
 impl<'a> Iterator for Records<'a> {
     type Item = Result<Record<'a>>;
 
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.next_time()?.and_then(|_| self.take_record()))
+        let mut usual = self.usual();
+        let Some(body) = usual.take_event() else { return self.next_unusual() };
+        self.catch_up(usual);
+        Some(Ok(Record::new(usual.time, body)))
     }
 }
 

@@ -81,7 +81,6 @@ macro_rules! records {
             }
 
             /// Takes a record's fields from `body`, and leaves any that a later version appended.
-            #[inline]
             pub(super) fn decode(code: u8, body: &mut super::wire::Decoder<'a>) -> Option<Self> {
                 Some(match code {
                     $($code => Self::$variant {

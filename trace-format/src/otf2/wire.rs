@@ -76,6 +76,12 @@ impl<'a> Decoder<'a> {
         let (value, rest) = match self.rest {
             [0, rest @ ..] => (0, rest),
             [1, value, rest @ ..] => (u64::from(*value), rest),
+            &[count @ 2..=8, ref rest @ ..]
+                if count <= width && self.order == ByteOrder::Little && rest.len() >= 8 =>
+            {
+                let word = u64::from_le_bytes(*rest.first_chunk()?);
+                (word & u64::MAX >> (64 - 8 * count), &rest[count.into()..])
+            }
             _ => {
                 let (value, length) = wide(self.rest, self.order, width)?;
                 (value, self.rest.get(usize::from(length)..)?)
@@ -159,6 +165,7 @@ impl<'a> Decoder<'a> {
 }
 
 /// Any compressed number at the start of `bytes`, and how many bytes it takes.
+#[inline(never)]
 fn wide(bytes: &[u8], order: ByteOrder, width: u8) -> Option<(u64, u8)> {
     let (&count, rest) = bytes.split_first()?;
     if count > width {

@@ -5,11 +5,12 @@
 
 use super::catalog::Call;
 use super::communicators::{Side, Subject};
-use super::events::{Out, Translator};
+use super::events::{AnyOut, Out, Sink, Translator};
 use super::locations::Kind;
 use super::requests::{Handle, Hindsight};
 use super::survey::Pass;
 use crate::otf2::Body;
+use crate::otf2::usual::Usual;
 use crate::{Collective, EventKind, Mark, Other, Partner, Relation, Request, RequestId};
 
 /// The most records that are read ahead. Samples, metrics and nested calls may lie in between.
@@ -17,7 +18,7 @@ const LOOK_AHEAD: usize = 1 << 12;
 
 /// What the end of a collective operation says.
 #[derive(Clone, Copy)]
-struct Details {
+pub(super) struct Details {
     operation: u8,
     root: u32,
     sizes: [u64; 2],
@@ -30,6 +31,7 @@ impl Details {
     }
 
     /// The event, unless the operation only creates or frees something.
+    #[inline(always)]
     fn event(self, pass: &Pass<'_, '_>, side: &Side) -> Option<EventKind<'static>> {
         let [sent, received] = self.sizes.map(|size| if size >> 60 == 0 { size } else { 0 });
         let peers = u64::from(side.size.max(1));
@@ -52,7 +54,31 @@ impl Details {
     }
 }
 
+/// The local communicator id and the details of a collective operation whose Begin and End are
+/// the next two records, as they are unless something is logged inside the call.
+#[inline(always)]
+pub(super) fn prompt_end(mut records: Usual<'_>) -> Option<(u32, Details)> {
+    let Body::MpiCollectiveBegin {} = records.take_event()? else { return None };
+    let Body::MpiCollectiveEnd { operation, comm, root, sent, received } = records.take_event()?
+    else {
+        return None;
+    };
+    Some((comm, Details { operation, root, sizes: [sent, received] }))
+}
+
 impl<'a> Translator<'a> {
+    /// Starts a call with what [`prompt_end`] found.
+    pub fn enter_collective(
+        &mut self,
+        pass: &mut Pass<'_, '_>,
+        mark: Mark<'a>,
+        (comm, details): (u32, Details),
+        out: &mut Out<'_, impl Sink<'a>>,
+    ) {
+        let side = self.comm(pass, comm).map(|(_, &side)| side);
+        self.enter_on(pass, side, mark, Some(details), out);
+    }
+
     /// Starts a call on its communicator, window or file.
     #[inline(never)]
     pub fn enter_placed_call(
@@ -60,10 +86,22 @@ impl<'a> Translator<'a> {
         pass: &mut Pass<'_, '_>,
         call: Call,
         mark: Mark<'a>,
-        out: &mut Out<'_, 'a>,
+        out: &mut AnyOut<'_, 'a>,
     ) {
         let (subject, details) = self.look_ahead(call);
         let side = subject.and_then(|subject| pass.side(subject, self.rank));
+        self.enter_on(pass, side, mark, details, out);
+    }
+
+    #[inline(always)]
+    fn enter_on(
+        &mut self,
+        pass: &Pass<'_, '_>,
+        side: Option<Side>,
+        mark: Mark<'a>,
+        details: Option<Details>,
+        out: &mut Out<'_, impl Sink<'a> + ?Sized>,
+    ) {
         let place = side.map_or(self.lane.place, |side| side.place(self.lane.place));
         self.lane.call = Some((mark.category, place));
         out.push(place, EventKind::Enter(mark));
@@ -123,7 +161,7 @@ impl<'a> Translator<'a> {
         &mut self,
         pass: &mut Pass<'_, '_>,
         body: &Body<'_>,
-        out: &mut Out<'_, 'a>,
+        out: &mut AnyOut<'_, 'a>,
     ) -> bool {
         let (window, target, relation, bytes) = match *body {
             Body::RmaPut { window, target, bytes, .. } => (window, target, Relation::Put, bytes),
@@ -159,7 +197,7 @@ impl<'a> Translator<'a> {
         &mut self,
         pass: &mut Pass<'_, '_>,
         body: &Body<'_>,
-        out: &mut Out<'_, 'a>,
+        out: &mut AnyOut<'_, 'a>,
     ) -> bool {
         match *body {
             Body::RmaGroupSync { window, group, .. } => {
@@ -213,7 +251,7 @@ impl<'a> Translator<'a> {
         &mut self,
         pass: &mut Pass<'_, '_>,
         request: u64,
-        out: &mut Out<'_, 'a>,
+        out: &mut AnyOut<'_, 'a>,
     ) -> bool {
         let foreseen = self.postings.post(Handle::Request(request)).map(Details::foreseen);
         let Some((category, _)) = self.lane.call else { return false };

@@ -38,6 +38,11 @@ pub(super) enum Call {
 }
 
 impl Call {
+    #[inline(always)]
+    pub fn is_placed(self) -> bool {
+        matches!(self, Self::OnCommunicator | Self::OnWindowOrFile)
+    }
+
     fn of(function: Function) -> Self {
         use Operation::*;
         match function.operation() {

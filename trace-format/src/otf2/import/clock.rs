@@ -70,7 +70,15 @@ pub(super) fn correct(raw: u64, segments: &[Segment], timer: Timer) -> i64 {
     let mut offset = segment.offset;
     if segment.slope != 0.0 {
         let drift = segment.slope * raw.wrapping_sub(segment.start).cast_signed() as f64;
-        offset = offset.wrapping_add(drift.round_ties_even() as i64);
+        offset = offset.wrapping_add(round_ties_even(drift));
     }
     raw.wrapping_sub(timer.offset).cast_signed().wrapping_add(offset)
+}
+
+/// The nearest integer to a number below 2⁵¹. Adding 1.5 × 2⁵² leaves that in the low bits, which
+/// spares the library call that `f64::round_ties_even` is on plain x86-64.
+#[inline(always)]
+fn round_ties_even(number: f64) -> i64 {
+    const SHIFT: f64 = (3_u64 << 51) as f64;
+    (number + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits()).cast_signed()
 }

@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
 
+use super::calls;
 use super::catalog::{Call, Region};
 use super::clock::{self, Timer};
 use super::communicators::Side;
@@ -15,10 +16,6 @@ use crate::otf2::{Body, Reader, Record, Records};
 use crate::{
     CategoryId, Error, ErrorKind, Event, EventKind, Mark, Other, Place, Reading, SiteId, Time,
 };
-
-/// The events that are made at once, and room for those that the last record usually adds.
-const BATCH: usize = 24;
-pub(super) const BATCH_CAPACITY: usize = BATCH + 4;
 
 /// The most open regions with a source file that a thread keeps track of.
 const DEPTH: usize = 1024;
@@ -59,22 +56,92 @@ pub(super) struct Lane<'a> {
     pub place: Place,
     /// The open call that is placed on a communicator.
     pub call: Option<(CategoryId, Place)>,
-    /// The local id of the communicator that was last used, its global id, and the rank's side.
-    pub last_comm: Option<(u32, u32, Side)>,
+    /// The communicators that were last used, each with its local and its global id.
+    pub comms: [Option<(u32, u32, Side)>; 4],
     /// The open regions whose source is known, each with the site of the MPI calls in it.
     callers: Vec<(CategoryId, SiteId)>,
 }
 
-/// Where the events of one record go.
-pub(super) struct Out<'o, 'a> {
-    pub events: &'o mut Vec<Event<'a>>,
-    pub time: Time,
+/// Where events go. The survey only counts them, and the compiler then drops the work of making them.
+pub(super) trait Sink<'a> {
+    fn put(&mut self, event: Event<'a>);
+    fn count(&self) -> usize;
 }
 
-impl<'a> Out<'_, 'a> {
+impl<'a> Sink<'a> for Vec<Event<'a>> {
+    #[inline(always)]
+    fn put(&mut self, event: Event<'a>) {
+        self.push(event);
+    }
+
+    #[inline(always)]
+    fn count(&self) -> usize {
+        self.len()
+    }
+}
+
+impl Sink<'_> for usize {
+    #[inline(always)]
+    fn put(&mut self, _: Event<'_>) {
+        *self += 1;
+    }
+
+    #[inline(always)]
+    fn count(&self) -> usize {
+        *self
+    }
+}
+
+/// Where the events of one record go, and their time.
+pub(super) struct Out<'o, S: ?Sized> {
+    sink: &'o mut S,
+    time: Time,
+}
+
+/// That of the rarer records, whose code is compiled once for both passes.
+pub(super) type AnyOut<'o, 'a> = Out<'o, dyn Sink<'a> + 'o>;
+
+impl<'a, S: Sink<'a> + ?Sized> Out<'_, S> {
     #[inline(always)]
     pub fn push(&mut self, place: Place, kind: EventKind<'a>) {
-        self.events.push(Event { time: self.time, place, kind });
+        self.sink.put(Event { time: self.time, place, kind });
+    }
+}
+
+impl<'a> Lane<'a> {
+    /// The mark with which a region starts.
+    #[inline(always)]
+    pub fn start(&mut self, region: &Region, cargo: &'a [u8]) -> Mark<'a> {
+        let mut site = region.site;
+        if region.call != Call::None {
+            site = site.or(self.callers.last().map(|caller| caller.1));
+        } else if let Some(site) = region.inner_site.filter(|_| self.callers.len() < DEPTH) {
+            self.callers.push((region.category, site));
+        }
+        Mark { site, ..Mark::new(region.category, cargo) }
+    }
+
+    /// Ends a region on the communicator on which it started.
+    #[inline(always)]
+    pub fn end(
+        &mut self,
+        region: &Region,
+        cargo: &'a [u8],
+        out: &mut Out<'_, impl Sink<'a> + ?Sized>,
+    ) {
+        if region.inner_site.is_some()
+            && let Some(open) = self.callers.iter().rposition(|open| open.0 == region.category)
+        {
+            self.callers.truncate(open);
+        }
+        let place = match self.call {
+            Some((category, place)) if category == region.category => {
+                self.call = None;
+                place
+            }
+            _ => self.place,
+        };
+        out.push(place, EventKind::Leave(Mark::new(region.category, cargo)));
     }
 }
 
@@ -91,7 +158,7 @@ impl<'a> Translator<'a> {
             location,
             place: Place::world(rank, location.thread),
             call: None,
-            last_comm: None,
+            comms: [None; 4],
             callers: Vec::new(),
         };
         let mut translator = Self {
@@ -122,77 +189,95 @@ impl<'a> Translator<'a> {
         Place::world(self.rank, 0)
     }
 
-    /// Appends the next few events, or none at the end.
-    #[inline(never)]
-    pub fn fill(&mut self, pass: &mut Pass<'_, '_>, events: &mut Vec<Event<'a>>) {
-        while events.len() < BATCH {
-            let ticks = match self.lane.records.next_time() {
-                Some(Ok(raw)) => clock::correct(raw, &self.lane.location.clock, self.timer),
-                Some(Err(error)) => {
-                    self.damage(pass, error, events.len());
-                    continue;
-                }
-                None if self.take_turns(None, events) => continue,
-                None => return,
-            };
-            if ticks > self.horizon || ticks < -self.timer.range {
-                self.step_aside(pass, ticks, events);
-                continue;
-            }
-            let mut out = Out { events, time: self.timer.time(ticks) };
-            match self.lane.records.take_region() {
-                Some((is_enter, id)) => {
-                    let region = pass.region(self.lane.location.global(Kind::Region, id));
-                    match region {
-                        Some(region) if is_enter => self.enter(pass, region, &[], &mut out),
-                        Some(region) => self.leave(region, &[], &mut out),
-                        None => {}
-                    }
-                }
-                None => self.other_record(pass, ticks, &mut out),
+    /// Gives `sink` events until it has at least `wanted`, or there are no more.
+    #[inline(always)]
+    pub fn fill(&mut self, pass: &mut Pass<'_, '_>, sink: &mut impl Sink<'a>, wanted: usize) {
+        loop {
+            self.take_usual(pass, sink, wanted);
+            if sink.count() >= wanted || !self.step(pass, sink) {
+                return;
             }
         }
     }
 
+    /// Translates the current location's records for as long as they are of the usual kinds.
     #[inline(always)]
-    pub fn enter(
+    fn take_usual(&mut self, pass: &mut Pass<'_, '_>, sink: &mut impl Sink<'a>, wanted: usize) {
+        let (location, timer, horizon) = (self.lane.location, self.timer, self.horizon);
+        let mut position = self.lane.records.usual();
+        while sink.count() < wanted {
+            let mut next = position;
+            let Some(body) = next.take_event() else { break };
+            let ticks = clock::correct(next.time, &location.clock, timer);
+            if ticks > horizon || ticks < -timer.range {
+                break;
+            }
+            let out = &mut Out { sink, time: timer.time(ticks) };
+            let region = |id| pass.catalog().region(location.global(Kind::Region, id));
+            match body {
+                Body::Enter { region: id } => match region(id) {
+                    Some(region) if !region.call.is_placed() => {
+                        let mark = self.lane.start(region, &[]);
+                        out.push(self.lane.place, EventKind::Enter(mark));
+                    }
+                    Some(&region) => {
+                        let Some(end) = calls::prompt_end(next) else { break };
+                        let mark = self.lane.start(&region, &[]);
+                        self.enter_collective(pass, mark, end, out);
+                    }
+                    None => break,
+                },
+                Body::Leave { region: id } => match region(id) {
+                    Some(region) => self.lane.end(region, &[], out),
+                    None => break,
+                },
+                Body::MpiCollectiveBegin {} => {}
+                Body::MpiCollectiveEnd { .. } if self.lane.call.is_some() => {}
+                _ if self.message_record(pass, body, out) => {}
+                _ => break,
+            }
+            position = next;
+        }
+        self.lane.records.catch_up(position);
+    }
+
+    /// Translates one record of any kind, or changes the location. It returns `false` at the end.
+    #[inline(never)]
+    fn step(&mut self, pass: &mut Pass<'_, '_>, sink: &mut dyn Sink<'a>) -> bool {
+        let ticks = match self.lane.records.next_time() {
+            Some(Ok(raw)) => clock::correct(raw, &self.lane.location.clock, self.timer),
+            Some(Err(error)) => {
+                self.damage(pass, error, sink.count());
+                return true;
+            }
+            None => return self.take_turns(None, sink),
+        };
+        if ticks > self.horizon || ticks < -self.timer.range {
+            self.step_aside(pass, ticks, sink);
+        } else {
+            match self.lane.records.take_record() {
+                Ok(ref record) => {
+                    self.translate(
+                        pass,
+                        record,
+                        ticks,
+                        &mut Out { sink, time: self.timer.time(ticks) },
+                    );
+                }
+                Err(error) => self.damage(pass, error, sink.count()),
+            }
+        }
+        true
+    }
+
+    fn translate(
         &mut self,
         pass: &mut Pass<'_, '_>,
-        region: Region,
-        cargo: &'a [u8],
-        out: &mut Out<'_, 'a>,
+        record: &Record<'_>,
+        ticks: i64,
+        out: &mut AnyOut<'_, 'a>,
     ) {
-        let mut mark = Mark { site: region.site, ..Mark::new(region.category, cargo) };
-        if region.call != Call::None {
-            mark.site = mark.site.or(self.lane.callers.last().map(|caller| caller.1));
-        } else if let Some(site) = region.inner_site.filter(|_| self.lane.callers.len() < DEPTH) {
-            self.lane.callers.push((region.category, site));
-        }
-        match region.call {
-            Call::None | Call::Plain => out.push(self.lane.place, EventKind::Enter(mark)),
-            call => self.enter_placed_call(pass, call, mark, out),
-        }
-    }
-
-    #[inline(always)]
-    pub fn leave(&mut self, region: Region, cargo: &'a [u8], out: &mut Out<'_, 'a>) {
-        let Lane { callers, call, place, .. } = &mut self.lane;
-        if region.inner_site.is_some()
-            && let Some(open) = callers.iter().rposition(|open| open.0 == region.category)
-        {
-            callers.truncate(open);
-        }
-        let place = call.take_if(|call| call.0 == region.category).map_or(*place, |call| call.1);
-        out.push(place, EventKind::Leave(Mark::new(region.category, cargo)));
-    }
-
-    #[inline(never)]
-    fn other_record(&mut self, pass: &mut Pass<'_, '_>, ticks: i64, out: &mut Out<'_, 'a>) {
-        let record = match self.lane.records.take_record() {
-            Ok(record) => record,
-            Err(error) => return self.damage(pass, error, out.events.len()),
-        };
-        let Record { ref attributes, ref body, .. } = record;
+        let Record { attributes, body, .. } = record;
         let place = self.lane.place;
         match *body {
             Body::Metric { metric, values } => {
@@ -205,8 +290,10 @@ impl<'a> Translator<'a> {
             Body::MeasurementOnOff { mode: 1 } => out.push(place, EventKind::Resume),
             Body::MeasurementOnOff { mode: 2 } => out.push(place, EventKind::Pause),
             Body::BufferFlush { end } => self.schedule_flush(pass, ticks, end),
-            _ if self.message_record(pass, body, out) || self.call_record(pass, body, out) => {}
-            _ if self.mark_record(pass, &record, out) => return,
+            _ if self.message_record(pass, *body, out)
+                || self.request_record(pass, body, out)
+                || self.call_record(pass, body, out) => {}
+            _ if self.mark_record(pass, record, out) => return,
             _ => {
                 pass.leave_out(1, body.name(), place);
                 out.push(place, EventKind::Other(Other::default()));
@@ -233,21 +320,19 @@ impl<'a> Translator<'a> {
     }
 
     /// Leaves the next record for later, or skips it if no clock could have given its time.
-    #[inline(never)]
-    fn step_aside(&mut self, pass: &mut Pass<'_, '_>, ticks: i64, events: &mut Vec<Event<'a>>) {
+    fn step_aside(&mut self, pass: &mut Pass<'_, '_>, ticks: i64, sink: &mut dyn Sink<'a>) {
         if ticks.unsigned_abs() <= self.timer.range.cast_unsigned() {
-            self.take_turns(Some(ticks), events);
+            self.take_turns(Some(ticks), sink);
         } else {
             let impossible = || Error::new(ErrorKind::Corrupt, "a record has an impossible time");
             let error = self.lane.records.next().and_then(Result::err).unwrap_or_else(impossible);
-            self.damage(pass, error, events.len());
+            self.damage(pass, error, sink.count());
         }
     }
 
     /// Goes on with whichever location is next, and returns whether there is one. `ticks` is the
     /// time of the current location's next record, unless it has ended.
-    #[inline(never)]
-    fn take_turns(&mut self, ticks: Option<i64>, events: &mut Vec<Event<'a>>) -> bool {
+    fn take_turns(&mut self, ticks: Option<i64>, sink: &mut dyn Sink<'a>) -> bool {
         self.queue.extend(ticks.map(|ticks| Reverse((ticks, Turn::Lane(self.current)))));
         while let Some(Reverse((due, turn))) = self.queue.pop() {
             let (ticks, thread, kind) = match turn {
@@ -268,15 +353,15 @@ impl<'a> Translator<'a> {
                 }
             };
             let (time, place) = (self.timer.time(ticks), Place::world(self.rank, thread));
-            events.push(Event { time, place, kind });
+            sink.put(Event { time, place, kind });
         }
         false
     }
 
     #[cold]
-    fn damage(&self, pass: &mut Pass<'_, '_>, error: Error, pending: usize) {
+    fn damage(&self, pass: &mut Pass<'_, '_>, error: Error, events: usize) {
         if let Some(survey) = pass.survey() {
-            survey.damage(error, self.lane.location, pending);
+            survey.damage(error, self.lane.location, events);
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use super::catalog::Region;
 use super::definitions::{Definitions, UNDEFINED};
-use super::events::{Out, Translator};
+use super::events::{AnyOut, Translator};
 use super::locations::{Kind, Location};
 use super::survey::{Pass, Survey};
 use crate::cargo::{self, CargoFormat};
@@ -82,7 +82,7 @@ impl<'a> Translator<'a> {
         &mut self,
         pass: &mut Pass<'_, '_>,
         record: &Record<'_>,
-        out: &mut Out<'_, 'a>,
+        out: &mut AnyOut<'_, 'a>,
     ) -> bool {
         let location = self.lane.location;
         let (region, is_enter) = match record.body {
@@ -99,11 +99,16 @@ impl<'a> Translator<'a> {
         let Some(region) = region else { return false };
         let mark = self.attributes(pass, region.category, record);
         let cargo = mark.map(|mark| mark.cargo).unwrap_or_default();
-        if is_enter {
-            let site = mark.and_then(|mark| mark.site).or(region.site);
-            self.enter(pass, Region { site, ..region }, cargo, out);
+        if !is_enter {
+            self.lane.end(&region, cargo, out);
+            return true;
+        }
+        let site = mark.and_then(|mark| mark.site).or(region.site);
+        let mark = self.lane.start(&Region { site, ..region }, cargo);
+        if region.call.is_placed() {
+            self.enter_placed_call(pass, region.call, mark, out);
         } else {
-            self.leave(region, cargo, out);
+            out.push(self.lane.place, EventKind::Enter(mark));
         }
         true
     }
@@ -139,7 +144,7 @@ impl<'a> Translator<'a> {
         &mut self,
         pass: &mut Pass<'_, '_>,
         record: &Record<'_>,
-        out: &mut Out<'_, 'a>,
+        out: &mut AnyOut<'_, 'a>,
     ) -> bool {
         let location = self.lane.location;
         if let Body::IoOperationBegin { handle, mode, matching, .. } = record.body {

@@ -1,25 +1,29 @@
 //! The records of messages, probes and requests.
 
 use super::communicators::{Side, Subject};
-use super::events::{Out, Translator};
+use super::events::{AnyOut, Out, Sink, Translator};
 use super::locations::Kind;
 use super::requests::{Channel, Handle, Hindsight};
 use super::survey::Pass;
 use crate::otf2::Body;
 use crate::{Direction, EventKind, Half, Pairing, Place, Request, RequestId, Size};
 
+#[inline(always)]
+fn step(step: fn(RequestId) -> Request, id: u64) -> EventKind<'static> {
+    EventKind::Request(step(RequestId(id)))
+}
+
 impl<'a> Translator<'a> {
-    /// Translates a record of this kind, and returns whether it was one.
+    /// Translates one of the usual records of messages, and returns whether it was one.
     #[inline(always)]
     pub fn message_record(
         &mut self,
         pass: &mut Pass<'_, '_>,
-        body: &Body<'_>,
-        out: &mut Out<'_, 'a>,
+        body: Body<'_>,
+        out: &mut Out<'_, impl Sink<'a> + ?Sized>,
     ) -> bool {
         let place = self.lane.place;
-        let step = |step: fn(RequestId) -> Request, id| EventKind::Request(step(RequestId(id)));
-        match *body {
+        match body {
             Body::MpiSend { receiver, comm, tag, bytes } => {
                 self.send(pass, [comm, receiver, tag], bytes, None, out);
             }
@@ -40,6 +44,20 @@ impl<'a> Translator<'a> {
                 out.push(place, step(Request::Receive, request));
             }
             Body::MpiIsendComplete { request } => self.complete(pass, request, out),
+            _ => return false,
+        }
+        true
+    }
+
+    /// The same for the rarer records of requests and probes.
+    pub fn request_record(
+        &mut self,
+        pass: &mut Pass<'_, '_>,
+        body: &Body<'_>,
+        out: &mut AnyOut<'_, 'a>,
+    ) -> bool {
+        let place = self.lane.place;
+        match *body {
             Body::MpiRequestTest { request } => out.push(place, step(Request::Await, request)),
             Body::MpiRequestCancelled { request } => {
                 self.postings.close(Handle::Request(request));
@@ -74,7 +92,12 @@ impl<'a> Translator<'a> {
     }
 
     #[inline(always)]
-    pub fn complete(&self, pass: &mut Pass<'_, '_>, request: u64, out: &mut Out<'_, 'a>) {
+    pub fn complete(
+        &self,
+        pass: &mut Pass<'_, '_>,
+        request: u64,
+        out: &mut Out<'_, impl Sink<'a> + ?Sized>,
+    ) {
         if let Some(survey) = pass.survey() {
             survey.completed_requests += 1;
         }
@@ -83,12 +106,19 @@ impl<'a> Translator<'a> {
 
     /// The global id of a local communicator id, and the rank's side of it.
     #[inline(always)]
-    fn comm(&mut self, pass: &mut Pass<'_, '_>, local: u32) -> Option<(u32, Side)> {
-        if self.lane.last_comm.is_none_or(|last| last.0 != local) {
-            let id = self.lane.location.global(Kind::Comm, local);
-            self.lane.last_comm = Some((local, id, pass.side(Subject::Comm(id), self.rank)?));
+    pub fn comm(&mut self, pass: &mut Pass<'_, '_>, local: u32) -> Option<(u32, &Side)> {
+        let slot = local as usize % self.lane.comms.len();
+        if self.lane.comms[slot].as_ref().is_none_or(|known| known.0 != local) {
+            self.look_up_comm(pass, local, slot);
         }
-        self.lane.last_comm.map(|(_, id, side)| (id, side))
+        self.lane.comms[slot].as_ref().map(|(_, id, side)| (*id, side))
+    }
+
+    #[inline(never)]
+    fn look_up_comm(&mut self, pass: &mut Pass<'_, '_>, local: u32, slot: usize) {
+        let id = self.lane.location.global(Kind::Comm, local);
+        self.lane.comms[slot] =
+            pass.side(Subject::Comm(id), self.rank).map(|side| (local, id, side));
     }
 
     /// One side of a message on a channel whose communicator id is local, and the global id.
@@ -100,12 +130,13 @@ impl<'a> Translator<'a> {
         [comm, peer, tag]: Channel,
         bytes: u64,
     ) -> Option<(Place, Half, u32)> {
+        let place = self.lane.place;
         let (id, side) = self.comm(pass, comm)?;
-        let (peer, peer_comm_rank) = pass.catalog().subjects.peer(&side, peer);
+        let (peer, peer_comm_rank) = pass.catalog().subjects.peer(side, peer);
         let size = if bytes >> 60 == 0 { Size::from_bytes(bytes as i64) } else { Size::UNKNOWN };
         let (peer_comm, tag, pairing) = (side.peer_comm, tag.cast_signed(), Pairing::InOrder);
         let half = Half { direction, peer, peer_comm, peer_comm_rank, tag, size, pairing };
-        Some((side.place(self.lane.place), half, id))
+        Some((side.place(place), half, id))
     }
 
     fn send(
@@ -114,7 +145,7 @@ impl<'a> Translator<'a> {
         channel: Channel,
         bytes: u64,
         request: Option<u64>,
-        out: &mut Out<'_, 'a>,
+        out: &mut Out<'_, impl Sink<'a> + ?Sized>,
     ) {
         let Some((place, half, _)) = self.half(pass, Direction::Send, channel, bytes) else {
             return;
@@ -131,7 +162,7 @@ impl<'a> Translator<'a> {
         channel: Channel,
         bytes: u64,
         handle: Option<Handle>,
-        out: &mut Out<'_, 'a>,
+        out: &mut Out<'_, impl Sink<'a> + ?Sized>,
     ) {
         let Some((place, mut half, comm)) = self.half(pass, Direction::Receive, channel, bytes)
         else {
@@ -161,7 +192,7 @@ impl<'a> Translator<'a> {
         pass: &mut Pass<'_, '_>,
         channel: Channel,
         message: u64,
-        out: &mut Out<'_, 'a>,
+        out: &mut Out<'_, impl Sink<'a> + ?Sized>,
     ) {
         if message != u64::MAX {
             if self.numbers_postings(pass) {
@@ -179,7 +210,7 @@ impl<'a> Translator<'a> {
         pass: &mut Pass<'_, '_>,
         handle: Handle,
         bytes: u64,
-        out: &mut Out<'_, 'a>,
+        out: &mut Out<'_, impl Sink<'a> + ?Sized>,
     ) -> bool {
         let channel = self.probed.remove(&handle);
         channel.map(|channel| self.receive(pass, channel, bytes, Some(handle), out)).is_some()

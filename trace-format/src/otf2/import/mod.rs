@@ -36,6 +36,9 @@ use super::FileKind;
 use crate::trace::{Buffer, Contents, Layout, OpenOptions, Roster, Source, Store};
 use crate::{Event, Result, Warnings};
 
+/// The events that are made at once.
+const BATCH: usize = 28;
+
 pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
     FileKind::of(head).map(|_| Layout::Merged)
 }
@@ -105,7 +108,8 @@ pub(crate) struct Events<'a> {
 impl<'a> Events<'a> {
     /// Appends the next few events, or none at the end.
     pub fn fill(&mut self, out: &mut Vec<Event<'a>>) {
-        out.reserve(events::BATCH_CAPACITY);
-        self.translator.fill(&mut Pass::Later(self.catalog), out);
+        // The last record may add a few more.
+        out.reserve(BATCH + 4);
+        self.translator.fill(&mut Pass::Later(self.catalog), out, BATCH);
     }
 }

@@ -38,7 +38,6 @@ impl<'d> Pass<'_, 'd> {
         }
     }
 
-    #[inline(always)]
     pub fn region(&mut self, id: u32) -> Option<Region> {
         self.catalog().region(id).copied().or_else(|| Some(self.survey()?.add_region(id)))
     }
@@ -147,15 +146,9 @@ impl<'d> Survey<'d> {
 
     /// Runs through one rank. Ranks must come in order.
     pub fn take_rank(&mut self, mut translator: Translator<'_>) -> Result<Findings> {
-        let (start, mut batch) = (self.notes.len(), Vec::new());
-        loop {
-            translator.fill(&mut Pass::Survey(self), &mut batch);
-            if batch.is_empty() {
-                break;
-            }
-            self.rank.events += batch.len() as u64;
-            batch.clear();
-        }
+        let (start, mut events) = (self.notes.len(), 0);
+        translator.fill(&mut Pass::Survey(self), &mut events, usize::MAX);
+        self.rank.events = events as u64;
         let unfinished = self.transfers.drain().count();
         Pass::Survey(self).leave_out(unfinished, "IoOperationBegin", translator.first_thread());
         std::mem::replace(&mut self.failure, Ok(()))?;
@@ -196,12 +189,12 @@ impl<'d> Survey<'d> {
         region
     }
 
-    /// Reports damage in a location's file, after `pending` events that are not counted yet.
+    /// Reports damage in a location's file, after so many events of the rank.
     #[cold]
-    pub fn damage(&mut self, error: Error, location: &Location, pending: usize) {
+    pub fn damage(&mut self, error: Error, location: &Location, events: usize) {
         match error.kind() {
             ErrorKind::Cut => self.rank.is_cut = true,
-            _ => drop(self.rank.gap.get_or_insert(self.rank.events + pending as u64)),
+            _ => drop(self.rank.gap.get_or_insert(events as u64)),
         }
         self.warnings.note_damage(&error.in_file(self.sources[location.source].path));
     }
