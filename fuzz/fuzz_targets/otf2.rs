@@ -47,6 +47,8 @@ fn rewrite(bytes: &[u8]) {
 }
 
 /// As text, a NaN equals itself.
-fn texts<T: std::fmt::Debug>(records: impl Iterator<Item = trace_format::Result<T>>) -> Vec<String> {
+fn texts<T: std::fmt::Debug>(
+    records: impl Iterator<Item = trace_format::Result<T>>,
+) -> Vec<String> {
     records.flatten().map(|record| format!("{record:?}")).collect()
 }

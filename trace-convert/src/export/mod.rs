@@ -16,6 +16,7 @@ mod csv;
 mod dlog;
 mod losses;
 mod options;
+mod otf2;
 mod output;
 mod pairing;
 mod perfetto;
@@ -24,12 +25,14 @@ mod slog2;
 mod target;
 
 use std::io::{self, BufReader, Seek, Write};
+use std::path::Path;
 
 use trace_format::Warnings;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::selection::Selection;
 pub use options::Options;
+pub use otf2::PendingArchive;
 pub use output::Compression;
 use output::{Encoder, Output, Sink, Unseekable};
 pub use target::{Format, Target};
@@ -60,6 +63,24 @@ impl Selection {
     ) -> Result<Warnings> {
         export(self, options, &mut writer, true)
     }
+
+    /// Writes the selection as the OTF2 archive `NAME.otf2`, `NAME.def` and `NAME/`, and returns
+    /// warnings of what it left out. The archive appears whole or not at all.
+    ///
+    /// # Errors
+    ///
+    /// As for [`PendingArchive::new`], or if the target of `options` is not plain OTF2, a file
+    /// cannot be written or the work is cancelled.
+    pub fn export_archive(&self, options: &Options, anchor: impl AsRef<Path>) -> Result<Warnings> {
+        if options.target != Target::new(Format::Otf2, None) {
+            let message = format!("{} is no archive; `export` writes it", options.target);
+            return Err(Error::new(ErrorKind::InvalidOption, message));
+        }
+        let pending = PendingArchive::new(self, anchor)?;
+        let staged = pending.staged_anchor();
+        let warnings = filtered(self, options, |selection| otf2::write(selection, &staged))?;
+        pending.commit().map(|()| warnings)
+    }
 }
 
 fn export(
@@ -89,11 +110,7 @@ fn export(
 
 /// The registry of output formats.
 fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Result<Warnings> {
-    let mut warnings = Warnings::default();
-    let choice = options.filter.resolve(selection.trace(), &mut warnings)?;
-    let narrowed = choice.map(|choice| selection.narrowed(choice)).transpose()?;
-    let selection = narrowed.as_ref().unwrap_or(selection);
-    warnings.merge(match options.target.format {
+    filtered(selection, options, |selection| match options.target.format {
         Format::Clog2 => clog2::write(selection, out),
         Format::Slog2 => slog2::write(selection, options, out),
         Format::Json => perfetto::write_json(selection, out),
@@ -101,6 +118,22 @@ fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Resu
         Format::Rlog => rlog::write(selection, out),
         Format::Dlog => dlog::write(selection, out),
         Format::Csv => csv::write(selection, options, out),
-    }?);
+        Format::Otf2 => Err(Error::new(
+            ErrorKind::InvalidOption,
+            "an OTF2 archive is several files, which `export_archive` writes",
+        )),
+    })
+}
+
+/// Calls `write` with what the filter of `options` keeps of the selection.
+fn filtered(
+    selection: &Selection,
+    options: &Options,
+    write: impl FnOnce(&Selection) -> Result<Warnings>,
+) -> Result<Warnings> {
+    let mut warnings = Warnings::default();
+    let choice = options.filter.resolve(selection.trace(), &mut warnings)?;
+    let narrowed = choice.map(|choice| selection.narrowed(choice)).transpose()?;
+    warnings.merge(write(narrowed.as_ref().unwrap_or(selection))?);
     Ok(warnings)
 }

@@ -28,11 +28,21 @@ pub enum Format {
     Dlog,
     /// A table with a row for each state, event and message.
     Csv,
+    /// An archive of several files: see [`Selection::export_archive`](crate::Selection::export_archive).
+    Otf2,
 }
 
 impl Format {
-    const ALL: [Self; 7] =
-        [Self::Clog2, Self::Slog2, Self::Json, Self::Pftrace, Self::Rlog, Self::Dlog, Self::Csv];
+    const ALL: [Self; 8] = [
+        Self::Clog2,
+        Self::Slog2,
+        Self::Json,
+        Self::Pftrace,
+        Self::Rlog,
+        Self::Dlog,
+        Self::Csv,
+        Self::Otf2,
+    ];
 
     fn extension(self) -> &'static str {
         match self {
@@ -43,6 +53,7 @@ impl Format {
             Self::Rlog => "rlog",
             Self::Dlog => "dlog",
             Self::Csv => "csv",
+            Self::Otf2 => "otf2",
         }
     }
 

@@ -94,7 +94,7 @@ pub struct List<'a, T>(Items<'a, T>);
 #[derive(Clone, Copy)]
 enum Items<'a, T> {
     Given(&'a [T]),
-    Stored { bytes: Decoder<'a>, count: usize, item: fn(&mut Decoder<'a>) -> Option<T> },
+    Stored { bytes: Decoder<'a>, count: usize, item: fn(&mut Decoder<'_>) -> Option<T> },
 }
 
 impl<'a, T> List<'a, T> {
@@ -103,7 +103,7 @@ impl<'a, T> List<'a, T> {
     pub(super) fn decode(
         bytes: &mut Decoder<'a>,
         count: u64,
-        item: fn(&mut Decoder<'a>) -> Option<T>,
+        item: fn(&mut Decoder<'_>) -> Option<T>,
     ) -> Option<Self> {
         let (start, count) = (*bytes, usize::try_from(count).ok()?);
         (0..count).try_for_each(|_| item(bytes).map(drop))?;

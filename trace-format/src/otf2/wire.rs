@@ -125,17 +125,17 @@ impl<'a> Decoder<'a> {
 
     pub fn ids(&mut self) -> Option<List<'a, u32>> {
         let count = self.c32()?;
-        List::decode(self, count.into(), Self::c32)
+        List::decode(self, count.into(), |item| item.c32())
     }
 
     pub fn few_ids(&mut self) -> Option<List<'a, u32>> {
         let count = self.u8()?;
-        List::decode(self, count.into(), Self::c32)
+        List::decode(self, count.into(), |item| item.c32())
     }
 
     pub fn members(&mut self) -> Option<List<'a, u64>> {
         let count = self.c32()?;
-        List::decode(self, count.into(), Self::c64)
+        List::decode(self, count.into(), |item| item.c64())
     }
 
     pub fn readings(&mut self) -> Option<List<'a, MetricValue>> {
@@ -158,7 +158,7 @@ impl<'a> Decoder<'a> {
     pub fn id_map(&mut self) -> Option<IdMap<'a>> {
         let count = self.c64()?;
         Some(match self.u8()? {
-            0 => IdMap::Dense(List::decode(self, count, Self::c64)?),
+            0 => IdMap::Dense(List::decode(self, count, |item| item.c64())?),
             _ => IdMap::Sparse(List::decode(self, count, |item| Some((item.c64()?, item.c64()?)))?),
         })
     }

@@ -16,8 +16,8 @@ pub use inputs::check_exist;
 
 /// Merges MPI traces, repairs their clocks, and converts them for Perfetto or Jumpshot.
 ///
-/// Reads CLOG2, SLOG2, RLOG, DLOG, legacy CLOG and mpiP traces, plain or compressed with zstd or
-/// gzip. A file's format comes from its content. Damaged files give all that can be read.
+/// Reads CLOG2, OTF2, SLOG2, RLOG, DLOG, legacy CLOG and mpiP traces, plain or compressed with zstd
+/// or gzip. A file's format comes from its content. Damaged files give all that can be read.
 #[derive(Debug, Parser)]
 #[command(
     version,
@@ -101,8 +101,8 @@ Example:
 pub struct ConvertArgs {
     /// Where to write, or - for standard output
     ///
-    /// The extension gives the format: .clog2 .slog2 .json .pftrace .rlog .dlog .csv. Add .zst or
-    /// .gz to compress it.
+    /// The extension gives the format: .clog2 .slog2 .json .pftrace .rlog .dlog .csv .otf2. Add
+    /// .zst or .gz to compress any but the last.
     #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
 
@@ -138,7 +138,7 @@ pub struct InfoArgs {
 
 #[derive(Debug, Args)]
 pub struct DumpArgs {
-    /// The file
+    /// The file, or the anchor or the folder of an OTF2 archive
     #[arg(value_hint = ValueHint::FilePath)]
     pub file: PathBuf,
 
@@ -189,7 +189,7 @@ pub struct RecordArgs {
 /// Which trace to read, and how.
 #[derive(Debug, Args)]
 pub struct TraceArgs {
-    /// Trace files of one run; a folder stands for the per-rank files in it
+    /// Trace files of one run; a folder stands for the per-rank files or the OTF2 archive in it
     #[arg(required = true, value_name = "INPUT", value_hint = ValueHint::AnyPath)]
     pub inputs: Vec<PathBuf>,
 

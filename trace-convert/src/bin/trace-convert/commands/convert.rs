@@ -11,7 +11,7 @@ use trace_convert::text::{counted, decimal_bytes};
 use crate::cli::{ConvertArgs, UsageError};
 use crate::console::Console;
 use crate::opening;
-use crate::output::{Destination, Output};
+use crate::output::{self, Destination, Output};
 
 const STEM_OF_SEVERAL: &str = "merged";
 
@@ -37,6 +37,9 @@ fn run(args: &ConvertArgs, stem: OsString, format: Format, console: &Console) ->
         bail!(UsageError(format!(
             "--leaf-size and --children shape SLOG2 output, but the output is {target}"
         )));
+    }
+    if target.format == Format::Otf2 {
+        return write_archive(args, &destination, target, console);
     }
     if destination == Destination::Stdout && !target.is_text() && io::stdout().is_terminal() {
         bail!(UsageError(format!(
@@ -76,6 +79,40 @@ fn run(args: &ConvertArgs, stem: OsString, format: Format, console: &Console) ->
     if destination.folder().is_some() {
         console.say(&advice(target, &destination.to_string()));
     }
+    Ok(())
+}
+
+/// An OTF2 archive is several files, so it cannot go to a stream or through a compressor.
+fn write_archive(
+    args: &ConvertArgs,
+    destination: &Destination,
+    target: Target,
+    console: &Console,
+) -> Result<()> {
+    let anchor = match (destination, target.compression) {
+        (Destination::File(path), None) if path.extension() == Some("otf2".as_ref()) => path,
+        _ => bail!(UsageError(
+            "an OTF2 archive is several plain files; name its anchor, as in -o run/traces.otf2"
+                .to_owned()
+        )),
+    };
+    let folder = destination.folder().filter(|folder| folder.exists());
+    if folder.is_some() {
+        destination.check(&args.trace.inputs)?;
+    }
+    let selection = opening::select(&args.trace, &args.cut, folder, console)?;
+    let mut warnings = selection.warnings();
+    let mut options = export::Options::new(target);
+    let written = output::write_archive(&selection, options.filter(args.filter.filter()), anchor);
+    warnings.merge(written.with_context(|| format!("cannot write {destination}"))?);
+
+    console.warn(&warnings);
+    let ranks = counted(selection.ranks().count() as u64, "rank");
+    let [definitions, events] = ["def", ""].map(|extension| anchor.with_extension(extension));
+    let (definitions, events) = (definitions.display(), events.display());
+    console.say(&format!("wrote {destination}, {definitions} and {events}/: {ranks}"));
+    console.say(&selection.run().describe_clocks());
+    console.say("open it in Vampir or ViTE, or analyse it with Scalasca or pipit");
     Ok(())
 }
 

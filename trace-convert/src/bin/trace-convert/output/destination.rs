@@ -11,7 +11,7 @@ use std::{fmt, io, thread};
 use anyhow::{Context, Result, bail};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use tempfile::TempPath;
-use trace_format::Input;
+use trace_format::{Input, otf2};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Destination {
@@ -59,6 +59,13 @@ impl Destination {
         if Input::is_per_rank_log(path)? {
             bail!("{self} is the log of a rank and is not replaced; choose another name with -o");
         }
+        // Only an archive as a whole may replace another, by the name of its anchor.
+        let is_part = path.extension().is_some_and(|it| it == "evt" || it == "def");
+        if is_part && otf2::archive_files(path)?.is_some() {
+            bail!(
+                "{self} is part of an OTF2 archive and is not replaced; choose another name with -o"
+            );
+        }
         Ok(())
     }
 
@@ -104,7 +111,7 @@ fn folder_of(path: &Path) -> &Path {
 
 pub(super) struct Opened {
     file: File,
-    pending: Option<(Temporary, PathBuf)>,
+    pending: Option<(Temporary<TempPath>, PathBuf)>,
 }
 
 impl Opened {
@@ -146,11 +153,11 @@ impl Opened {
     }
 }
 
-/// The name of a temporary file, which is removed on drop and when a signal ends the program.
-struct Temporary(Arc<Mutex<Option<TempPath>>>);
+/// A temporary file or folder, which is removed on drop and when a signal ends the program.
+pub(super) struct Temporary<T>(Arc<Mutex<Option<T>>>);
 
-impl Temporary {
-    fn watching_signals() -> io::Result<Self> {
+impl<T: Send + 'static> Temporary<T> {
+    pub fn watching_signals() -> io::Result<Self> {
         let slot = Arc::new(Mutex::new(None));
         let shared = Self(Arc::clone(&slot));
         // Catching SIGHUP would undo `nohup`.
@@ -165,13 +172,15 @@ impl Temporary {
         })?;
         Ok(Self(slot))
     }
+}
 
-    fn lock(&self) -> std::sync::MutexGuard<'_, Option<TempPath>> {
+impl<T> Temporary<T> {
+    pub fn lock(&self) -> std::sync::MutexGuard<'_, Option<T>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Drop for Temporary {
+impl<T> Drop for Temporary<T> {
     fn drop(&mut self) {
         self.lock().take();
     }

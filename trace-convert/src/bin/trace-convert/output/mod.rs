@@ -5,12 +5,25 @@ mod eviction;
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
+use std::path::Path;
 
 use anyhow::Result;
+use trace_convert::Selection;
+use trace_convert::export::{Options, PendingArchive};
+use trace_format::Warnings;
 
 pub use destination::Destination;
-use destination::Opened;
+use destination::{Opened, Temporary};
 use eviction::Evictor;
+
+/// Writes an OTF2 archive, of which nothing is left if a signal ends the program.
+pub fn write_archive(selection: &Selection, options: &Options, anchor: &Path) -> Result<Warnings> {
+    let temporary = Temporary::watching_signals()?;
+    let staged = temporary.lock().insert(PendingArchive::new(selection, anchor)?).staged_anchor();
+    let warnings = selection.export_archive(options, staged)?;
+    temporary.lock().take().map(PendingArchive::commit).transpose()?;
+    Ok(warnings)
+}
 
 /// An output that appears at its destination on [`Self::commit`], and otherwise not at all.
 pub struct Output {

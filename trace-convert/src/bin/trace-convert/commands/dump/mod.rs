@@ -1,48 +1,51 @@
-//! `dump`: one file's records, as they are stored.
+//! `dump`: the records of one file, or of an OTF2 archive, as they are stored.
 
 mod clog;
 mod clog2;
 mod dlog;
 mod irlog;
 mod mpip;
+mod otf2;
 mod rlog;
 mod slog2;
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
-use trace_format::{Format, OpenOptions, Warnings};
+use trace_format::otf2::{FileKind, archive_files};
+use trace_format::{Format, Input, OpenOptions, Warnings};
 
 use crate::cli::{DumpArgs, UsageError, check_exist};
 use crate::console::Console;
 use trace_convert::text::{PrintableJson, printable};
 
 pub fn run(args: &DumpArgs, console: &Console) -> Result<()> {
-    if args.file.is_dir() {
-        bail!(UsageError(format!("{} is a folder; dump takes one file", args.file.display())));
-    }
     check_exist(&[&args.file])?;
     let mut options = OpenOptions::new();
     options.temp_dir(args.reading.temp_dir(None)?).mmap(!args.reading.no_mmap);
-    let input = options.open_input(&args.file)?;
-    let dump = match input.format() {
-        Format::Clog2 => clog2::dump,
-        Format::Slog2 => slog2::dump,
-        Format::Irlog => irlog::dump,
-        Format::Rlog => rlog::dump,
-        Format::Dlog => dlog::dump,
-        Format::Clog => clog::dump,
-        Format::Mpip => mpip::dump,
-        other => bail!("{}: {other} files cannot be dumped", args.file.display()),
-    };
+    let input = (!args.file.is_dir()).then(|| options.open_input(&args.file)).transpose()?;
+    // An OTF2 anchor, or its folder, stands for all the files of its archive.
+    let is_anchor = |input: &Input| FileKind::of(input.bytes()) == Some(FileKind::Anchor);
+    let archive =
+        if input.as_ref().is_none_or(is_anchor) { archive_files(&args.file)? } else { None };
     let print_to = |out: &mut dyn Write| -> Result<Warnings> {
         let mut printer =
-            Printer { out, json: args.json, path: &args.file, warnings: input.warnings().clone() };
-        dump(input.bytes(), &mut printer)
-            .and_then(|()| Ok(printer.out.flush()?))
-            .map_err(|error| locate(error, &args.file))?;
+            Printer { out, json: args.json, path: &args.file, warnings: Warnings::default() };
+        match (&archive, &input) {
+            (Some(files), _) => files.iter().try_for_each(|path| {
+                printer.path = path;
+                let input = printer.undamaged(options.open_input(path));
+                input.map_or(Ok(()), |input| printer.file(&input))
+            })?,
+            (None, Some(input)) => printer.file(input)?,
+            (None, None) => bail!(UsageError(format!(
+                "{} is a folder; dump takes one file, or an OTF2 archive",
+                args.file.display()
+            ))),
+        }
+        printer.out.flush().context("standard output")?;
         Ok(printer.warnings)
     };
     if args.reading.strict {
@@ -70,6 +73,23 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
+    /// Prints all the records of the file at `self.path`.
+    fn file(&mut self, input: &Input) -> Result<()> {
+        let dump = match input.format() {
+            Format::Clog2 => clog2::dump,
+            Format::Slog2 => slog2::dump,
+            Format::Irlog => irlog::dump,
+            Format::Rlog => rlog::dump,
+            Format::Dlog => dlog::dump,
+            Format::Clog => clog::dump,
+            Format::Mpip => mpip::dump,
+            Format::Otf2 => otf2::dump,
+            other => bail!("{}: {other} files cannot be dumped", self.path.display()),
+        };
+        self.warnings.merge(input.warnings().clone());
+        dump(input.bytes(), self).map_err(|error| locate(error, self.path))
+    }
+
     /// Prints each record that `show` gives an object for, and notes the damage between them.
     fn records<T, V: Into<Option<Value>>>(
         &mut self,

@@ -1,0 +1,39 @@
+//! An OTF2 archive, for Vampir, Scalasca, ViTE and pipit.
+//!
+//! Those readers expect a run that went well. They hang or crash on a message with one end, on a
+//! collective call that a member never finished, and on states that overlap or never end. So a first
+//! pass makes a [`Plan`] of what has to be left out or added, and a second writes the events.
+
+mod collectives;
+mod communicators;
+mod definitions;
+mod events;
+mod file;
+mod messages;
+mod placement;
+mod plan;
+mod states;
+
+use std::fs;
+use std::path::Path;
+
+use trace_format::Warnings;
+
+use crate::error::Result;
+use crate::selection::Selection;
+use events::Archiver;
+pub use placement::PendingArchive;
+use plan::Plan;
+
+/// How the anchor's creator starts, by which an archive of ours is told from a tracer's.
+const CREATOR: &str = "trace-convert";
+
+/// Writes the files of an archive, none of which exists yet.
+pub fn write(selection: &Selection, anchor: &Path) -> Result<Warnings> {
+    let (plan, mut warnings) = Plan::make(selection)?;
+    fs::create_dir(anchor.with_extension(""))?;
+    let mut archiver = Archiver::new(selection, plan, anchor)?;
+    selection.events(|event| archiver.push(event))?;
+    warnings.merge(archiver.finish()?);
+    Ok(warnings)
+}

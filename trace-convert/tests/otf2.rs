@@ -1,0 +1,357 @@
+//! OTF2 through the program: as the input of every command, and as an output.
+
+mod common;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use common::{MPE_CASES, Sandbox, fixture, from_env, mpe_ranks, public_trace};
+use serde_json::Value;
+use trace_format::otf2::{Anchor, Body, Definition, Reader};
+
+/// The folders that a `sources.tsv` lists, each with its columns.
+fn archives(folder: &Path) -> Vec<(PathBuf, BTreeMap<String, String>)> {
+    let table = fs::read_to_string(folder.join("sources.tsv")).unwrap();
+    let mut rows = table.lines().map(|line| line.split('\t').map(str::to_owned));
+    let header = rows.next().unwrap();
+    let rows = rows.map(|row| header.clone().zip(row).collect::<BTreeMap<_, _>>());
+    rows.map(|row| (folder.join(&row["name"]), row)).collect()
+}
+
+fn count(info: &Value, keys: &[&str]) -> u64 {
+    keys.iter().map(|&key| info[key].as_u64().unwrap()).sum()
+}
+
+/// Every name in a folder, and in those below it, with its bytes.
+fn listing(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut files = BTreeMap::new();
+    for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        files.extend(path.is_dir().then(|| listing(&path)).unwrap_or_default());
+        files.insert(path.clone(), fs::read(path).unwrap_or_default());
+    }
+    files
+}
+
+/// What the records of an archive add up to.
+#[derive(Debug, Default, PartialEq)]
+struct Totals {
+    messages: u64,
+    collective_ends: u64,
+    requests: u64,
+}
+
+/// Checks an archive against all that makes Scalasca, ViTE or the Python bindings fail or hang.
+fn check_replayable(anchor: &Path) -> Totals {
+    let bytes = fs::read(anchor.with_extension("def")).unwrap();
+    let definitions: Vec<_> =
+        Reader::new(&bytes).unwrap().definitions().map(Result::unwrap).collect();
+    let declared = Anchor::parse(&fs::read(anchor).unwrap()).unwrap().definitions;
+    assert_eq!(declared, definitions.len() as u64);
+    let (mut strings, mut regions, mut groups) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut comms, mut locations) = (Vec::<Vec<u64>>::new(), Vec::new());
+    for definition in definitions {
+        match definition {
+            Definition::String { id, text } => strings.insert(id as usize, text),
+            Definition::Region { id, name, file, .. } => {
+                regions.insert(
+                    id as usize,
+                    (strings[name as usize], strings[file as usize] == b"MPI"),
+                );
+            }
+            Definition::Group { id, members, .. } => groups.insert(id as usize, members),
+            Definition::Comm { id, group, .. } => {
+                comms.insert(id as usize, groups[group as usize].collect())
+            }
+            Definition::Location { id, events, group, .. } => {
+                locations.push((id, events, u64::from(group)))
+            }
+            Definition::InterComm { .. } => panic!("there is an intercommunicator"),
+            _ => {}
+        }
+    }
+
+    let (mut totals, mut channels) = (Totals::default(), BTreeMap::<_, i64>::new());
+    let mut collectives = BTreeMap::<_, Vec<_>>::new();
+    for (id, events, rank) in locations {
+        let file = |extension| {
+            fs::read(anchor.with_extension("").join(format!("{id}.{extension}"))).unwrap()
+        };
+        let (bytes, _) = (file("evt"), file("def"));
+        let records: Vec<_> = Reader::new(&bytes).unwrap().records().map(Result::unwrap).collect();
+        assert!(records.len() as u64 == events && records.is_sorted_by_key(|record| record.time));
+        let (mut open, mut names, mut roots, mut begun) = (Vec::new(), BTreeSet::new(), 0, 0);
+        for record in records {
+            let (comm, peer, tag, sign) = match record.body {
+                Body::MpiSend { receiver, comm, tag, .. }
+                | Body::MpiIsend { receiver, comm, tag, .. } => (comm, receiver, tag, 1),
+                Body::MpiRecv { sender, comm, tag, .. }
+                | Body::MpiIrecv { sender, comm, tag, .. } => (comm, sender, tag, -1),
+                other => {
+                    match other {
+                        Body::Enter { region } => {
+                            roots += u32::from(open.is_empty());
+                            names.insert(regions[region as usize].0);
+                            open.push(region);
+                        }
+                        Body::Leave { region } => assert_eq!(open.pop(), Some(region)),
+                        Body::MpiIrecvRequest { .. } => totals.requests += 1,
+                        Body::MpiCollectiveBegin {} => begun += 1,
+                        Body::MpiCollectiveEnd { operation, comm, root, .. } => {
+                            let has_root = (root as usize) < comms[comm as usize].len();
+                            assert_eq!(has_root, matches!(operation, 1..=5 | 12));
+                            collectives.entry((comm, rank)).or_default().push((operation, root));
+                            (begun, totals.collective_ends) =
+                                (begun - 1, totals.collective_ends + 1);
+                        }
+                        _ => {}
+                    }
+                    continue;
+                }
+            };
+            assert!(
+                open.iter().any(|&region| regions[region as usize].1),
+                "a message is outside MPI"
+            );
+            let peer = comms[comm as usize][peer as usize];
+            let ends = if sign > 0 { (rank, peer) } else { (peer, rank) };
+            *channels.entry((comm, ends, tag)).or_default() += sign;
+            totals.messages += u64::from(sign > 0);
+        }
+        assert!(open.is_empty() && begun == 0);
+        if id == rank && !comms.is_empty() {
+            assert!(roots == 1 && names.contains(&b"MPI_Finalize"[..]));
+            assert!(names.iter().any(|name| name.starts_with(b"MPI_Init")));
+        }
+    }
+    assert!(channels.values().all(|&balance| balance == 0), "{channels:?}");
+    for (&(comm, _), calls) in &collectives {
+        assert!(
+            comms[comm as usize].iter().all(|&rank| collectives.get(&(comm, rank)) == Some(calls))
+        );
+    }
+    totals
+}
+
+fn check_counts(folder: &Path) {
+    for (archive, row) in archives(folder) {
+        let info = Sandbox::new().json("info --strict", &[&archive]);
+        assert_eq!(info["format"], "otf2");
+        for (column, keys) in [
+            ("enter", ["states", "unfinished_states"]),
+            ("sends", ["messages", "unmatched_sends"]),
+            ("receives", ["messages", "unmatched_receives"]),
+        ] {
+            assert_eq!(count(&info, &keys).to_string(), row[column], "{column} of {archive:?}");
+        }
+        let dump = Sandbox::new().ok("dump --json", &[&archive]);
+        let events = dump.text().lines().filter(|line| line.contains("\"ticks\":"));
+        assert_eq!(events.count().to_string(), row["events"]);
+    }
+}
+
+#[test]
+fn fixtures_have_their_counts() {
+    check_counts(&fixture("otf2"));
+}
+
+#[test]
+#[ignore = "needs other people's archives in PUBLIC_TRACES, and PERFETTO_QUERY"]
+fn every_archive_has_its_counts_and_imports_clean_into_perfetto() {
+    check_counts(&public_trace("otf2"));
+    let (tool, sandbox) = (from_env("PERFETTO_QUERY"), Sandbox::new());
+    let clean = fs::read_to_string(tool.with_file_name("perfetto-clean.sql")).unwrap();
+    for (archive, _) in [fixture("otf2"), public_trace("otf2")].iter().flat_map(|it| archives(it)) {
+        for name in ["out.json", "out.pftrace"] {
+            sandbox.ok(&format!("convert -o {name}"), &[&archive]);
+            let query = std::process::Command::new(&tool)
+                .arg(sandbox.path(name))
+                .arg(&clean)
+                .output()
+                .unwrap();
+            let rows = String::from_utf8_lossy(&query.stdout);
+            assert!(
+                query.status.success() && rows.trim().lines().count() <= 1,
+                "{archive:?}: {rows}"
+            );
+        }
+    }
+}
+
+#[test]
+fn every_command_and_output_takes_an_archive() {
+    for (archive, _) in archives(&fixture("otf2")) {
+        let sandbox = Sandbox::new();
+        let messages = sandbox.json("info", &[&archive])["messages"].clone();
+        for name in ["out.json", "out.pftrace", "out.csv"] {
+            sandbox.ok(&format!("convert -o {name}"), &[&archive]);
+        }
+        sandbox.ok("report -o out.html", &[&archive]);
+        for name in ["out.clog2", "out.slog2", "out.rlog", "out.dlog", "out.otf2"] {
+            sandbox.ok(&format!("convert -o {name}"), &[&archive]);
+            assert_eq!(
+                sandbox.json("info", &[name])["messages"],
+                messages,
+                "{archive:?} as {name}"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_archive_may_be_compressed_file_by_file_or_have_its_anchor_renamed() {
+    let (sandbox, original) = (Sandbox::new(), fixture("otf2/eztrace-ring"));
+    fs::create_dir_all(sandbox.path("run/eztrace_log")).unwrap();
+    for (path, bytes) in listing(&original).into_iter().filter(|(path, _)| path.is_file()) {
+        let name = path.strip_prefix(&original).unwrap().display();
+        let file = fs::File::create(sandbox.path(&format!("run/{name}.gz"))).unwrap();
+        flate2::write::GzEncoder::new(file, Default::default()).write_all(&bytes).unwrap();
+    }
+    let rows = |input: &Path| sandbox.ok("convert --strict --to csv -o -", &[input]).stdout;
+    assert_eq!(rows(Path::new("run")), rows(&original));
+    fs::remove_file(sandbox.path("run/eztrace_log.otf2.gz")).unwrap();
+    for name in ["run/renamed.otf2", "run/anchor"] {
+        fs::copy(original.join("eztrace_log.otf2"), sandbox.path(name)).unwrap();
+        assert_eq!(rows(Path::new(name)), rows(&original));
+    }
+}
+
+#[test]
+fn dump_shows_one_file_or_the_whole_archive() {
+    let dump = |path: &str| Sandbox::new().ok("dump", &[fixture("otf2/handmade-chain").join(path)]);
+    let (whole, one) = (dump("traces.otf2"), dump("traces/1.evt"));
+    assert!(
+        whole.text().starts_with("Anchor version=\"3.0.0\"") && whole.text().contains(one.text())
+    );
+    assert!(one.text().starts_with("Enter location=1 ticks="), "{}", one.text());
+    assert_eq!(dump("").stdout, whole.stdout);
+}
+
+#[test]
+fn the_archive_of_every_fixture_and_cut_can_be_replayed() {
+    let mut inputs: Vec<_> = MPE_CASES.into_iter().map(mpe_ranks).collect();
+    inputs.push(mpe_ranks("comms")[1..].to_vec());
+    inputs.extend(archives(&fixture("otf2")).into_iter().map(|(archive, _)| vec![archive]));
+    let others = [
+        "mpe/comms/mpe.slog2",
+        "rlog/fanin3/fanin3.rlog",
+        "mpip/dwarfcode",
+        "released/recorder-deadlock",
+    ];
+    inputs.extend(others.map(|name| vec![fixture(name)]));
+    for input in inputs {
+        let sandbox = Sandbox::new();
+        let duration = sandbox.json("info", &input)["duration_s"].as_f64().unwrap();
+        let window = format!("--from {} --until {}", 0.4 * duration, 0.9 * duration);
+        for cut in ["", "--clock recorded", "--ranks 1,3-5", &window] {
+            println!("{input:?} {cut}");
+            sandbox.ok(&format!("convert -o run/traces.otf2 {cut}"), &input);
+            let totals = check_replayable(&sandbox.path("run/traces.otf2"));
+            assert_eq!(sandbox.json(&format!("info {cut}"), &input)["messages"], totals.messages);
+        }
+    }
+}
+
+#[test]
+fn a_sound_archive_is_written_again_without_loss() {
+    for name in ["handmade-chain", "python-devices"] {
+        let (sandbox, input) = (Sandbox::new(), fixture("otf2").join(name));
+        sandbox.ok("convert --clock recorded -o copy.otf2", &[&input]);
+        let rows = |input: &Path| {
+            let table = sandbox.ok("convert --clock recorded --to csv -o -", &[input]);
+            let is_added = |row: &&str| {
+                ["program", "MPI_Init", "MPI_Finalize"].iter().any(|it| row.contains(it))
+            };
+            table.text().lines().filter(|row| !is_added(row)).count()
+        };
+        assert_eq!(rows(Path::new("copy.otf2")), rows(&input));
+    }
+    let (sandbox, input) = (Sandbox::new(), fixture("otf2/handmade-chain"));
+    assert!(!sandbox.ok("convert -o copy.otf2", &[&input]).stderr.contains("warning"));
+    let rows = |input: &Path| {
+        sandbox.ok("convert --clock recorded --to csv -o -", &[input]).text().to_owned()
+    };
+    assert_eq!(rows(Path::new("copy.otf2")), rows(&input));
+    let expected = Totals { messages: 5, collective_ends: 6, requests: 3 };
+    assert_eq!(check_replayable(&sandbox.path("copy.otf2")), expected);
+}
+
+#[test]
+fn the_archive_has_repaired_clocks() {
+    let sandbox = Sandbox::new();
+    let backward = |input: &[PathBuf]| {
+        sandbox.json("info --clock recorded", input)["clock"]["backward_before"].as_u64()
+    };
+    sandbox.ok("convert -o skew.otf2", &mpe_ranks("skew"));
+    assert!(backward(&mpe_ranks("skew")) > Some(0));
+    assert_eq!(backward(&["skew.otf2".into()]), Some(0));
+}
+
+#[test]
+fn a_crash_is_warned_of() {
+    let warnings = Sandbox::new().ok("convert -o crash.otf2", &mpe_ranks("crash")).stderr;
+    for words in ["without their other half", "states that never end"] {
+        assert!(warnings.contains(words), "{warnings}");
+    }
+}
+
+#[test]
+fn an_archive_replaces_only_an_earlier_one_of_ours() {
+    let (stencil, user) = (mpe_ranks("stencil"), mpe_ranks("user"));
+    let refuses = |sandbox: &Sandbox, words: &str, inputs: &[PathBuf]| {
+        let before = listing(&sandbox.path(""));
+        let outcome = sandbox.run(words, inputs);
+        assert!(
+            outcome.code == Some(1) && outcome.stderr.contains("not replaced"),
+            "{}",
+            outcome.stderr
+        );
+        assert_eq!(listing(&sandbox.path("")), before);
+    };
+    for name in ["t", "t.def", "t/0.evt", "t/notes.txt"] {
+        let sandbox = Sandbox::new();
+        fs::create_dir_all(sandbox.path(name).parent().unwrap()).unwrap();
+        fs::write(sandbox.path(name), "precious").unwrap();
+        refuses(&sandbox, "convert -o t.otf2", &user);
+    }
+    let sandbox = Sandbox::new();
+    fs::copy(fixture("otf2/eztrace-ring/eztrace_log.otf2"), sandbox.path("theirs.otf2")).unwrap();
+    refuses(&sandbox, "convert -o theirs.otf2", &user);
+
+    sandbox.ok("convert -o t.otf2", &stencil);
+    sandbox.ok("convert -o t.otf2", &user);
+    assert_eq!(sandbox.json("info --strict", &["t.otf2"])["ranks"], 3);
+    refuses(&sandbox, "convert --ranks 0 -o t.otf2", &["t".into()]);
+    refuses(&sandbox, "convert --to csv -o t/0.evt", &["t.otf2".into()]);
+    fs::write(sandbox.path("t/notes.txt"), "precious").unwrap();
+    refuses(&sandbox, "convert -o t.otf2", &stencil);
+}
+
+#[test]
+fn a_failure_leaves_no_part_of_the_archive() {
+    let sandbox = Sandbox::new();
+    let words = format!("convert -o run/traces.otf2 {}", fixture("mpe/stencil").display());
+    let outcome = sandbox.after("ulimit -f 4", &words).output().unwrap();
+    assert_eq!(outcome.status.code(), Some(1));
+    assert_eq!(listing(&sandbox.path("")), BTreeMap::new());
+    for words in ["-o t.otf2.gz", "--to otf2 -o -", "--to otf2 -o t.json"] {
+        assert_eq!(
+            sandbox.run(&format!("convert {words}"), &mpe_ranks("user")).code,
+            Some(2),
+            "{words}"
+        );
+    }
+}
+
+#[test]
+fn there_may_be_more_locations_than_open_files() {
+    let sandbox = Sandbox::new();
+    let input = fixture("mpe/threads");
+    for words in
+        [format!("convert -q -o a.otf2 {}", input.display()), "convert -q -o b.otf2 a.otf2".into()]
+    {
+        assert!(sandbox.after("ulimit -n 12", &words).status().unwrap().success());
+    }
+    assert_eq!(sandbox.path("b").read_dir().unwrap().count(), 16);
+}
