@@ -82,6 +82,21 @@ impl Context {
             .map_err(|error| Error::scratch(&self.temp_dir, &error))
     }
 
+    /// The results of two jobs, the first of which runs on another thread if there may be one.
+    pub fn join<A: Send, B>(
+        &self,
+        first: impl FnOnce() -> A + Send,
+        second: impl FnOnce() -> B,
+    ) -> (A, B) {
+        if self.threads == 1 {
+            return (first(), second());
+        }
+        thread::scope(|scope| {
+            let (first, second) = (scope.spawn(first), second());
+            (joined(first), second)
+        })
+    }
+
     /// The results of `work` on each of `jobs`, in their order. The threads share the jobs out.
     pub fn map<J: Send, R: Send>(
         &self,

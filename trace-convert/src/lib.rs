@@ -38,6 +38,7 @@ mod rank_index;
 mod relay;
 mod replay;
 mod run;
+mod scratch;
 mod selection;
 mod symbols;
 

@@ -1,12 +1,9 @@
 //! The names by which states are summed, and what each means to a profile.
 
 use foldhash::HashMap;
+use trace_format::mpi::{Flow, Form, Operation};
 use trace_format::timeline::{Call, State};
-use trace_format::{Category, CategoryId, Role, Trace};
-
-/// The calls of mpiP's collective histogram, besides their non-blocking forms.
-const COLLECTIVES: &str = "allgather allgatherv allreduce alltoall alltoallv alltoallw barrier \
-    bcast gather gatherv reduce reduce_scatter reduce_scatter_block scatter scatterv";
+use trace_format::{Category, CategoryId, Frame, SiteId, Trace};
 
 /// Categories that have the same name have the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,28 +19,31 @@ pub enum Kind {
     User,
     Init,
     Finalize,
+    /// One of those in mpiP's histogram of collectives.
     Collective,
     File,
-    /// A call that may complete a receive but never waits for one.
-    Test,
     OtherCall,
 }
 
 impl Kind {
     fn of(category: &Category) -> Self {
-        if category.role() == Role::User {
-            return Self::User;
-        }
-        let name = category.name().trim_end_matches([' ', '(', ')']).to_ascii_lowercase();
-        let name = name.trim_start_matches("mpi_");
-        let is_collective = |name| COLLECTIVES.split(' ').any(|call| call == name);
-        match name {
-            "init" | "init_thread" => Self::Init,
-            "finalize" => Self::Finalize,
-            "iscan" | "iexscan" => Self::Collective,
-            _ if is_collective(name.strip_prefix('i').unwrap_or(name)) => Self::Collective,
-            _ if name.starts_with("file_") => Self::File,
-            _ if name.starts_with("test") => Self::Test,
+        let Some(function) = category.function() else {
+            // MPE logs no `MPI_Finalize`, but this instant on the world as that call starts.
+            return if category.name() == "MPE_Comm_finalize" {
+                Self::Finalize
+            } else {
+                Self::User
+            };
+        };
+        match function.operation() {
+            Operation::Init => Self::Init,
+            Operation::Finalize => Self::Finalize,
+            Operation::Collective(Flow::Neighbors) => Self::OtherCall,
+            Operation::Collective(Flow::Prefix) if function.form() == Form::Blocking => {
+                Self::OtherCall
+            }
+            Operation::Collective(_) if function.form() != Form::Persistent => Self::Collective,
+            Operation::File | Operation::CollectiveFile => Self::File,
             _ => Self::OtherCall,
         }
     }
@@ -52,6 +52,10 @@ impl Kind {
 pub struct Names<'a> {
     by_category: Vec<(NameId, Kind)>,
     texts: Vec<&'a str>,
+    /// For each site, the first that has the same functions and lines.
+    sites: Vec<SiteId>,
+    /// By category.
+    completes_all: Vec<bool>,
 }
 
 impl<'a> Names<'a> {
@@ -65,9 +69,26 @@ impl<'a> Names<'a> {
             });
             (*id, Kind::of(category))
         };
-        Self { by_category: trace.categories().iter().map(entry).collect(), texts }
+        let by_category = trace.categories().iter().map(entry).collect();
+        let is_wait_all =
+            |category: &Category| category.name().to_ascii_lowercase().contains("waitall");
+        let completes_all = trace.categories().iter().map(is_wait_all).collect();
+        Self { by_category, texts, sites: merge_sites(trace), completes_all }
     }
 
+    /// The site that stands for all that a reader could not tell from this one.
+    #[inline]
+    pub fn site(&self, site: Option<SiteId>) -> Option<SiteId> {
+        self.sites.get(site?.index()).copied()
+    }
+
+    /// Whether a wait returns only when all of its requests are complete.
+    #[inline]
+    pub fn completes_all(&self, category: CategoryId) -> bool {
+        self.completes_all[category.index()]
+    }
+
+    #[inline]
     pub fn id(&self, category: CategoryId) -> NameId {
         self.by_category[category.index()].0
     }
@@ -76,6 +97,7 @@ impl<'a> Names<'a> {
         call.map_or(NameId::NO_CALL, |call| self.id(call.category))
     }
 
+    #[inline]
     pub fn kind(&self, category: CategoryId) -> Kind {
         self.by_category[category.index()].1
     }
@@ -89,4 +111,23 @@ impl<'a> Names<'a> {
         state.call.is_none()
             && !matches!(self.kind(state.category), Kind::User | Kind::Init | Kind::Finalize)
     }
+}
+
+/// A compiler may copy a call, so that several return addresses have the same lines.
+fn merge_sites(trace: &Trace) -> Vec<SiteId> {
+    fn visible(frame: &Frame) -> impl Eq + std::hash::Hash + '_ {
+        (
+            &frame.function,
+            &frame.file,
+            frame.line,
+            frame.address.as_ref().filter(|_| frame.function.is_none()),
+        )
+    }
+    let mut firsts = HashMap::default();
+    let sites = trace.sites().iter().zip((0..).map(SiteId::from_index));
+    sites
+        .map(|(site, id)| {
+            *firsts.entry(site.frames.iter().map(visible).collect::<Vec<_>>()).or_insert(id)
+        })
+        .collect()
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use trace_format::Time;
 
 use super::numbers::ratio;
+use crate::rank_index::RankIndex;
 use crate::selection::Selection;
 
 /// More ranks than this share rows.
@@ -17,6 +18,7 @@ const MOST_COLUMNS: usize = 480;
 pub enum Layer {
     Mpi,
     Waiting,
+    CriticalPath,
 }
 
 /// For groups of ranks and slices of time, how much was spent in each [`Layer`].
@@ -30,18 +32,17 @@ pub struct Overview {
     /// By position in the trace's ranks.
     row_of: Vec<usize>,
     /// Row by row, in widths of a column.
-    cells: Vec<[f64; 2]>,
+    cells: Vec<[f64; 3]>,
 }
 
 impl Overview {
     pub fn new(selection: &Selection) -> Self {
         let trace = selection.trace();
-        let kept: Vec<_> =
-            selection.ranks().filter_map(|rank| trace.position(rank.number())).collect();
+        let kept: Vec<_> = selection.indices().collect();
         let groups = kept.chunks(kept.len().div_ceil(MOST_ROWS).max(1));
         let mut row_of = vec![0; trace.ranks().len()];
         for (row, group) in groups.clone().enumerate() {
-            group.iter().for_each(|&position| row_of[position] = row);
+            group.iter().for_each(|rank| row_of[rank.get()] = row);
         }
         let row_sizes: Vec<_> = groups.map(<[_]>::len).collect();
         let columns = MOST_COLUMNS.min(MOST_CELLS / row_sizes.len().max(1));
@@ -50,18 +51,18 @@ impl Overview {
             start,
             window: start - selection.run().origin()..end - selection.run().origin(),
             columns,
-            cells: vec![[0.0; 2]; row_sizes.len() * columns],
+            cells: vec![[0.0; 3]; row_sizes.len() * columns],
             row_sizes,
             row_of,
         }
     }
 
-    pub fn add(&mut self, layer: Layer, position: usize, from: Time, until: Time) {
+    pub fn add(&mut self, layer: Layer, rank: RankIndex, from: Time, until: Time) {
         let columns = self.columns as f64;
         let scale = ratio(columns, self.window.end - self.window.start);
         let [from, until] =
             [from, until].map(|time| ((time - self.start) * scale).clamp(0.0, columns));
-        let row = &mut self.cells[self.row_of[position] * self.columns..];
+        let row = &mut self.cells[self.row_of[rank.get()] * self.columns..];
         for (column, cell) in
             row.iter_mut().enumerate().take(until.ceil() as usize).skip(from as usize)
         {
@@ -76,7 +77,7 @@ impl Overview {
 
     /// Row by row, the share of each cell's time that was spent in `layer`.
     pub fn shares(&self, layer: Layer) -> Vec<f64> {
-        let share = |(index, cell): (usize, &[f64; 2])| {
+        let share = |(index, cell): (usize, &[f64; 3])| {
             cell[layer as usize] / self.row_sizes[index / self.columns] as f64
         };
         self.cells.iter().enumerate().map(share).collect()

@@ -4,38 +4,61 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use serde::Serialize;
-use trace_format::Trace;
 use trace_format::timeline::{Endpoint, State};
+use trace_format::{SiteId, Trace};
 
 use super::names::{Kind, NameId, Names};
 use super::numbers::{Spread, Tally, by_key, descending, percent, ratio};
 use super::ranks::{RankRow, TaskTime};
 use super::traffic::{collective_bytes, sent_bytes};
+use crate::rank_index::{PerRank, RankIndex};
 
 pub struct Profile<'a> {
     trace: &'a Trace,
     names: &'a Names<'a>,
-    /// By position.
-    ranks: Vec<RankCalls>,
+    ranks: PerRank<RankCalls>,
+    /// Whether any collective call named its root.
+    pub knows_roots: bool,
+    by_name: Sums,
+    /// The same for each call site, if the trace has any.
+    by_site: Option<Sums>,
+}
+
+/// A name with any call site, and a world rank.
+type Key = ((NameId, Option<SiteId>), u32);
+
+#[derive(Default)]
+struct Sums {
     times: HashMap<Key, Times>,
     sent: HashMap<Key, Tally>,
     io: HashMap<Key, Tally>,
 }
 
-/// A name and a world rank.
-type Key = (NameId, u32);
-
 /// One rank's use of MPI.
 #[derive(Clone, Default)]
 pub struct RankCalls {
     pub seconds: f64,
-    first_thread: bool,
-    other_threads: BTreeSet<u32>,
+    pub threads: Threads,
 }
 
-impl RankCalls {
-    pub fn threads(&self) -> usize {
-        usize::from(self.first_thread) + self.other_threads.len()
+/// Some threads of one rank.
+#[derive(Clone, Default)]
+pub struct Threads {
+    has_first: bool,
+    others: BTreeSet<u32>,
+}
+
+impl Threads {
+    #[inline]
+    fn insert(&mut self, thread: u32) {
+        match thread {
+            0 => self.has_first = true,
+            _ => drop(self.others.insert(thread)),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        usize::from(self.has_first) + self.others.len()
     }
 }
 
@@ -43,8 +66,11 @@ impl RankCalls {
 struct Times {
     is_mpi: bool,
     is_io: bool,
+    threads: Threads,
     count: u64,
     unfinished: u64,
+    /// The thread and the seconds of the latest of those.
+    last_unfinished: Option<(u32, f64)>,
     total: f64,
     self_time: f64,
     /// Those that count as MPI time.
@@ -56,69 +82,122 @@ impl<'a> Profile<'a> {
         Self {
             trace,
             names,
-            ranks: vec![RankCalls::default(); trace.ranks().len()],
-            times: HashMap::default(),
-            sent: HashMap::default(),
-            io: HashMap::default(),
+            ranks: PerRank::new(trace, |_| RankCalls::default()),
+            knows_roots: false,
+            by_name: Sums::default(),
+            by_site: (!trace.sites().is_empty()).then(Sums::default),
         }
     }
 
-    pub fn rank(&self, position: usize) -> &RankCalls {
-        &self.ranks[position]
+    pub fn rank(&self, rank: RankIndex) -> &RankCalls {
+        &self.ranks[rank]
     }
 
     pub fn add_state(&mut self, state: &State<'_>) {
-        let Some(position) = self.trace.position(state.place.rank) else { return };
-        let (rank, kind) = (&mut self.ranks[position], self.names.kind(state.category));
-        let key = (self.names.id(state.category), state.place.rank);
+        let Some(rank) = RankIndex::of(self.trace, state.place.rank) else { return };
+        let (name, kind) = (self.names.id(state.category), self.names.kind(state.category));
+        self.knows_roots |= state.collective.is_some_and(|details| details.root >= 0);
+        let is_timed = self.names.is_timed_call(state);
+        let io = (kind == Kind::File).then(|| file_bytes(self.trace, state)).flatten();
+        self.by_name.add_state(((name, None), state.place.rank), state, kind, is_timed, io);
+        if !is_timed {
+            return;
+        }
+        if let Some(sums) = &mut self.by_site {
+            sums.add_state(
+                ((name, self.names.site(state.site)), state.place.rank),
+                state,
+                kind,
+                true,
+                io,
+            );
+        }
+        let rank = &mut self.ranks[rank];
+        rank.seconds += seconds_in(state);
+        rank.threads.insert(state.place.thread);
+    }
+
+    pub fn add_send(&mut self, send: &Endpoint) {
+        let Some(bytes) = sent_bytes(send) else { return };
+        let (name, rank) = (self.names.of_call(send.call), send.place.rank);
+        self.by_name.sent.entry(((name, None), rank)).or_default().add(bytes as f64);
+        if let Some(sums) = &mut self.by_site {
+            let site = self.names.site(send.call.and_then(|call| call.site));
+            sums.sent.entry(((name, site), rank)).or_default().add(bytes as f64);
+        }
+    }
+
+    /// The rows for each name, and for each call site.
+    pub fn finish(self, ranks: &[RankRow], whole: &TaskTime) -> (Rows, Option<Rows>) {
+        let rows = |sums: Sums| sums.rows(self.names, ranks, whole);
+        (rows(self.by_name), self.by_site.map(rows))
+    }
+}
+
+/// The seconds of a state, less any work that was done between the polls that it stands for.
+pub fn seconds_in(state: &State<'_>) -> f64 {
+    let seconds = state.duration();
+    state.polling.map_or(seconds, |polling| (seconds - polling.elsewhere).max(0.0))
+}
+
+impl Sums {
+    #[inline]
+    fn add_state(
+        &mut self,
+        key: Key,
+        state: &State<'_>,
+        kind: Kind,
+        is_timed: bool,
+        io: Option<u64>,
+    ) {
         let times = self.times.entry(key).or_insert_with(|| Times {
             is_mpi: kind != Kind::User,
             is_io: kind == Kind::File,
             ..Times::default()
         });
-        times.count += 1;
-        times.unfinished += u64::from(!state.finished);
+        let count = state.polling.map_or(1, |polling| polling.calls.clamp(1, u32::MAX.into()));
+        times.threads.insert(state.place.thread);
+        times.count += count;
         times.total += state.duration();
         times.self_time += state.self_time;
-        if !self.names.is_timed_call(state) {
+        if !state.finished {
+            times.add_unfinished(state);
+        }
+        if !is_timed {
             return;
         }
-
-        times.calls.add(state.duration());
-        rank.seconds += state.duration();
-        match state.place.thread {
-            0 => rank.first_thread = true,
-            thread => drop(rank.other_threads.insert(thread)),
-        }
+        let (total, each) = (seconds_in(state), seconds_in(state) / count as f64);
+        times.calls = times.calls.join(Tally { count, total, min: each, max: each });
         if let Some(bytes) = collective_bytes(state).filter(|&bytes| bytes > 0) {
             self.sent.entry(key).or_default().add(bytes as f64);
         }
-        if kind == Kind::File
-            && let Some(bytes) = file_bytes(self.trace, state)
-        {
+        if let Some(bytes) = io {
             self.io.entry(key).or_default().add(bytes as f64);
         }
     }
 
-    pub fn add_send(&mut self, send: &Endpoint) {
-        if let Some(bytes) = sent_bytes(send) {
-            let key = (self.names.of_call(send.call), send.place.rank);
-            self.sent.entry(key).or_default().add(bytes as f64);
-        }
-    }
-
-    pub fn finish(self, ranks: &[RankRow], whole: &TaskTime) -> Rows {
+    fn rows(self, names: &Names<'_>, ranks: &[RankRow], whole: &TaskTime) -> Rows {
         let times = by_key(self.times);
-        let of_each_name =
-            || times.chunk_by(same_name).map(|all| (self.names.text(all[0].0.0), all));
+        let of_each_name = || times.chunk_by(same_name).map(|all| (names.text(all[0].0.0.0), all));
         let states = of_each_name().map(|(name, all)| StateRow::new(name, all));
         let calls = of_each_name().filter_map(|(name, all)| CallRow::new(name, all, ranks, whole));
         Rows {
             states: descending(states, |row| row.total_s),
             calls: descending(calls, |row| row.time.total_s),
-            sent: VolumeRow::all(self.sent, self.names),
-            io: VolumeRow::all(self.io, self.names),
+            sent: VolumeRow::all(self.sent, names),
+            io: VolumeRow::all(self.io, names),
         }
+    }
+}
+
+impl Times {
+    /// Starts that never end pile up inside each other, and all last to the end of the log. They
+    /// come thread by thread and innermost first, and only the outermost counts.
+    fn add_unfinished(&mut self, state: &State<'_>) {
+        self.unfinished += 1;
+        let inner = self.last_unfinished.replace((state.place.thread, state.duration()));
+        self.total -=
+            inner.filter(|inner| inner.0 == state.place.thread).map_or(0.0, |inner| inner.1);
     }
 }
 
@@ -148,6 +227,11 @@ pub struct StateRow {
     pub unfinished: u64,
     pub total_s: f64,
     pub self_s: f64,
+    /// How many ranks have it, and how many threads.
+    #[serde(skip)]
+    pub ranks: usize,
+    #[serde(skip)]
+    pub threads: usize,
     pub rank_total_s: Spread,
 }
 
@@ -162,6 +246,8 @@ impl StateRow {
             unfinished: times().map(|times| times.unfinished).sum(),
             total_s: rank_total_s.total,
             self_s: times().map(|times| times.self_time).sum(),
+            ranks: all.len(),
+            threads: times().map(|times| times.threads.count()).sum(),
             rank_total_s,
         }
     }
@@ -171,6 +257,8 @@ impl StateRow {
 #[derive(Serialize)]
 pub struct CallRow {
     pub name: String,
+    #[serde(skip)]
+    pub key: (NameId, Option<SiteId>),
     pub io: bool,
     #[serde(flatten)]
     pub time: CallTime,
@@ -214,6 +302,7 @@ impl CallRow {
         };
         Some(Self {
             name,
+            key: all[0].0.0,
             io: all[0].1.is_io,
             time: CallTime::new(joined, whole.app_time_s.total, whole.mpi_time_s.total),
             cov: ratio(spread.stddev, spread.mean),
@@ -241,6 +330,8 @@ impl CallTime {
 #[derive(Serialize)]
 pub struct VolumeRow {
     pub name: String,
+    #[serde(skip)]
+    pub site: Option<SiteId>,
     #[serde(flatten)]
     pub volume: Volume,
     /// Of the bytes of all functions.
@@ -267,7 +358,8 @@ impl VolumeRow {
             let on_rank =
                 |&(key, tally): &(Key, Tally)| OnRank { rank: key.1, figures: tally.into() };
             Self {
-                name: names.text(all[0].0.0),
+                name: names.text(all[0].0.0.0),
+                site: all[0].0.0.1,
                 volume: joined.into(),
                 percent: percent(joined.total, whole),
                 rank_bytes: Spread::new(all.iter().map(|(key, tally)| (key.1, tally.total))),

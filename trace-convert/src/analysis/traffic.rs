@@ -7,7 +7,6 @@ use trace_format::{CommId, Trace, Warnings};
 
 use super::names::{Kind, NameId, Names};
 use super::numbers::{Bin, Tally, by_key, descending, percent};
-use super::profile::VolumeRow;
 use super::ranks::TaskTime;
 
 pub struct Traffic<'a> {
@@ -64,9 +63,8 @@ impl<'a> Traffic<'a> {
         }
     }
 
-    pub fn finish(self, whole: &TaskTime, sent: &[VolumeRow], warnings: &mut Warnings) -> Rows {
+    pub fn finish(self, whole: &TaskTime, all_sent: f64, warnings: &mut Warnings) -> Rows {
         warnings.merge(self.warnings);
-        let all_sent = sent.iter().map(|row| row.volume.bytes as f64).sum();
         let pairs = by_key(self.pairs).into_iter();
         let sizes =
             by_key(self.sizes).into_iter().map(|((name, comm_size, data_size), tally)| SizeRow {

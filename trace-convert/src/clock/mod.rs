@@ -68,7 +68,6 @@ impl Clocks {
     }
 
     /// The inventory of the trace, if repair has taken one, so that no later replay need take it again.
-    #[expect(dead_code)]
     pub fn inventory(&self) -> Option<&Inventory> {
         self.repair.as_ref().map(|repair| &repair.inventory)
     }

@@ -1,24 +1,21 @@
 //! The few things that a reader should know first, in plain words.
 
-use crate::analysis::Report;
+use super::diagnosis;
 use crate::analysis::numbers::{descending, ratio};
-use crate::analysis::ranks::RankRow;
-use crate::analysis::waits::Pattern;
-use crate::text::share;
-use crate::text::{counted, duration};
+use crate::analysis::{DiagnosisKind, Report};
+use crate::text::{counted, duration, share};
 
-/// A cost below this share of the run is not worth a sentence.
+/// A share of the run below this is not worth a sentence.
 const NOTABLE: f64 = 0.01;
 /// A load balance below this is.
 const UNBALANCED: f64 = 0.9;
 
-/// Who was waited for, then the largest costs, then any reason to doubt them.
+/// The diagnoses, then where the time went, then any reason for doubt.
 pub fn of(report: &Report) -> Vec<String> {
-    let costs = [mpi(report), largest_wait(report), imbalance(report), io(report), state(report)];
-    let costs = descending(costs.into_iter().flatten(), |cost| cost.seconds);
-    let mut findings = culprits(report);
-    findings.extend(costs.into_iter().take(3).map(|cost| cost.sentence));
-    findings.extend([clock_doubt(report), unfinished(report)].into_iter().flatten());
+    let mut findings: Vec<_> =
+        report.diagnoses().iter().map(|it| diagnosis::text(report, it)).collect();
+    let others = [healthy, mpi, imbalance, state, clock_doubt, unfinished];
+    findings.extend(others.into_iter().filter_map(|finding: fn(&Report) -> _| finding(report)));
     if findings.is_empty() {
         findings
             .push("Nothing that the trace records takes a notable share of the run.".to_owned());
@@ -26,122 +23,81 @@ pub fn of(report: &Report) -> Vec<String> {
     findings
 }
 
-struct Cost {
-    seconds: f64,
-    sentence: String,
+fn share_of_run(report: &Report, seconds: f64) -> f64 {
+    ratio(seconds, report.available_s())
 }
 
-impl Report {
-    fn is_notable(&self, seconds: f64) -> bool {
-        ratio(seconds, self.available_s()) >= NOTABLE
-    }
-
-    fn share(&self, seconds: f64) -> String {
-        share(ratio(seconds, self.available_s()))
-    }
-
-    pub(super) fn wait_s(&self) -> f64 {
-        self.ranks.iter().map(RankRow::wait_s).sum()
-    }
-
-    pub(super) fn uncertain_wait_s(&self) -> f64 {
-        self.ranks.iter().map(|row| row.uncertain_wait_s).sum()
-    }
+fn is_unbalanced(report: &Report) -> bool {
+    report.efficiency.as_ref().is_some_and(|all| all.load_balance < UNBALANCED)
 }
 
-/// The ranks that caused well over their part of the waiting.
-fn culprits(report: &Report) -> Vec<String> {
-    let waiting = report.wait_s();
-    let ranks = descending(&report.ranks, |row| row.caused_wait_s);
-    if !report.is_notable(waiting) || ranks.len() < 2 {
-        return Vec::new();
-    }
-    let threshold = waiting * (1.5 / ranks.len() as f64).max(0.1);
-    let sentence = |row: &&RankRow| {
-        let host = row.host.as_ref().map(|host| format!(" ({host})")).unwrap_or_default();
-        let excess =
-            report.efficiency.as_ref().map(|all| row.useful_s() / all.useful_time_s.mean - 1.0);
-        let reason = excess.filter(|&excess| excess >= NOTABLE).map(|excess| {
-            format!(" It spent {} more time outside MPI than the average rank.", share(excess))
-        });
-        format!(
-            "The others waited for rank {}{host}. That cost {} of the run and is {} of all waiting.{}",
-            row.rank,
-            report.share(row.caused_wait_s),
-            share(row.caused_wait_s / waiting),
-            reason.unwrap_or_default()
-        )
-    };
-    if ranks[0].caused_wait_s < threshold {
-        return vec![format!(
-            "Waiting for other ranks cost {} of the run, but no rank stands out: none caused more \
-             than {} of it.",
-            report.share(waiting),
-            share(ranks[0].caused_wait_s / waiting)
-        )];
-    }
-    // A close second is named too, even if it falls just short.
-    let threshold = threshold.min(0.8 * ranks[0].caused_wait_s);
-    ranks.iter().take(2).filter(|row| row.caused_wait_s >= threshold).map(sentence).collect()
+/// Only a whole run is called healthy, and only one that shows how its ranks work together.
+fn healthy(report: &Report) -> Option<String> {
+    let trace = report.run().trace();
+    let is_whole = report.ranks.len() == trace.world_size() as usize
+        && trace.ranks().iter().all(|rank| rank.is_complete())
+        && unfinished(report).is_none();
+    let is_sound =
+        report.diagnoses().is_empty() && report.clock.backward_after == 0 && !is_unbalanced(report);
+    (is_whole && is_sound && !report.calls.is_empty())
+        .then(|| "The run looks healthy: no rank holds the others up for long.".to_owned())
 }
 
-fn mpi(report: &Report) -> Option<Cost> {
-    let (seconds, top) = (report.task_time.mpi_time_s.total, report.calls.first()?);
-    let sentence = format!(
-        "MPI calls took {} of the run, led by {} with {}.",
-        report.share(seconds),
-        top.name,
-        report.share(top.time.total_s)
-    );
-    Some(Cost { seconds, sentence })
+fn mpi(report: &Report) -> Option<String> {
+    let (top, parts) = (report.calls.first()?, report.breakdown);
+    let of_run = |seconds| share(share_of_run(report, seconds));
+    let io = if parts.io_s > 0.0 { format!(", {} I/O", of_run(parts.io_s)) } else { String::new() };
+    Some(format!(
+        "MPI calls took {} of the run, led by {} with {}. That is {} waiting, {} transfer and overhead{io}, and \
+         {} unexplained.",
+        of_run(report.task_time.mpi_time_s.total),
+        top.name.trim(),
+        of_run(top.time.total_s),
+        of_run(parts.wait_s),
+        of_run(parts.transfer_s),
+        of_run(parts.unexplained_s),
+    ))
 }
 
-fn largest_wait(report: &Report) -> Option<Cost> {
-    let top = report.waits.first().filter(|row| report.is_notable(row.sum.total_s))?;
-    let awaited = match top.pattern {
-        Pattern::LateSender => "messages that had not been sent yet",
-        Pattern::Barrier | Pattern::AllToAll => "the last rank to arrive",
-        Pattern::LateBroadcast => "the root to arrive",
-        Pattern::EarlyReduce => "the first rank to bring its part",
-    };
-    let seconds = top.sum.total_s;
-    let sentence =
-        format!("Waiting in {} for {awaited} took {} of the run.", top.call, report.share(seconds));
-    Some(Cost { seconds, sentence })
-}
-
-fn imbalance(report: &Report) -> Option<Cost> {
-    let efficiency = report.efficiency.as_ref().filter(|all| all.load_balance < UNBALANCED)?;
-    let useful = efficiency.useful_time_s;
+/// An uneven load that no diagnosis has put down to its ranks, as when they never wait.
+fn imbalance(report: &Report) -> Option<String> {
+    let is_told = report
+        .diagnoses()
+        .iter()
+        .any(|it| !it.ranks.is_empty() || it.kind == DiagnosisKind::Unexplained);
+    let useful =
+        report.efficiency.as_ref().filter(|_| is_unbalanced(report) && !is_told)?.useful_time_s;
     let saving = ratio(useful.max - useful.mean, report.task_time.app_time_s.max);
-    let seconds = saving * report.available_s();
-    let sentence = format!(
-        "The load is uneven: rank {} worked for {} and the average rank for {}. An even load could \
-         save {} of the run.",
-        useful.max_rank,
-        duration(useful.max),
-        duration(useful.mean),
-        share(saving)
-    );
-    report.is_notable(seconds).then_some(Cost { seconds, sentence })
-}
-
-fn io(report: &Report) -> Option<Cost> {
-    let seconds = report.calls.iter().filter(|row| row.io).map(|row| row.time.total_s).sum();
-    let sentence = format!("MPI-IO took {} of the run.", report.share(seconds));
-    report.is_notable(seconds).then_some(Cost { seconds, sentence })
+    (saving >= NOTABLE).then(|| {
+        format!(
+            "The load is uneven: the most that a rank worked is {}, and the average is {}. An even load could \
+             save {} of the run.",
+            duration(useful.max),
+            duration(useful.mean),
+            share(saving)
+        )
+    })
 }
 
 /// The largest of the program's own states, if that is all there is to tell or it is one of many.
-fn state(report: &Report) -> Option<Cost> {
+fn state(report: &Report) -> Option<String> {
     let states = descending(report.states.iter().filter(|row| !row.mpi), |row| row.self_s);
-    let top = states.first().filter(|top| report.is_notable(top.self_s))?;
-    let sentence = format!(
-        "Of the states that are not MPI calls, \"{}\" took the most time: {} on an average rank.",
-        top.name,
-        duration(ratio(top.self_s, report.ranks.len() as f64))
-    );
-    (states.len() > 1 || report.calls.is_empty()).then_some(Cost { seconds: top.self_s, sentence })
+    let top = states.first().filter(|top| share_of_run(report, top.self_s) >= NOTABLE)?;
+    let unfinished = match top.unfinished {
+        0 => String::new(),
+        count => format!(" Of its {}, {count} never end.", counted(top.count, "start")),
+    };
+    let (places, unit) = match top.threads > top.ranks {
+        true => (top.threads, "thread that has it"),
+        false => (report.ranks.len(), "rank"),
+    };
+    (states.len() > 1 || report.calls.is_empty()).then(|| {
+        format!(
+            "Of the states that are not MPI calls, \"{}\" took the most time: {} on an average {unit}.{unfinished}",
+            top.name.trim(),
+            duration(ratio(top.self_s, places as f64))
+        )
+    })
 }
 
 fn clock_doubt(report: &Report) -> Option<String> {
@@ -153,7 +109,7 @@ fn clock_doubt(report: &Report) -> Option<String> {
     }
     let uncertain = report.uncertain_wait_s();
     let part = ratio(uncertain, report.wait_s());
-    (part >= 0.1 && report.is_notable(uncertain)).then(|| {
+    (part >= 0.1 && share_of_run(report, uncertain) >= NOTABLE).then(|| {
         format!(
             "{} of the waiting is uncertain: the trace cannot rule out that clock error explains it.",
             share(part)
@@ -162,13 +118,14 @@ fn clock_doubt(report: &Report) -> Option<String> {
 }
 
 fn unfinished(report: &Report) -> Option<String> {
-    let calls = report.states.iter().filter(|row| row.mpi && row.unfinished > 0);
+    let calls =
+        report.states.iter().filter(|row| row.mpi && row.unfinished > 0 && report.hang().is_none());
     let count = calls.clone().map(|row| row.unfinished).sum();
     let top = calls.min_by_key(|row| std::cmp::Reverse(row.unfinished))?;
     Some(format!(
         "The log stops inside {} ({} in {}), so the run may have crashed or hung.",
         counted(count, "MPI call"),
         top.unfinished,
-        top.name
+        top.name.trim()
     ))
 }

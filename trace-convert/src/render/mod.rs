@@ -1,16 +1,20 @@
 //! The results of [`analysis`](crate::analysis) as text, as JSON and as a page.
 
+mod diagnosis;
+mod escape;
 mod findings;
 mod hang;
 mod html;
 mod info;
 mod json;
+mod place;
+mod subject;
 mod tables;
 mod text;
 
 use std::io::{self, Write};
 
-use crate::analysis::{Info, Report};
+use crate::analysis::{Diagnosis, Info, Report};
 
 /// A way to write a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,4 +56,9 @@ pub fn info(info: &Info, form: Form, mut out: impl Write) -> io::Result<()> {
 /// The few things that a reader of a report should know first, each as a sentence or two.
 pub fn findings(report: &Report) -> Vec<String> {
     findings::of(report)
+}
+
+/// One of a report's diagnoses, in a few sentences.
+pub fn diagnosis(report: &Report, diagnosis: &Diagnosis) -> String {
+    diagnosis::text(report, diagnosis)
 }

@@ -2,17 +2,27 @@
 
 use std::io::{self, Write};
 
-use super::findings;
 use super::tables::{self, Table};
+use super::{findings, hang, subject};
 use crate::analysis::Report;
 use crate::text::{counted, printable};
 
 const WIDTH: usize = 88;
 
 pub fn write(report: &Report, verbose: bool, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "{}\n", report.subject())?;
+    writeln!(out, "{}\n", subject::of(report))?;
+    let mut details = report.hang().map(hang::lines);
     for finding in &findings::of(report) {
         write_wrapped(&printable(finding), out)?;
+        // A hang is the first finding.
+        details
+            .take()
+            .iter()
+            .flatten()
+            .try_for_each(|line| writeln!(out, "    {}", printable(line)))?;
+    }
+    if let Some(command) = subject::worst_moment_command(report) {
+        writeln!(out, "\nTo see the worst moment in Perfetto:\n  {}", printable(&command))?;
     }
     tables::of(report, verbose).iter().try_for_each(|table| write_table(table, out))
 }
@@ -44,7 +54,7 @@ fn write_table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
     for row in rows() {
         let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
             let cell = printable(cell);
-            if column < table.labels {
+            if column < table.labels || table.ends_in_words && column + 1 == row.len() {
                 format!("{cell:<width$}")
             } else {
                 format!("{cell:>width$}")

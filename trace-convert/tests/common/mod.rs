@@ -3,6 +3,7 @@
 
 pub mod pftrace;
 mod script;
+pub mod simulation;
 pub mod table;
 
 use std::ffi::OsStr;

@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use std::sync::{Mutex, PoisonError};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use trace_convert::Progress;
 use trace_convert::text::printable;
+use trace_convert::{Progress, Stage};
 use trace_format::Warnings;
 
 #[derive(Clone, Copy, Debug)]
@@ -21,16 +21,14 @@ impl Console {
 
     /// Draws the library's progress as a bar, which shows only on a terminal and clears itself.
     pub fn progress(self) -> impl Fn(Progress) -> ControlFlow<()> + Send + Sync {
-        let shown = Mutex::new(None::<ProgressBar>);
+        let shown = Mutex::new(None::<(Stage, ProgressBar)>);
         move |Progress { stage, done, total, .. }| {
             let mut shown = shown.lock().unwrap_or_else(PoisonError::into_inner);
-            if self.quiet || done == total {
-                *shown = None;
-            } else {
-                let bar = shown.get_or_insert_with(new_bar);
-                bar.set_message(stage.to_string());
-                bar.set_length(total);
+            // Of two stages that run side by side, the first keeps the bar until it ends.
+            if !self.quiet && shown.as_ref().is_none_or(|shown| shown.0 == stage) {
+                let (_, bar) = shown.get_or_insert_with(|| (stage, new_bar(stage, total)));
                 bar.set_position(done);
+                shown.take_if(|_| done == total);
             }
             ControlFlow::Continue(())
         }
@@ -56,10 +54,13 @@ impl Console {
     }
 }
 
-fn new_bar() -> ProgressBar {
+fn new_bar(stage: Stage, total: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg:18} {wide_bar} {percent:>3}% {eta:>4}");
     let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(1).with_style(style).with_finish(ProgressFinish::AndClear)
+    ProgressBar::new(total)
+        .with_style(style)
+        .with_message(stage.to_string())
+        .with_finish(ProgressFinish::AndClear)
 }
 
 fn print_line(line: &str) {

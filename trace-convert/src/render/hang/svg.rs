@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::groups::{self, ranks};
 use crate::analysis::hang::{Absence, Hang};
-use crate::render::html::Text;
+use crate::render::escape::Text;
 
 const MOST_BOXES: usize = 10;
 const WIDTH: f64 = 1040.0;

@@ -4,13 +4,13 @@ use std::fmt::{self, Formatter};
 
 use crate::text::binary_bytes;
 
-use super::Text;
 use super::plot::{Plot, Series, Tick, Unit, slot_ticks};
 use crate::analysis::Report;
 use crate::analysis::numbers::{Bin, Spread, ratio};
 use crate::analysis::overview::Layer;
 use crate::analysis::ranks::RankRow;
 use crate::clock::RankSummary;
+use crate::render::escape::Text;
 use crate::text::share;
 use crate::text::{counted, duration};
 
@@ -109,7 +109,7 @@ fn rank_numbers(report: &Report) -> Vec<u32> {
 }
 
 fn overview(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
-    let Some(overview) = &report.overview else { return Ok(()) };
+    let overview = &report.overview;
     let group = overview.ranks_per_row();
     let rows = report.ranks.len().div_ceil(group);
     let note = match group {
@@ -118,8 +118,12 @@ fn overview(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     };
     let note = format!("{note} The stronger a colour, the greater its share of that moment.");
     let height = (32 * rows).min(256) as f64;
-    let legend =
-        [("rest", "outside MPI"), ("mpi", "in MPI"), ("wait", "in MPI, waiting for another rank")];
+    let legend = [
+        ("rest", "outside MPI"),
+        ("mpi", "in MPI"),
+        ("wait", "waiting for another rank"),
+        ("path", "critical path"),
+    ];
     Card { title: "Ranks over time", note: &note, width: FULL, height }.write(f, legend, |plot| {
         // The waiting is painted over the rest of MPI, which must show through in its true share.
         let waiting = overview.shares(Layer::Waiting);
@@ -129,6 +133,10 @@ fn overview(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
         plot.heat("mpi", &busy, overview.columns)?;
         plot.heat("wait", &waiting, overview.columns)?;
         plot.part_rows(rows)?;
+        // The path is on one rank at a time, so a row's share is that of all its ranks together.
+        let on_path: Vec<_> =
+            overview.shares(Layer::CriticalPath).iter().map(|share| share * group as f64).collect();
+        plot.underline("path", &on_path, overview.columns)?;
         let down = slot_ticks(rows, 8, |row| report.ranks[row * group].rank.to_string());
         Ok([Unit::Seconds.ticks(overview.window.clone(), 10), down])
     })
@@ -142,11 +150,15 @@ fn waits(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
         values: report.ranks.iter().map(value).collect(),
     };
     let mut waited = vec![
-        series("late sender", "wait", |row| row.late_sender_s),
-        series("barrier or all-to-all", "third", |row| row.collective_wait_s),
-        series("broadcast or reduce", "fifth", RankRow::rooted_wait_s),
+        series("late sender", "wait", |row| row.waits.late_sender_s),
+        series("late receiver or progress", "second", |row| {
+            row.waits.late_receiver_s + row.waits.late_progress_s
+        }),
+        series("barrier or all-to-all", "third", |row| row.waits.collective_wait_s),
+        series("other collective or one-sided", "fifth", |row| row.waits.others_s()),
+        series("finalize", "other", |row| row.waits.finalize_wait_s),
     ];
-    waited.retain(|series| series.values.iter().any(|&seconds| seconds > 0.0));
+    waited.retain(|series| series.values.iter().any(|&seconds| seconds > 1e-9));
     let note = format!(
         "Each rank's waiting. {} of it is within the clocks' uncertainty.",
         share(ratio(report.uncertain_wait_s(), report.wait_s()))

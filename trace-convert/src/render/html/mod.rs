@@ -1,16 +1,18 @@
 //! The report as one page, which has no script and loads nothing.
 
+mod causes;
 mod charts;
 mod plot;
 
-use std::fmt::{self, Display, Formatter, Write};
+use std::fmt::{self, Display, Formatter};
 
-use super::findings;
+use super::escape::Text;
 use super::tables::{self, Table};
+use super::{findings, hang, subject};
 use crate::analysis::Report;
 use crate::analysis::numbers::ratio;
+use crate::text::counted;
 use crate::text::share;
-use crate::text::{counted, printable};
 
 /// Up to this many ranks, the page has the figures of each without `--verbose`.
 const FEW_RANKS: usize = 16;
@@ -23,7 +25,7 @@ pub struct Page<'a> {
 impl Display for Page<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let report = self.report;
-        let (subject, style) = (report.subject(), include_str!("style.css"));
+        let (subject, style) = (subject::of(report), include_str!("style.css"));
         write!(
             f,
             r#"<!doctype html>
@@ -40,7 +42,13 @@ impl Display for Page<'_> {
 "#
         )?;
         list("findings", &findings::of(report), f)?;
+        if let Some(hang) = report.hang() {
+            writeln!(f, "<section><h2>Who waits for whom</h2>{}", hang::svg(hang))?;
+            list("warnings", hang::lines(hang), f)?;
+            writeln!(f, "</section>")?;
+        }
         tiles(report, f)?;
+        causes::write(report, f)?;
         writeln!(f, r#"<div class="charts">"#)?;
         charts::write(report, f)?;
         writeln!(f, "</div>\n<section><h2>Tables</h2>")?;
@@ -97,7 +105,8 @@ fn tiles(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
 
 fn write_table(table: &Table, f: &mut Formatter<'_>) -> fmt::Result {
     writeln!(f, "<details><summary>{}</summary>", table.title)?;
-    write!(f, r#"<table class="labels{}"><tr>"#, table.labels)?;
+    let words = if table.ends_in_words { " words" } else { "" };
+    write!(f, r#"<table class="labels{}{words}"><tr>"#, table.labels.min(2))?;
     table.columns.iter().try_for_each(|column| write!(f, "<th>{column}"))?;
     for row in &table.rows {
         write!(f, "\n<tr>")?;
@@ -108,19 +117,4 @@ fn write_table(table: &Table, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "<p>{} with --verbose</p>", counted(table.left_out as u64, "more row"))?;
     }
     writeln!(f, "</details>")
-}
-
-/// Text from a trace, displayed so that it is text in an element or an attribute.
-pub(super) struct Text<'a>(pub &'a str);
-
-impl Display for Text<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        printable(self.0).chars().try_for_each(|c| match c {
-            '&' => f.write_str("&amp;"),
-            '<' => f.write_str("&lt;"),
-            '>' => f.write_str("&gt;"),
-            '"' => f.write_str("&quot;"),
-            _ => f.write_char(c),
-        })
-    }
 }

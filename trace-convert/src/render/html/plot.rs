@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use crate::text::grouped;
 
-use super::Text;
 use crate::analysis::numbers::ratio;
+use crate::render::escape::Text;
 use crate::text::duration;
 
 /// The room for labels around the plotted area.
@@ -89,6 +89,23 @@ impl<'a, 'b> Plot<'a, 'b> {
 
     /// Shades a grid, given row by row in values from 0 to 1. Each shade is one path of runs.
     pub fn heat(&mut self, class: &str, values: &[f64], columns: usize) -> fmt::Result {
+        self.shade(class, values, columns, 1.0)
+    }
+
+    /// The same, but with a thin line along the middle of each row.
+    pub fn underline(&mut self, class: &str, values: &[f64], columns: usize) -> fmt::Result {
+        let row_height = self.height / (values.len() / columns) as f64;
+        self.shade(class, values, columns, (4.0 / row_height).min(1.0))
+    }
+
+    /// `thickness` is the share of a row's height that is painted.
+    fn shade(
+        &mut self,
+        class: &str,
+        values: &[f64],
+        columns: usize,
+        thickness: f64,
+    ) -> fmt::Result {
         let shade = |value: &f64| (value.clamp(0.0, 1.0) * f64::from(SHADES)).round() as usize;
         let mut paths = vec![String::new(); usize::from(SHADES) + 1];
         for (y, row) in values.chunks(columns).enumerate() {
@@ -105,7 +122,10 @@ impl<'a, 'b> Plot<'a, 'b> {
         }
         let (across, down) =
             (self.width / columns as f64, self.height / (values.len() / columns) as f64);
-        writeln!(self.f, r#"<g class="heat {class}" transform="scale({across:.4} {down:.4})">"#)?;
+        writeln!(
+            self.f,
+            r#"<g class="heat {class}" stroke-width="{thickness:.3}" transform="scale({across:.4} {down:.4})">"#
+        )?;
         for (path, shade) in paths.iter().zip(0..).skip(1).filter(|(path, _)| !path.is_empty()) {
             writeln!(
                 self.f,

@@ -3,8 +3,6 @@
 //! The file holds its arrows by time and then its states by rank and level, each behind a count,
 //! so both pass through scratch files.
 
-mod sorter;
-
 use std::collections::BTreeMap;
 
 use crate::error::Result;
@@ -18,7 +16,7 @@ use crate::export::losses::fit_text;
 use crate::export::output::Output;
 use crate::selection::Selection;
 
-use sorter::Sorter;
+use crate::scratch::Sorter;
 
 const NAME_WIDTH: usize = 40;
 
@@ -66,8 +64,8 @@ struct Sections<'a> {
     ids: Vec<i32>,
     /// How many states each rank has at each level.
     levels: BTreeMap<u32, Vec<u64>>,
-    intervals: Sorter<4>,
-    arrows: Sorter<5>,
+    intervals: Sorter<[u64; 4]>,
+    arrows: Sorter<[u64; 5]>,
     losses: Losses<'a>,
 }
 

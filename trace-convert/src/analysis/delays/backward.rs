@@ -1,0 +1,181 @@
+//! Handing the cost of each wait back to its delays, and walking the critical path.
+
+use std::collections::BinaryHeap;
+
+use bytemuck::{Pod, Zeroable};
+use foldhash::HashMap;
+
+use super::forward::{Delay, Intervals, TracedWait};
+use super::paths::PathId;
+use super::totals::Total;
+use crate::analysis::lifetimes::Lifetimes;
+use crate::analysis::numbers::ratio;
+use crate::analysis::waits::{Location, Locations, Pattern};
+use crate::error::Result;
+use crate::scratch::Tape;
+use crate::selection::Selection;
+
+/// The seconds of waiting that go back to one thread's delays in one path.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    /// Those of the ranks that waited for it, and those of the ranks that they held up in turn.
+    pub short_term: f64,
+    pub long_term: f64,
+    /// The part that is there on average too: the waiter runs the same code as often, but faster.
+    pub slower: f64,
+    /// The part that comes and goes, as visits differ from the average ones.
+    pub irregular: f64,
+    /// The parts for which the waiter waited for a message, and for progress on one.
+    pub point_to_point: f64,
+    pub progress: f64,
+    /// The seconds of delay in each visit, times the cost that they had.
+    weighted_delay: f64,
+}
+
+impl Cost {
+    pub fn total(&self) -> f64 {
+        self.short_term + self.long_term
+    }
+
+    /// The seconds by which a typical costly visit was too long.
+    pub fn delay_per_visit(&self) -> f64 {
+        self.weighted_delay / self.total()
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.short_term += other.short_term;
+        self.long_term += other.long_term;
+        self.irregular += other.irregular;
+        self.slower += other.slower;
+        self.point_to_point += other.point_to_point;
+        self.progress += other.progress;
+        self.weighted_delay += other.weighted_delay;
+    }
+
+    /// The cost of `delay`, of which each second has these short-term and long-term costs.
+    /// `whole_run` has all that the late thread and the waiter spent in its path.
+    fn of(delay: &Delay, [short, long]: [f64; 2], whole_run: [Total; 2], pattern: Pattern) -> Self {
+        let cost = (short + long) * delay.seconds;
+        let [usual, waiters_usual] =
+            whole_run.map(|total| f64::from(delay.visits) * ratio(total.seconds, total.visits));
+        let part = |seconds: f64| cost * (seconds / delay.seconds).clamp(0.0, 1.0);
+        let when = |condition: bool, seconds: f64| if condition { seconds } else { 0.0 };
+        let is_shared = delay.is_shared != 0;
+        let slower = when(is_shared, part(usual - waiters_usual));
+        Self {
+            short_term: short * delay.seconds,
+            long_term: long * delay.seconds,
+            slower,
+            irregular: if is_shared { cost - slower } else { part(f64::from(delay.spent) - usual) },
+            point_to_point: when(pattern.is_point_to_point(), cost),
+            progress: when(pattern == Pattern::LateProgress, cost),
+            weighted_delay: cost * delay.seconds / f64::from(delay.visits.max(1.0)),
+        }
+    }
+}
+
+/// A stretch of the critical path on one thread, in seconds.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Segment {
+    pub start: f64,
+    pub end: f64,
+    pub location: Location,
+    padding: u32,
+}
+
+pub struct Costs {
+    pub by_path: HashMap<(Location, PathId), Cost>,
+    /// From the last segment to the first.
+    pub critical_path: Tape<Segment>,
+    /// The wait that cost the most, counting the later waiting that it caused.
+    pub worst: Option<TracedWait>,
+}
+
+/// The cost that each second of one thread's earlier waits has caused.
+#[derive(Default)]
+struct Propagation {
+    /// The number of its wait that was taken last.
+    next: u64,
+    factor: f64,
+    /// The parts of that factor, as bits, each with the first wait that it applies to.
+    parts: BinaryHeap<(u64, u64)>,
+}
+
+impl Propagation {
+    fn factor_of_next_wait(&mut self) -> f64 {
+        self.next -= 1;
+        while let Some(&(_, part)) = self.parts.peek().filter(|part| part.0 > self.next) {
+            self.parts.pop();
+            self.factor =
+                if self.parts.is_empty() { 0.0 } else { self.factor - f64::from_bits(part) };
+        }
+        self.factor.max(0.0)
+    }
+
+    fn add(&mut self, first_wait: u64, factor: f64) {
+        self.factor += factor;
+        if let Some(mut top) = self.parts.peek_mut().filter(|top| top.0 == first_wait) {
+            return top.1 = (f64::from_bits(top.1) + factor).to_bits();
+        }
+        self.parts.push((first_wait, factor.to_bits()));
+    }
+}
+
+pub fn backward(
+    selection: &Selection,
+    locations: &Locations,
+    lifetimes: &Lifetimes,
+    intervals: &Intervals,
+) -> Result<Costs> {
+    let mut threads: Vec<_> = intervals
+        .wait_counts
+        .iter()
+        .map(|&next| Propagation { next, ..Propagation::default() })
+        .collect();
+    let mut costs = Costs {
+        by_path: HashMap::default(),
+        critical_path: Tape::new(&selection.context().temp_dir),
+        worst: None,
+    };
+    let last = selection
+        .indices()
+        .max_by_key(|&rank| lifetimes[rank].end().sort_key())
+        .unwrap_or_default();
+    let end = lifetimes[last].end().seconds();
+    let mut segment =
+        Segment { start: end, end, location: Location::first_thread(last), padding: 0 };
+    let (mut delays, mut worst_cost) = (intervals.delays.backwards(), 0.0);
+
+    for traced in intervals.waits.backwards() {
+        let traced @ TracedWait { wait, lateness, first_wait, .. } = traced?;
+        let length = wait.end - wait.start;
+        let own = length * wait.density() * lifetimes.share_inside(wait.start, wait.end);
+        let caused = length * threads[wait.waiter.get()].factor_of_next_wait();
+        // If the interval does not explain all of the wait, the rest is nobody's.
+        let factors = [own, caused].map(|cost| cost / lateness.max(length));
+        let is_costly = own + caused > 0.0;
+        if is_costly && first_wait != u64::MAX {
+            threads[wait.peer.get()].add(first_wait, factors[0] + factors[1]);
+        }
+        for delay in delays.by_ref().take(traced.delays as usize) {
+            let delay = delay?;
+            if is_costly {
+                let whole_run =
+                    [wait.peer, wait.waiter].map(|it| intervals.totals[it.get()].get(delay.path));
+                let cost = Cost::of(&delay, factors, whole_run, wait.pattern());
+                costs.by_path.entry((wait.peer, delay.path)).or_default().add(&cost);
+            }
+        }
+        if own > 0.0 && own + caused > worst_cost {
+            (costs.worst, worst_cost) = (Some(traced), own + caused);
+        }
+        if wait.waiter == segment.location && wait.end <= segment.end {
+            costs.critical_path.push(Segment { start: wait.end, ..segment })?;
+            (segment.location, segment.end) = (wait.peer, wait.end);
+        }
+    }
+    let start = lifetimes[locations.rank(segment.location)].start().seconds();
+    costs.critical_path.push(Segment { start: start.min(segment.end), ..segment })?;
+    Ok(costs)
+}

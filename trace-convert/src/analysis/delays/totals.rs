@@ -1,0 +1,68 @@
+//! One thread's time in each path, in a form that is cheap to copy.
+
+use std::rc::Rc;
+
+use super::paths::PathId;
+
+/// The paths in a chunk.
+const CHUNK: usize = 8;
+
+/// What a thread has spent in one path.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Total {
+    /// Seconds without waiting, and how often the path was entered.
+    pub seconds: f64,
+    pub visits: f64,
+    /// The part of those seconds that lies in the window.
+    pub inside: f64,
+}
+
+/// A [`Total`] for each path. A copy shares the chunks that have not changed since, so that the
+/// cost of a snapshot, and of comparing with one, follows the paths that were in use meanwhile.
+#[derive(Clone, Debug, Default)]
+pub struct Totals(Vec<Option<Rc<[Total; CHUNK]>>>);
+
+impl Totals {
+    #[inline]
+    pub fn get(&self, path: PathId) -> Total {
+        let chunk = self.0.get(path.get() / CHUNK).and_then(Option::as_ref);
+        chunk.map_or_else(Total::default, |chunk| chunk[path.get() % CHUNK])
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, path: PathId) -> &mut Total {
+        let chunk = path.get() / CHUNK;
+        if chunk >= self.0.len() {
+            self.0.resize(chunk + 1, None);
+        }
+        &mut Rc::make_mut(self.0[chunk].get_or_insert_default())[path.get() % CHUNK]
+    }
+
+    /// Each path that has gained time since the snapshot `earlier`, with the gain.
+    #[inline]
+    pub fn since(&self, earlier: &Self, mut visit: impl FnMut(PathId, Total)) {
+        for (number, chunk) in self.0.iter().enumerate() {
+            let old = earlier.0.get(number).and_then(Option::as_ref);
+            let Some(chunk) =
+                chunk.as_ref().filter(|&new| old.is_none_or(|old| !Rc::ptr_eq(old, new)))
+            else {
+                continue;
+            };
+            for (offset, new) in chunk.iter().enumerate() {
+                let old = old.map_or_else(Total::default, |old| old[offset]);
+                if new.seconds > old.seconds {
+                    let gain = Total {
+                        seconds: new.seconds - old.seconds,
+                        visits: new.visits - old.visits,
+                        inside: new.inside - old.inside,
+                    };
+                    visit(PathId::new(number * CHUNK + offset), gain);
+                }
+            }
+        }
+    }
+
+    pub fn for_each(&self, visit: impl FnMut(PathId, Total)) {
+        self.since(&Self::default(), visit);
+    }
+}

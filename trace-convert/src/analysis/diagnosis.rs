@@ -1,0 +1,230 @@
+//! Telling from the delay costs what kind of problem a run has.
+//!
+//! A rank is *slow* if its delays are there on the whole: it works longer than the others by enough
+//! to explain their cost, or is always the slower one in the same code. Delays that come and go are
+//! *imbalance that moves*. Delays that are steady, on a rank that works no more than the others,
+//! mean that it merely does its share earlier than they can, which is *serialisation*.
+
+use serde::Serialize;
+
+use super::causes::RankCauses;
+use super::hang::Hang;
+use super::numbers::descending;
+use super::ranks::RankRow;
+
+/// The share of the run that a cause must cost to be reported: if it names ranks, if it is spread
+/// over the ranks as noise also is, and if it is time that MPI needs anyway.
+const NAMED: f64 = 0.05;
+const SPREAD: f64 = 0.1;
+const INHERENT: f64 = 0.15;
+/// A run that loses more than this share is not healthy, even if no one cause meets its bar.
+const UNHEALTHY: f64 = 0.25;
+/// The share of a rank's cost that must be there on the whole for the rank to be slow.
+const PERSISTENT: f64 = 0.6;
+/// A rank whose delays come and go is slow only if it has this share of all delay costs.
+const DOMINANT: f64 = 0.4;
+/// The most slow ranks that get a diagnosis each.
+const MOST_SINGLED_OUT: usize = 3;
+
+/// One reason why a run takes longer than it need.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// What is wrong.
+    pub kind: DiagnosisKind,
+    /// The world ranks that are to blame, costliest first. It is empty if no rank is.
+    pub ranks: Vec<u32>,
+    /// The seconds that it costs all ranks together.
+    pub cost_s: f64,
+}
+
+/// The kinds of [`Diagnosis`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DiagnosisKind {
+    /// The job has stopped making progress.
+    Hang,
+    /// One rank works longer than the others.
+    SlowRank,
+    /// Many ranks, always the same, work longer than the others.
+    Imbalance,
+    /// The slowest rank changes from step to step.
+    MovingImbalance,
+    /// The ranks have equal work, but do it one after another.
+    Serialization,
+    /// One rank serves the others, and cannot keep up.
+    SaturatedMaster,
+    /// Messages stall while a partner that has posted its side is outside MPI.
+    LateProgress,
+    /// MPI is busy moving data, or with its own overhead.
+    Transfer,
+    /// MPI-IO is busy reading or writing.
+    Io,
+    /// Much time is lost, and the trace cannot tell why.
+    Unexplained,
+}
+
+/// What the MPI time of all ranks went on. The first four add up to it.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Breakdown {
+    pub wait_s: f64,
+    pub transfer_s: f64,
+    pub io_s: f64,
+    pub unexplained_s: f64,
+    /// The waiting that no delay explains, as when a rank was paused or started late.
+    pub untraced_wait_s: f64,
+}
+
+/// All that is known of one rank.
+pub struct Evidence<'a> {
+    pub row: &'a RankRow,
+    pub causes: &'a RankCauses,
+    /// The messages that it sent and received.
+    pub messages: u64,
+}
+
+/// Any hang, and then the other diagnoses, costliest first. No rank is named unless `clocks_agree`.
+pub fn diagnose(
+    ranks: &[Evidence<'_>],
+    breakdown: &Breakdown,
+    clocks_agree: bool,
+    hang: Option<&Hang>,
+) -> Vec<Diagnosis> {
+    use DiagnosisKind::*;
+    let sum = |of: &dyn Fn(&Evidence<'_>) -> f64| ranks.iter().map(of).sum::<f64>();
+    let (available, waited) = (sum(&|it| it.row.available_s()), sum(&|it| it.row.waits.wait_s));
+    let mut found = of_delays(ranks, available);
+    let progress = descending(ranks, |it| it.causes.work.progress);
+    let stalled = progress
+        .iter()
+        .take_while(|it| it.causes.work.progress >= 0.2 * sum(&|it| it.causes.work.progress));
+    found.push(Diagnosis {
+        kind: LateProgress,
+        ranks: stalled.take(MOST_SINGLED_OUT).map(|it| it.row.rank).collect(),
+        cost_s: sum(&|it| it.row.waits.late_progress_s),
+    });
+
+    // Waits that cannot be seen, or that wrong clocks made up, might be what really matters.
+    let is_trusted = clocks_agree && 2.0 * sum(&|it| it.row.waits.uncertain_wait_s) <= waited;
+    let (mut found, withheld): (Vec<_>, Vec<_>) =
+        found.into_iter().partition(|it| is_trusted && it.cost_s >= breakdown.unexplained_s);
+    let in_doubt =
+        withheld.iter().filter(|it| it.kind != LateProgress).map(|it| it.cost_s).sum::<f64>();
+    let hidden = breakdown.unexplained_s + breakdown.untraced_wait_s + in_doubt;
+    found.push(Diagnosis::of_nobody(Unexplained, hidden));
+
+    // A rank that is late out of a call holds others up too, unless that call hides a wait.
+    let is_seen = breakdown.unexplained_s < NAMED * available;
+    let knock_on = |of: &dyn Fn(&Evidence<'_>) -> f64| if is_seen { sum(of) } else { 0.0 };
+    found.push(Diagnosis::of_nobody(
+        Transfer,
+        breakdown.transfer_s + knock_on(&|it| it.causes.calls.total()),
+    ));
+    found.push(Diagnosis::of_nobody(Io, breakdown.io_s + knock_on(&|it| it.causes.io.total())));
+
+    let lost = sum(&|it| it.row.mpi_time_s + it.row.waits.finalize_wait_s);
+    let found = descending(found.into_iter().filter(|it| it.cost_s > 0.0), |it| it.cost_s);
+    let is_notable = |(position, it): &(usize, Diagnosis)| {
+        let bar = match it.kind {
+            Transfer | Io => INHERENT,
+            MovingImbalance | Serialization | Imbalance | Unexplained => SPREAD,
+            _ => NAMED,
+        };
+        it.cost_s >= bar * available || *position == 0 && lost >= UNHEALTHY * available
+    };
+    let found = found.into_iter().enumerate().filter(is_notable).map(|(_, it)| it);
+    // A hang explains the calls that never end.
+    let others = found.filter(|it| hang.is_none() || it.kind != Unexplained);
+    hang.map(Diagnosis::of_hang).into_iter().chain(others).collect()
+}
+
+impl Diagnosis {
+    fn of_hang(hang: &Hang) -> Self {
+        let cost_s = hang.blocked.iter().map(|call| call.blocked_s).sum();
+        Self { kind: DiagnosisKind::Hang, ranks: hang.ranks.clone(), cost_s }
+    }
+
+    fn of_nobody(kind: DiagnosisKind, cost_s: f64) -> Self {
+        Self { kind, ranks: Vec::new(), cost_s }
+    }
+}
+
+/// Shares the costs of the delays outside MPI out among their kinds.
+fn of_delays(ranks: &[Evidence<'_>], available: f64) -> Vec<Diagnosis> {
+    use DiagnosisKind::*;
+    let all_costs: f64 = ranks.iter().map(|it| it.causes.work.total()).sum();
+    let (mut found, mut slow) = (Vec::new(), Vec::new());
+    let (mut moving, mut serial) = (0.0, 0.0);
+    let master = saturated_master(ranks);
+    for (rank, excess) in with_excess_work(ranks) {
+        let cost = &rank.causes.work;
+        let is_steady = 2.0 * cost.irregular < cost.total();
+        let works_more = excess >= PERSISTENT * cost.total()
+            && (is_steady || cost.total() >= DOMINANT * all_costs);
+        if master == Some(rank.row.rank) {
+            let cost_s = cost.total() + rank.causes.calls.total();
+            found.push(Diagnosis { kind: SaturatedMaster, ranks: vec![rank.row.rank], cost_s });
+        } else if works_more || cost.slower >= PERSISTENT * cost.total() {
+            slow.push(Diagnosis {
+                kind: SlowRank,
+                ranks: vec![rank.row.rank],
+                cost_s: cost.total(),
+            });
+        } else {
+            // Late progress has a diagnosis of its own, and other cures.
+            let share = 1.0 - cost.progress / cost.total();
+            moving += share * (cost.irregular + cost.slower);
+            serial += share * (cost.total() - cost.irregular - cost.slower);
+        }
+    }
+
+    let mut slow = descending(slow.into_iter().filter(|it| it.cost_s > 0.0), |it| it.cost_s);
+    let notable = slow.iter().take_while(|it| it.cost_s >= NAMED * available).count();
+    let stands_out = |position: usize| {
+        slow.get(MOST_SINGLED_OUT).is_none_or(|it| slow[position].cost_s >= 3.0 * it.cost_s)
+    };
+    let singled_out =
+        (0..notable.min(MOST_SINGLED_OUT)).take_while(|&position| stands_out(position)).count();
+    let rest = slow.split_off(singled_out);
+    let cost_s: f64 = rest.iter().map(|it| it.cost_s).sum();
+    let major = rest.iter().filter(|it| it.cost_s >= 0.1 * cost_s / rest.len() as f64);
+    let ranks: Vec<_> = major.map(|it| it.ranks[0]).collect();
+    found.extend(slow);
+    found.push(Diagnosis {
+        kind: if ranks.len() == 1 { SlowRank } else { Imbalance },
+        ranks,
+        cost_s,
+    });
+    found.extend([
+        Diagnosis::of_nobody(MovingImbalance, moving),
+        Diagnosis::of_nobody(Serialization, serial),
+    ]);
+    found
+}
+
+/// Each rank, with the seconds by which it worked longer than each of the others, added up. That is
+/// the most waiting that its greater share of the work can explain.
+fn with_excess_work<'e, 'a>(ranks: &'e [Evidence<'a>]) -> Vec<(&'e Evidence<'a>, f64)> {
+    let mut less = 0.0;
+    let with_excess = |(count, rank): (usize, &'e Evidence<'a>)| {
+        let excess = count as f64 * rank.causes.worked_s - less;
+        less += rank.causes.worked_s;
+        (rank, excess)
+    };
+    descending(ranks, |it| -it.causes.worked_s).into_iter().enumerate().map(with_excess).collect()
+}
+
+/// The rank that is at one end of nearly all messages, seldom waits, and is waited for in messages.
+fn saturated_master(ranks: &[Evidence<'_>]) -> Option<u32> {
+    let master = ranks.iter().max_by_key(|it| it.messages)?;
+    let messages = ranks.iter().map(|it| it.messages).sum::<u64>() / 2;
+    let mut others = ranks.iter().filter(|it| it.row.rank != master.row.rank);
+    let RankCauses { work, calls, .. } = master.causes;
+    let is_hub = 10 * master.messages >= 9 * messages
+        && others.clone().filter(|it| it.messages > 0).count() >= 3
+        && others.all(|it| 2 * it.messages <= master.messages);
+    let is_busy = master.row.waits.wait_s < 0.25 * master.row.available_s();
+    let is_awaited = 2.0 * (work.point_to_point + calls.point_to_point) > master.causes.total();
+    (is_hub && is_busy && is_awaited).then_some(master.row.rank)
+}

@@ -1,0 +1,114 @@
+//! Adding up the waits that lie in the window: by rank, by call and by call site.
+
+use foldhash::HashMap;
+use serde::Serialize;
+use trace_format::{SiteId, Time};
+
+use super::delays::{PathId, Segment, TracedWait};
+use super::names::{NameId, Names};
+use super::numbers::{by_key, descending};
+use super::overview::{Layer, Overview};
+use super::ranks::RankWaits;
+use super::tracing::Traced;
+use super::waits::{Location, Pattern};
+use crate::clock;
+use crate::error::Result;
+use crate::rank_index::PerRank;
+use crate::selection::Selection;
+
+pub struct Ledger {
+    pub ranks: PerRank<RankWaits>,
+    pub by_path: HashMap<(Location, PathId), f64>,
+    pub by_site: HashMap<(NameId, Option<SiteId>), f64>,
+    pub rows: Vec<WaitRow>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct WaitSum {
+    pub count: u64,
+    pub total_s: f64,
+    pub uncertain_s: f64,
+}
+
+#[derive(Serialize)]
+pub struct WaitRow {
+    pub pattern: Pattern,
+    #[serde(rename = "name")]
+    pub call: String,
+    #[serde(flatten)]
+    pub sum: WaitSum,
+}
+
+impl Ledger {
+    /// It also adds the waits and the critical path to `overview`.
+    pub fn new(
+        selection: &Selection,
+        names: &Names<'_>,
+        traced: &Traced,
+        clock: &clock::Summary,
+        overview: &mut Overview,
+    ) -> Result<Self> {
+        let Traced { locations, lifetimes, paths, .. } = traced;
+        let mut ranks = PerRank::new(selection.trace(), |_| RankWaits::default());
+        let mut sums = HashMap::<_, WaitSum>::default();
+        let mut by_path = HashMap::default();
+        for stored in traced.waits.forwards() {
+            let TracedWait { wait, path, .. } = stored?;
+            let length = wait.end - wait.start;
+            let seconds = length * wait.density() * lifetimes.share_inside(wait.start, wait.end);
+            if seconds == 0.0 {
+                continue;
+            }
+            let [waiter, peer] = [wait.waiter, wait.peer].map(|location| locations.rank(location));
+            let is_certain =
+                clock.uncertainty_between(waiter, peer).seconds().is_some_and(|it| length >= it);
+            let uncertain = if is_certain { 0.0 } else { seconds };
+            ranks[waiter].add(wait.pattern(), seconds, uncertain);
+            ranks[peer].waited_for_s += seconds;
+            *by_path.entry((wait.waiter, path)).or_default() += seconds;
+            let sum = sums
+                .entry((paths.call_of(path).map(|call| names.id(call.0)), wait.pattern()))
+                .or_default();
+            sum.count += 1;
+            sum.total_s += seconds;
+            sum.uncertain_s += uncertain;
+            let start = Time::from_seconds(wait.start);
+            overview.add(Layer::Waiting, waiter, start, start + length * wait.density());
+        }
+        for segment in traced.costs.critical_path.forwards() {
+            let Segment { start, end, location, .. } = segment?;
+            let [start, end] = [start, end].map(Time::from_seconds);
+            overview.add(Layer::CriticalPath, locations.rank(location), start, end);
+        }
+
+        let mut by_site = HashMap::default();
+        for (&(_, path), seconds) in by_key(&by_path) {
+            if let Some((category, site)) = paths.call_of(path) {
+                *by_site.entry((names.id(category), site)).or_default() += seconds;
+            }
+        }
+        let row = |((call, pattern), sum): ((Option<NameId>, _), _)| {
+            let call = call.map_or_else(|| "MPI_Finalize".to_owned(), |call| names.text(call));
+            WaitRow { pattern, call, sum }
+        };
+        let rows = descending(by_key(sums).into_iter().map(row), |row| row.sum.total_s);
+        Ok(Self { ranks, by_path, by_site, rows })
+    }
+}
+
+impl RankWaits {
+    fn add(&mut self, pattern: Pattern, seconds: f64, uncertain: f64) {
+        self.wait_s += seconds;
+        self.uncertain_wait_s += uncertain;
+        *match pattern {
+            Pattern::LateSender => &mut self.late_sender_s,
+            Pattern::LateReceiver => &mut self.late_receiver_s,
+            Pattern::LateProgress => &mut self.late_progress_s,
+            Pattern::Barrier | Pattern::AllToAll => &mut self.collective_wait_s,
+            Pattern::LateBroadcast => self.late_broadcast_s.get_or_insert(0.0),
+            Pattern::EarlyReduce => self.early_reduce_s.get_or_insert(0.0),
+            Pattern::Finalize => &mut self.finalize_wait_s,
+            _ => return,
+        } += seconds;
+    }
+}

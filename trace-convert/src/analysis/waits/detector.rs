@@ -1,0 +1,466 @@
+//! The observer of a replay that collects the candidates for waits.
+
+use trace_format::mpi::{Form, Function, Operation};
+use trace_format::timeline::Channel;
+use trace_format::{
+    CategoryId, Direction, Event, EventKind, Fact, Half, Place, Relation, Request, Time, Trace,
+    Warnings,
+};
+
+use super::calls::{Calls, Location, Locations, Moment, Span};
+use super::candidate::Candidate;
+use super::collectives::{self, Neighbors, Part};
+use super::messages::{self, Messages, Receive, SendKey};
+use super::one_sided::Epochs;
+use super::pattern::Pattern;
+use crate::analysis::lifetimes::Lifetimes;
+use crate::analysis::names::Names;
+use crate::clock::Corrector;
+use crate::context::Stage;
+use crate::error::{Error, Result};
+use crate::rank_index::{PerRank, RankIndex};
+use crate::replay::{Instance, Inventory, Message, Observer, Series, Trust, replay};
+use crate::scratch::{Sorted, Sorter};
+use crate::selection::Selection;
+
+/// Ranks never finish at quite the same time. Their waiting for the last counts only if it is at
+/// least this share of the run, and is otherwise left out, as Scalasca leaves it out of its costs.
+const NOTABLE_AT_FINALIZE: f64 = 0.02;
+
+/// What one replay finds.
+pub struct Detected {
+    pub candidates: Sorted<Candidate>,
+    pub locations: Locations,
+    pub lifetimes: Lifetimes,
+    /// Each rank's seconds in calls that cannot wait, or whose partners are all known.
+    pub examined: PerRank<f64>,
+    pub warnings: Warnings,
+}
+
+/// Replays the whole run, and finds the candidates among the ranks that are kept.
+pub fn detect(selection: &Selection, names: &Names<'_>) -> Result<Detected> {
+    let (trace, context, clocks) =
+        (selection.trace(), selection.context(), selection.run().clocks());
+    let own_inventory;
+    let inventory = match clocks.inventory() {
+        Some(inventory) => inventory,
+        None => {
+            own_inventory = Inventory::take(trace, context, |_| ()).0;
+            &own_inventory
+        }
+    };
+    let mut detector = Detector {
+        selection,
+        trace,
+        names,
+        inventory,
+        functions: trace.categories().iter().map(|category| category.function()).collect(),
+        is_kept: PerRank::new(trace, |rank| selection.keeps(rank)),
+        correctors: PerRank::new(trace, |rank| clocks.corrector(rank)),
+        now: 0.0,
+        locations: Locations::new(trace),
+        threads: trace.ranks().iter().map(|_| Thread::default()).collect(),
+        lifetimes: Lifetimes::new(selection),
+        messages: Messages::new(trace.knows(Fact::Requests)),
+        epochs: Epochs::default(),
+        neighbors: Neighbors::default(),
+        parts: Vec::new(),
+        found: Vec::new(),
+        sorter: Sorter::new(&context.temp_dir),
+        failure: None,
+        examined: PerRank::new(trace, |_| 0.0),
+        warnings: Warnings::default(),
+    };
+    let task = context
+        .task(Stage::Analysing, trace.ranks().iter().map(|rank| rank.event_count()).sum())?;
+    replay(trace, inventory, None, &mut detector, &task)?;
+    detector.finish()
+}
+
+#[derive(Default)]
+struct Thread {
+    calls: Calls,
+    messages: messages::Thread,
+    /// The partners of the epoch that the current call opens.
+    partners: Vec<u32>,
+}
+
+#[derive(Clone, Copy)]
+enum End {
+    Ping,
+    Send(SendKey, RankIndex),
+    /// With whether its channel may lack receives.
+    Receive(Receive, bool),
+}
+
+/// An entry into a collective operation, or an exit.
+#[derive(Clone, Copy)]
+struct Point {
+    moment: Moment,
+    /// As an exit, where the thread may have waited. A call that another call made has no wait.
+    call: Option<Span>,
+}
+
+struct Detector<'a> {
+    selection: &'a Selection,
+    trace: &'a Trace,
+    names: &'a Names<'a>,
+    inventory: &'a Inventory,
+    /// By category.
+    functions: Vec<Option<Function>>,
+    is_kept: PerRank<bool>,
+    correctors: PerRank<Option<Corrector<'a>>>,
+    /// The repaired time of the latest event.
+    now: f64,
+    locations: Locations,
+    /// By location.
+    threads: Vec<Thread>,
+    lifetimes: Lifetimes,
+    messages: Messages,
+    epochs: Epochs,
+    neighbors: Neighbors,
+    parts: Vec<Part>,
+    /// The candidates that have yet to go to the sorter.
+    found: Vec<Candidate>,
+    sorter: Sorter<Candidate>,
+    failure: Option<Error>,
+    examined: PerRank<f64>,
+    warnings: Warnings,
+}
+
+impl Detector<'_> {
+    #[inline(always)]
+    fn locate(&mut self, rank: RankIndex, place: Place) -> Location {
+        let location = self.locations.of(rank, place.thread);
+        if location.get() == self.threads.len() {
+            self.threads.push(Thread::default());
+        }
+        location
+    }
+
+    #[inline]
+    fn enter(&mut self, rank: RankIndex, place: Place, category: CategoryId, function: Function) {
+        let location = self.locate(rank, place);
+        let Thread { calls, messages, .. } = &mut self.threads[location.get()];
+        if calls.enter(category, function, self.now)
+            && let Some(call) = &calls.current
+        {
+            self.messages.enter(messages, call, location);
+        }
+    }
+
+    #[inline]
+    fn leave(&mut self, rank: RankIndex, place: Place, category: CategoryId) {
+        use Operation::*;
+        let location = self.locate(rank, place);
+        let Thread { calls, messages, partners } = &mut self.threads[location.get()];
+        if !calls.is_ended_by(category) {
+            return;
+        }
+        let (entry, span) = (calls.moment(location, self.now), calls.span(location, self.now));
+        let Some(call) = &mut calls.current else { return };
+        self.messages.leave(
+            messages,
+            call,
+            span,
+            self.names.completes_all(category),
+            &mut self.found,
+        );
+        match call.function.operation() {
+            // A trace that does not say what a probe found still shows where one waited.
+            Probe | MatchedProbe if !call.has_partner && call.may_block() => {
+                messages.note_probe(None, span);
+                call.has_partner = true;
+            }
+            Probe | MatchedProbe if !call.has_partner && !self.trace.knows(Fact::Requests) => {
+                messages.note_probe(None, span);
+            }
+            operation @ (Post | StartAccess | CompleteAccess | WaitForAccess)
+                if !call.is_poll() =>
+            {
+                let (member, partners) = ((place.comm, place.rank), std::mem::take(partners));
+                call.has_partner |=
+                    self.epochs.leave(operation, member, partners, (entry, span), &mut self.found);
+            }
+            _ => {}
+        }
+        let (call, is_known) = (*call, call.has_partner && !call.is_doubted);
+        if is_known || !call.may_block() && !call.is_poll() {
+            let seconds = call.seconds(self.now) + calls.seconds_polling();
+            self.examined[rank] +=
+                seconds * self.lifetimes.share_inside(call.start.min(span.start), self.now);
+        }
+        calls.leave(self.now);
+        if !self.found.is_empty() {
+            self.store_found();
+        }
+    }
+
+    #[inline(never)]
+    fn rare(&mut self, rank: RankIndex, place: Place, kind: EventKind<'_>) {
+        let location = self.locate(rank, place);
+        let Thread { calls, messages, partners } = &mut self.threads[location.get()];
+        let (now, span) = (calls.moment(location, self.now), calls.span(location, self.now));
+        let Some(call) = &mut calls.current else { return };
+        match kind {
+            EventKind::Request(request) => {
+                self.messages.request(rank, messages, now, request, &mut self.found);
+                call.has_partner |= matches!(request, Request::Complete(_));
+            }
+            EventKind::Found(half) => {
+                messages.note_probe(Some(&half), span);
+                call.has_partner = true;
+            }
+            EventKind::Polling(polling) => call.polling = Some(polling),
+            EventKind::Partner(partner)
+                if matches!(
+                    call.function.operation(),
+                    Operation::Post | Operation::StartAccess
+                ) =>
+            {
+                partners.push(partner.rank);
+            }
+            _ => {}
+        }
+    }
+
+    fn store_found(&mut self) {
+        for candidate in self.found.drain(..) {
+            let is_kept = |location| self.is_kept[self.locations.rank(location)];
+            if is_kept(candidate.waiter)
+                && is_kept(candidate.peer)
+                && let Err(error) = self.sorter.push(candidate)
+            {
+                self.failure = Some(error);
+            }
+        }
+    }
+
+    /// Proposes each rank's wait for the last one to reach `MPI_Finalize`.
+    fn propose_finalize(&mut self) {
+        let entry = |rank| {
+            let time = self.lifetimes[rank].finalizing?.seconds();
+            Some(Moment { location: Location::first_thread(rank), time })
+        };
+        let Some(entries) = self.selection.indices().map(entry).collect::<Option<Vec<_>>>() else {
+            return;
+        };
+        let Some(&last) = entries.iter().max_by(|a, b| a.time.total_cmp(&b.time)) else { return };
+        let waiting: f64 = entries.iter().map(|entry| last.time - entry.time).sum();
+        let running: f64 = self
+            .selection
+            .indices()
+            .map(|rank| last.time - self.lifetimes[rank].start().seconds())
+            .sum();
+        if waiting >= NOTABLE_AT_FINALIZE * running {
+            let span = |entry: &Moment| Span {
+                location: entry.location,
+                density: 1.0,
+                start: entry.time,
+                end: last.time,
+            };
+            self.found.extend(
+                entries
+                    .iter()
+                    .filter_map(|entry| Candidate::new(Pattern::Finalize, span(entry), last)),
+            );
+        }
+    }
+
+    fn finish(mut self) -> Result<Detected> {
+        let messages = std::mem::replace(&mut self.messages, Messages::new(false));
+        messages
+            .finish(self.threads.iter_mut().map(|thread| &mut thread.messages), &mut self.found);
+        self.propose_finalize();
+        self.store_found();
+        let Self { failure, sorter, locations, lifetimes, examined, warnings, .. } = self;
+        failure.map_or(Ok(()), Err)?;
+        Ok(Detected { candidates: sorter.finish()?, locations, lifetimes, examined, warnings })
+    }
+
+    /// Whether the parts of an operation can be relied on. It warns of what they lack.
+    fn is_believed(&mut self, series: &Series, instance: &Instance<Point>) -> bool {
+        let (trace, window) = (self.trace, self.selection.window());
+        let is_inside = |call: Span| {
+            window.touches(Time::from_seconds(call.start), Time::from_seconds(call.end))
+        };
+        let Some(first) = self.parts.iter().find(|part| part.call.is_some_and(is_inside)) else {
+            return instance.trust != Trust::Suspect;
+        };
+        let name = trace.category(series.key.category).name();
+        let example =
+            || format!("{name:?} on rank {} at {:.6} s", first.world_rank, first.entry.time);
+        if instance.trust == Trust::Suspect {
+            let what =
+                "collective calls that some ranks logged fewer of, whose waits cannot be told";
+            self.warnings.warn("uneven_collectives", what, example);
+            return false;
+        }
+        if !trace.knows(Fact::Communicators) {
+            let what = "collective calls without a communicator, taken to be on all ranks";
+            self.warnings.warn("collectives_without_communicator", what, example);
+        }
+        let members = trace.communicator(series.key.comm).members();
+        if self.parts.len() < members.len() {
+            let kept = members
+                .filter_map(|(_, rank)| RankIndex::of(trace, rank))
+                .filter(|&rank| self.is_kept[rank]);
+            let (present, expected) = (self.parts.len(), kept.count());
+            let what = "collectives that lack members, with waits only for those present";
+            self.warnings.warn_many(
+                "incomplete_collectives",
+                what,
+                (present < expected).into(),
+                || format!("{}, {present} of {expected}", example()),
+            );
+        }
+        true
+    }
+}
+
+impl<'a> Observer<'a> for Detector<'a> {
+    type End = End;
+    type Point = Point;
+
+    fn follows(&self, _: &Series) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn event(&mut self, rank: RankIndex, event: &Event<'a>) {
+        self.now = self.correctors[rank]
+            .as_mut()
+            .map_or(event.time, |clock| clock.time_of(event))
+            .seconds();
+        self.lifetimes.add(rank, Time::from_seconds(self.now), event, self.names);
+        match event.kind {
+            EventKind::Enter(mark) => {
+                if let Some(function) = self.functions[mark.category.index()] {
+                    self.enter(rank, event.place, mark.category, function);
+                }
+            }
+            EventKind::Leave(mark) if self.functions[mark.category.index()].is_some() => {
+                self.leave(rank, event.place, mark.category);
+            }
+            EventKind::Partner(partner) if partner.relation == Relation::Neighbor => {
+                self.neighbors
+                    .entry((event.place.comm, event.place.rank))
+                    .or_default()
+                    .push(partner.rank);
+            }
+            EventKind::Request(_)
+            | EventKind::Found(_)
+            | EventKind::Polling(_)
+            | EventKind::Partner(_) => {
+                self.rare(rank, event.place, event.kind);
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn end(&mut self, rank: RankIndex, event: &Event<'a>, half: &Half) -> End {
+        if matches!(event.kind, EventKind::Ping(_)) {
+            return End::Ping;
+        }
+        let location = self.locate(rank, event.place);
+        let Thread { calls, messages, .. } = &mut self.threads[location.get()];
+        if let Some(call) = &mut calls.current {
+            call.has_partner = true;
+            let peer = half.peer.and_then(|peer| RankIndex::of(self.trace, peer));
+            call.is_doubted |= !peer.is_some_and(|peer| self.is_kept[peer]);
+        }
+        if half.direction == Direction::Send {
+            let moment = calls.moment(location, self.now);
+            return End::Send(
+                self.messages.send(rank, messages, calls, moment, &mut self.found),
+                rank,
+            );
+        }
+        let long_channels = &self.inventory.long_channels;
+        let is_doubted = !long_channels.is_empty()
+            && Channel::of(event.place, half)
+                .is_some_and(|channel| long_channels.contains(&channel));
+        End::Receive(
+            Messages::receive(messages, calls, half, calls.span(location, self.now)),
+            is_doubted,
+        )
+    }
+
+    fn point(&mut self, rank: RankIndex, event: &Event<'a>) -> Point {
+        let location = self.locate(rank, event.place);
+        let calls = &self.threads[location.get()].calls;
+        let span = calls.span(location, self.now);
+        match event.kind {
+            EventKind::Request(_) => {
+                Point { moment: calls.moment(location, self.now), call: Some(span) }
+            }
+            // A blocking call that ends here has been left already, and its entry gives its start.
+            _ => Point {
+                moment: Moment { location, time: self.now },
+                call: calls.current.is_none().then_some(span),
+            },
+        }
+    }
+
+    #[inline]
+    fn message(&mut self, message: Message<End>) {
+        let (End::Send(key, sender), End::Receive(receive, is_doubted)) =
+            (message.send, message.receive)
+        else {
+            return;
+        };
+        let receiver = &mut self.threads[receive.call.location.get()];
+        let is_doubted = is_doubted || message.in_cycle || message.trust == Trust::Suspect;
+        if !is_doubted && self.is_kept[sender] {
+            return self.messages.matched(key, receive, &mut receiver.messages, &mut self.found);
+        }
+        self.messages.discard(key, &mut self.found);
+        receiver.calls.current.iter_mut().for_each(|call| call.is_doubted = true);
+        let what = "messages on channels that lack sends or receives, whose waits cannot be told";
+        self.warnings.warn_many("uneven_channels", what, is_doubted.into(), || {
+            let rank = self.locations.rank(receive.call.location).rank(self.trace).number();
+            format!(
+                "rank {} to rank {rank} at {:.6} s",
+                sender.rank(self.trace).number(),
+                receive.call.end
+            )
+        });
+    }
+
+    fn collective(&mut self, instance: &Instance<Point>) {
+        let series = &self.inventory.series[instance.id.0];
+        let is_blocking = series.function.form() == Form::Blocking;
+        self.parts.clear();
+        for member in instance.members.iter().filter(|member| self.is_kept[member.rank]) {
+            let (entry, call) = (member.entry.moment, member.exit.and_then(|exit| exit.call));
+            self.parts.push(Part {
+                world_rank: member.rank.rank(self.trace).number(),
+                comm_rank: member.comm_rank,
+                is_root: member.details.is_some_and(|it| it.root == member.comm_rank as i32),
+                entry,
+                call: call.map(
+                    |call| if is_blocking { Span { start: entry.time, ..call } } else { call },
+                ),
+            });
+        }
+        if !self.is_believed(series, instance) {
+            return;
+        }
+        collectives::propose(series, &mut self.parts, &self.neighbors, &mut self.found);
+        let is_whole = self.parts.len() >= self.trace.communicator(series.key.comm).members().len()
+            && self.trace.ranks().len() == self.trace.world_size() as usize;
+        for call in
+            self.parts.iter().filter_map(|part| part.call).filter(|_| is_blocking && is_whole)
+        {
+            let seconds =
+                self.lifetimes.share_inside(call.start, call.end) * (call.end - call.start);
+            self.examined[self.locations.rank(call.location)] += seconds;
+        }
+        self.store_found();
+    }
+
+    fn is_done(&self) -> bool {
+        self.failure.is_some()
+    }
+}

@@ -1,0 +1,108 @@
+//! Naming a place in the program in few words.
+
+use crate::analysis::places::{CallAt, Place};
+use crate::analysis::site::SiteKeys;
+
+/// Such as `between solver.c:40 and solver.c:52 in "step"`, or `in MPI_Recv at solver.c:52`.
+pub fn describe(place: &Place) -> String {
+    let state =
+        place.state.as_ref().map(|state| format!(" in \"{}\"", state.trim())).unwrap_or_default();
+    format!("{}{state}", stretch(place))
+}
+
+fn stretch(Place { call, after, before, .. }: &Place) -> String {
+    let (from, to) = (frames(&after.site), frames(&before.site));
+    let named = |call: &CallAt, frame: Option<&&SiteKeys>| {
+        frame.map(ToString::to_string).or_else(|| Some(call.call.as_ref()?.trim().to_owned()))
+    };
+    if let Some(call) = call {
+        return format!(
+            "in {}{}",
+            call.trim(),
+            from.first().map(|it| format!(" at {it}")).unwrap_or_default()
+        );
+    }
+    let [one, other] = parting(&from, &to);
+    match (named(after, from.get(one)), named(before, to.get(other))) {
+        (Some(start), Some(end)) if start != end => format!("between {start} and {end}"),
+        (Some(_), Some(end)) if from.is_empty() => format!("between two calls of {end}"),
+        (Some(_), Some(end)) if from[one].line.is_none() => format!("between two calls from {end}"),
+        (Some(_), Some(end)) => {
+            let caller =
+                from.get(one + 1).map(|it| format!(" (called from {it})")).unwrap_or_default();
+            format!("between two calls at {end}{caller}")
+        }
+        (Some(start), None) => format!("after {start}"),
+        (None, Some(end)) => format!("before {end}"),
+        (None, None) => "outside MPI".to_owned(),
+    }
+}
+
+/// The known frames of a call path, from the inside out.
+fn frames(site: &SiteKeys) -> Vec<&SiteKeys> {
+    let is_known = |frame: &&SiteKeys| {
+        frame.function.is_some() || frame.line.is_some() || frame.address.is_some()
+    };
+    [site].into_iter().chain(&site.callers).filter(is_known).collect()
+}
+
+/// The frames of two call paths that tell best what lies between them.
+///
+/// A program often calls MPI through a layer of its own, whose lines say little. So this looks for
+/// two lines of one function, and failing that takes the innermost frames that differ.
+fn parting(from: &[&SiteKeys], to: &[&SiteKeys]) -> [usize; 2] {
+    let is_same = |a: &SiteKeys, b: &SiteKeys| {
+        (&a.function, a.line) == (&b.function, b.line) && a.to_string() == b.to_string()
+    };
+    let shared = from.iter().zip(to).take_while(|(a, b)| is_same(a, b)).count();
+    if shared == from.len().min(to.len()) {
+        return [0, 0];
+    }
+    let in_one_function = (shared..from.len()).find_map(|one| {
+        let frame = from[one];
+        let is_other_line = |other: &usize| {
+            let other = to[*other];
+            (&other.function, &other.file) == (&frame.function, &frame.file)
+                && other.line != frame.line
+        };
+        Some([one, (shared..to.len()).find(is_other_line)?])
+    });
+    in_one_function.unwrap_or([shared; 2])
+}
+
+#[cfg(test)]
+mod tests {
+    use trace_format::{Frame, Site};
+
+    use super::*;
+
+    /// A call of `MPI_Send` from frames that are written as `function:line`, or `function` alone.
+    fn call_at(path: &str) -> CallAt {
+        let mut site = Site::default();
+        for text in path.split_whitespace() {
+            let mut frame = Frame::default();
+            let (function, line) =
+                text.split_once(':').map_or((text, None), |it| (it.0, it.1.parse().ok()));
+            (frame.function, frame.file, frame.line) =
+                (Some(function.to_owned()), Some("src/a.c".to_owned()), line);
+            site.frames.push(frame);
+        }
+        CallAt { call: Some("MPI_Send".to_owned()), site: SiteKeys::of(Some(&site)) }
+    }
+
+    #[test]
+    fn a_stretch_is_named_by_the_frames_where_its_calls_part() {
+        for (after, before, expected) in [
+            ("step:4 main:9", "step:6 main:9", "between a.c:4 and a.c:6"),
+            ("sum:1 step:4 main:9", "sum:1 step:6 main:9", "between a.c:4 and a.c:6"),
+            ("put:1 halo:2 step:4", "sum:3 step:6 main:9", "between a.c:4 and a.c:6"),
+            ("sum:1 main:9", "sum:1 main:9", "between two calls at a.c:1 (called from a.c:9)"),
+            ("wait forward run", "wait reverse run", "between forward and reverse"),
+            ("", "", "between two calls of MPI_Send"),
+        ] {
+            let place =
+                Place { state: None, call: None, after: call_at(after), before: call_at(before) };
+            assert_eq!(describe(&place), expected);
+        }
+    }
+}

@@ -1,0 +1,354 @@
+//! The diagnosis of simulated programs whose problems are planted, and of Scalasca's own results.
+
+mod common;
+
+use std::ops::Range;
+use std::path::Path;
+
+use common::simulation::{Exchange, Job};
+use common::{Sandbox, fixture, public_trace};
+use fastrand::Rng;
+use serde_json::{Value, json};
+use trace_convert::render::{self, Form};
+use trace_convert::{Options, clock};
+
+const STEPS: u32 = 12;
+
+fn report_of(path: &Path) -> Value {
+    let run = Options::new().threads(1).open([path]).unwrap();
+    let mut json = Vec::new();
+    render::report(&run.whole().report().unwrap(), Form::Json, false, &mut json).unwrap();
+    serde_json::from_slice(&json).unwrap()
+}
+
+fn simulate(ranks: u32, program: impl FnOnce(&mut Job)) -> Value {
+    let sandbox = Sandbox::new();
+    let mut job = Job::new(&sandbox.path("run"), ranks);
+    program(&mut job);
+    job.finish();
+    report_of(&sandbox.path("run"))
+}
+
+fn rows<'a>(report: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> {
+    report[key].as_array().unwrap().iter()
+}
+
+fn sum<'a>(rows: impl Iterator<Item = &'a Value>, key: &str) -> f64 {
+    rows.map(|row| row[key].as_f64().unwrap()).sum()
+}
+
+/// Each diagnosis, as its kind and its ranks.
+fn verdicts(report: &Value) -> Value {
+    rows(report, "diagnoses").map(|it| json!([it["kind"], it["ranks"]])).collect()
+}
+
+/// The seeds of the random programs. `DIAGNOSIS_SEEDS=FIRST..END` tries others.
+fn seeds() -> Range<u64> {
+    let Ok(range) = std::env::var("DIAGNOSIS_SEEDS") else { return 0..40 };
+    let (first, end) = range.split_once("..").unwrap();
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+/// A loop of two to five stretches of work, each of 1 to 5 ms with 3% of noise and then an exchange.
+struct Program {
+    random: Rng,
+    ranks: u32,
+    stretches: Vec<(f64, Exchange)>,
+}
+
+impl Program {
+    fn new(seed: u64) -> Self {
+        use Exchange::*;
+        let mut random = Rng::with_seed(seed);
+        let ranks = random.u32(4..=20);
+        let stretch = |_| {
+            let (root, distance) = (random.u32(..ranks), random.u32(1..3));
+            let exchanges = [
+                Barrier,
+                Allreduce,
+                Iallreduce,
+                ReduceAndBcast(root),
+                Halo(distance),
+                Shift,
+                Pairs,
+                Star,
+            ];
+            (1e-3 + 4e-3 * random.f64(), exchanges[random.usize(..exchanges.len())])
+        };
+        let stretches = (0..2 + seed % 4).map(stretch).collect();
+        Self { random, ranks, stretches }
+    }
+
+    fn step_seconds(&self) -> f64 {
+        self.stretches.iter().map(|stretch| stretch.0).sum()
+    }
+
+    /// The lines of the exchanges before and after a stretch.
+    fn lines_around(&self, stretch: usize) -> [usize; 2] {
+        [10 + (stretch + self.stretches.len() - 1) % self.stretches.len(), 10 + stretch]
+    }
+
+    /// `extra` gives the seconds that are planted in a step, a stretch and a rank.
+    fn run(&mut self, extra: impl Fn(u32, usize, u32) -> f64) -> Value {
+        simulate(self.ranks, |job| {
+            for step in 0..STEPS {
+                for (stretch, &(seconds, exchange)) in self.stretches.iter().enumerate() {
+                    job.work(|rank| {
+                        seconds * (1.0 + 0.03 * self.random.f64()) + extra(step, stretch, rank)
+                    });
+                    job.exchange(exchange, 10 + stretch as u32);
+                }
+            }
+        })
+    }
+}
+
+/// Fails with all the seeds for which `fault` finds one.
+fn check_seeds(fault: impl Fn(Program) -> Option<String>) {
+    let faults: Vec<_> = seeds()
+        .filter_map(|seed| Some(format!("seed {seed}: {}", fault(Program::new(seed))?)))
+        .collect();
+    assert!(
+        faults.is_empty(),
+        "{} of {} are wrong:\n{}",
+        faults.len(),
+        seeds().count(),
+        faults.join("\n")
+    );
+}
+
+#[test]
+fn a_planted_delay_is_found_with_its_rank_its_lines_and_its_cost() {
+    check_seeds(|mut program| {
+        let (rank, stretch) =
+            (program.random.u32(..program.ranks), program.random.usize(..program.stretches.len()));
+        let delay = program.step_seconds() * (0.2 + program.random.f64());
+        let report = program.run(|_, at, on| if (at, on) == (stretch, rank) { delay } else { 0.0 });
+        let top = &report["delays"][0];
+        let is_right = verdicts(&report) == json!([["slow_rank", [rank]]])
+            && json!([top["after"]["line"], top["before"]["line"]])
+                == json!(program.lines_around(stretch))
+            && sum(rows(&report, "diagnoses"), "cost_s")
+                > 0.75 * sum(rows(&report, "ranks"), "wait_s");
+        (!is_right).then(|| {
+            format!("rank {rank} in {stretch} of {:?}: {}", program.stretches, report["findings"])
+        })
+    });
+}
+
+/// One delay can hide behind another, so the second rank need not be named. No third may be.
+#[test]
+fn with_two_planted_delays_nobody_else_is_blamed() {
+    check_seeds(|mut program| {
+        let first = program.random.u32(..program.ranks);
+        let slow = [first, (first + program.random.u32(1..program.ranks)) % program.ranks];
+        let delay = program.step_seconds();
+        let report = program.run(|_, at, on| if slow.get(at) == Some(&on) { delay } else { 0.0 });
+        let is_planted = |it: &Value| {
+            it["kind"] == "slow_rank" && slow.iter().any(|&rank| it["ranks"] == json!([rank]))
+        };
+        let is_right =
+            rows(&report, "diagnoses").count() > 0 && rows(&report, "diagnoses").all(is_planted);
+        (!is_right)
+            .then(|| format!("ranks {slow:?} of {:?}: {}", program.stretches, verdicts(&report)))
+    });
+}
+
+#[test]
+fn a_program_without_a_planted_delay_is_healthy() {
+    check_seeds(|mut program| {
+        let findings = &program.run(|_, _, _| 0.0)["findings"];
+        (!findings[0].to_string().contains("healthy")).then(|| findings.to_string())
+    });
+}
+
+#[test]
+fn a_delay_that_moves_from_rank_to_rank_is_blamed_on_none() {
+    check_seeds(|mut program| {
+        let (ranks, delay) = (program.ranks, program.step_seconds());
+        program.stretches[1].1 = Exchange::Allreduce;
+        let report =
+            program.run(|step, at, on| if (at, on) == (0, step % ranks) { delay } else { 0.0 });
+        let verdicts = verdicts(&report);
+        (verdicts != json!([["moving_imbalance", []]]))
+            .then(|| format!("{:?}: {verdicts}", program.stretches))
+    });
+}
+
+#[test]
+fn equal_work_in_turn_is_serialisation() {
+    let report = simulate(5, |job| {
+        for _ in 0..STEPS {
+            for rank in 0..5 {
+                job.work_on(rank, 0.01);
+                job.message(rank, (rank + 1) % 5, "MPI_Send", 20);
+            }
+        }
+    });
+    assert_eq!(verdicts(&report), json!([["serialization", []]]));
+}
+
+#[test]
+fn a_rank_that_serves_all_others_in_turn_is_a_saturated_master() {
+    let report = simulate(6, |job| {
+        for worker in (1..6).cycle().take(60) {
+            job.message(worker, 0, "MPI_Ssend", 20);
+            job.work_on(0, 0.004);
+            job.message(0, worker, "MPI_Send", 30);
+            job.work_on(worker, 0.005);
+        }
+    });
+    assert_eq!(verdicts(&report), json!([["saturated_master", [0]]]));
+}
+
+#[test]
+fn many_slow_ranks_are_one_imbalance() {
+    let report = simulate(16, |job| {
+        for _ in 0..STEPS {
+            let mut random = Rng::with_seed(1);
+            job.work(|rank| if rank < 8 { 0.02 + 1e-4 * random.f64() } else { 0.01 });
+            job.exchange(Exchange::Halo(8), 20);
+        }
+    });
+    let mut ranks: Vec<_> =
+        rows(&report["diagnoses"][0], "ranks").map(|rank| rank.as_u64().unwrap()).collect();
+    ranks.sort_unstable();
+    assert_eq!(
+        (report["diagnoses"][0]["kind"].as_str(), ranks),
+        (Some("imbalance"), (0..8).collect())
+    );
+}
+
+#[test]
+fn paused_time_is_nobodys_work_and_nobodys_fault() {
+    let report = simulate(4, |job| {
+        for _ in 0..STEPS {
+            job.paused(|job| job.work(|rank| if rank == 1 { 0.05 } else { 0.02 }));
+            job.work(|_| 0.01);
+            job.exchange(Exchange::Allreduce, 20);
+        }
+    });
+    assert_eq!(verdicts(&report), json!([["unexplained", []]]));
+    let rank = &report["ranks"][1];
+    assert!((rank["paused_s"].as_f64().unwrap() - 0.6).abs() < 1e-6, "{rank}");
+    assert!((rank["app_time_s"].as_f64().unwrap() - 0.12).abs() < 1e-3, "{rank}");
+}
+
+#[test]
+fn each_phase_has_its_own_waits_and_efficiency() {
+    let report = simulate(4, |job| {
+        for _ in 0..10 {
+            for (name, slow, line) in [("assemble", 0.01, 20), ("solve", 0.05, 30)] {
+                job.phase(name, |job| {
+                    job.work(|rank| if rank == 2 { slow } else { 0.01 });
+                    job.exchange(Exchange::Allreduce, line);
+                });
+            }
+        }
+    });
+    let figures = |phase: &Value| {
+        let rounded = ["total_s", "wait_s", "caused_wait_s", "load_balance"]
+            .map(|key| (100.0 * phase[key].as_f64().unwrap()).round() as u32);
+        json!([phase["name"], rounded])
+    };
+    let phases: Value = rows(&report, "phases").map(figures).collect();
+    assert_eq!(phases, json!([["solve", [200, 120, 120, 40]], ["assemble", [40, 0, 0, 100]]]));
+    assert_eq!(
+        report["diagnoses"][0]["text"].as_str().unwrap().split_once(" works ").unwrap().1,
+        "40.0 ms longer than the others between solver.c:20 and solver.c:30 in \"solve\", which costs 50% \
+         of the run. Give it less of that work, or check its host."
+    );
+}
+
+#[test]
+fn nobody_is_blamed_for_waiting_on_a_rank_whose_log_is_missing() {
+    let sandbox = Sandbox::new();
+    let mut job = Job::new(&sandbox.path("run"), 5);
+    for _ in 0..STEPS {
+        job.work(|rank| if rank == 3 { 0.03 } else { 0.01 + 1e-3 * f64::from(rank) });
+        job.exchange(Exchange::Halo(1), 20);
+        job.exchange(Exchange::Allreduce, 30);
+    }
+    job.finish();
+    std::fs::remove_file(sandbox.path("run/rank3.clog2")).unwrap();
+    assert_eq!(verdicts(&report_of(&sandbox.path("run"))), json!([["unexplained", []]]));
+}
+
+/// The figures are those of Scalasca 2.6 for this archive, in milliseconds.
+#[test]
+fn the_worked_example_gives_scalascas_figures() {
+    let report = report_of(&fixture("otf2/handmade-chain"));
+    let ms = |seconds: f64| (seconds * 1e7).round() / 1e4;
+    let waits = |pattern| {
+        ms(sum(rows(&report, "waits").filter(|row| row["pattern"] == pattern), "total_s"))
+    };
+    assert_eq!(["late_sender", "barrier", "early_reduce"].map(waits), [72.0, 13.0, 10.0]);
+    assert_eq!(ms(sum(rows(&report, "ranks"), "wait_s")), 95.0);
+
+    let name = |row: &Value| row["call"].as_str().or(row["state"].as_str()).unwrap().to_owned();
+    let table = |cells: Vec<(u64, String, f64)>| {
+        let mut sums = std::collections::BTreeMap::<_, f64>::new();
+        cells
+            .into_iter()
+            .for_each(|(rank, name, seconds)| *sums.entry((rank, name)).or_default() += seconds);
+        let cells = sums.into_iter().filter(|cell| ms(cell.1) > 0.0);
+        cells
+            .map(|((rank, name), seconds)| format!("{rank} {name} {}", ms(seconds)))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let cell = |of: &Value, place: &Value, key: &str| {
+        (of["rank"].as_u64().unwrap(), name(place), of[key].as_f64().unwrap())
+    };
+    let costs = |key| table(rows(&report, "delays").map(|row| cell(row, row, key)).collect());
+    assert_eq!(
+        costs("short_term_s"),
+        "0 work 30, 1 MPI_Recv 2, 1 other 10, 2 MPI_Recv 1.5455, 2 work 10"
+    );
+    assert_eq!(costs("long_term_s"), "0 work 38.1818, 1 MPI_Recv 0.5455, 1 other 2.7273");
+
+    let on_path =
+        rows(&report, "critical_path").flat_map(|row| rows(row, "ranks").map(move |on| (on, row)));
+    let on_path = table(on_path.map(|(on, row)| cell(on, row, "total_s")).collect());
+    assert_eq!(ms(sum(rows(&report, "ranks"), "critical_path_s")), 80.0);
+    assert_eq!(
+        on_path,
+        "0 MPI_Init 10, 0 MPI_Reduce 1, 0 work 41, 1 MPI_Recv 2, 1 other 10, 2 MPI_Barrier 1, 2 MPI_Recv 2, \
+         2 exchange 3, 2 work 10"
+    );
+}
+
+#[test]
+#[ignore = "needs PUBLIC_TRACES"]
+fn a_real_archive_gives_scalascas_waits_and_critical_path() {
+    let table = std::fs::read_to_string(public_trace("otf2/scalasca.tsv")).unwrap();
+    assert!(table.lines().count() > 1);
+    for line in table.lines().skip(1) {
+        let [archive, metric, seconds] = line.split('\t').collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
+        let run = Options::new()
+            .clock(clock::Mode::Recorded)
+            .open([public_trace(&format!("otf2/{archive}"))])
+            .unwrap();
+        let report = serde_json::to_value(run.whole().report().unwrap()).unwrap();
+        let key = match metric {
+            "mpi_latesender" => "late_sender_s",
+            "mpi_latereceiver" => "late_receiver_s",
+            _ => "critical_path_s",
+        };
+        for (rank, expected) in rows(&report, "ranks").zip(seconds.split(' ')) {
+            let found = rank[key].as_f64().unwrap();
+            assert!((found - expected.parse::<f64>().unwrap()).abs() < 2e-8, "{line}: {found}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs PUBLIC_TRACES"]
+fn waits_for_a_partner_outside_mpi_are_found_without_requests() {
+    let report = report_of(&public_trace("jacobi16.clog2"));
+    let in_waits = sum(rows(&report, "calls").filter(|row| row["name"] == "MPI_Wait"), "total_s");
+    let stalled = sum(rows(&report, "ranks"), "late_progress_s");
+    assert!(stalled > 0.8 * in_waits, "{stalled} of {in_waits}");
+}
