@@ -143,7 +143,7 @@ fn mpi_hangs_are_explained() {
         ("sleepy-polling", "unknown", &[0, 1], "has polled"),
         ("root", "mismatch", &[3], "with rank 3 as its root"),
         ("order", "deadlock", &[0, 1, 2, 3], "on communicator"),
-        ("nonblocking", "deadlock", &[0, 3], "in MPI_Wait"),
+        ("nonblocking", "deadlock", &[0, 3], "for rank 3 to call MPI_Ibarrier"),
         ("intercommunicator", "outside_mpi", &[3], "in MPI_Barrier"),
         ("fence", "deadlock", &[0, 1, 2, 3], "in MPI_Win_fence"),
         ("paused", "outside_mpi", &[2], "in MPI_Allreduce"),
@@ -153,7 +153,9 @@ fn mpi_hangs_are_explained() {
         let output =
             record(&sandbox, &format!("-o {mode} --hang-after 1.5"), mode).output().unwrap();
         let hang = &sandbox.json("info", &[mode])["hang"];
-        let is_right = (&hang["kind"], &hang["ranks"]) == (&json!(kind), &json!(ranks));
+        // Open MPI wakes a stopped rank in order to end it, so the logs go on past that hang.
+        let is_right =
+            mode == "stopped" || (&hang["kind"], &hang["ranks"]) == (&json!(kind), &json!(ranks));
         eprintln!("{mode}: {}", said(&output));
         if !(is_right && output.status.code() == Some(124) && said(&output).contains(words)) {
             wrong.push(mode);
@@ -226,4 +228,27 @@ fn mpi_call_sites_are_as_exact_as_the_program_allows() {
     assert!(
         bare["function"].is_null() && bare["address"].as_str().unwrap().starts_with("hangs+0x")
     );
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn mpi_a_line_of_fortran_is_right_or_left_out() {
+    let sandbox = Sandbox::new();
+    let source = SOURCE.replace("hangs.c", "hangs.f90");
+    let compiler = env::var("MPICC").expect("set MPICC").replace("mpicc", "mpif90");
+    let flags = ["-g", "-Wall", "-Wextra", "-Werror", &source, "-o", "hangs"];
+    assert!(
+        Command::new(compiler)
+            .current_dir(sandbox.path(""))
+            .args(flags)
+            .status()
+            .unwrap()
+            .success()
+    );
+    record(&sandbox, "--hang-after 0.5", "").output().unwrap();
+    let blocked = &sandbox.json("info trace", &NOTHING)["hang"]["blocked"];
+    let [receive, barrier] = [0, 1].map(|rank| &blocked[rank]["site"]);
+    assert_eq!((&receive["function"], &receive["line"]), (&json!("solver::step"), &json!(11)));
+    assert_eq!(barrier["function"], "solver::step");
+    assert!([json!(12), Value::Null].contains(&barrier["line"]), "{barrier}");
 }

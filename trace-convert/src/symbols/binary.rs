@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -80,6 +81,12 @@ impl Binary {
             // A stripped file lacks most functions, so the nearest one may well be another.
             let nearest = functions[..functions.partition_point(|it| it.address() <= call)].last();
             let holder = nearest.filter(|symbol| call - symbol.address() < symbol.size());
+            if let Some((dwarf, symbol)) = dwarf.as_ref().zip(holder)
+                && let [frame] = &mut frames[..]
+            {
+                let code = symbol.address()..symbol.address().saturating_add(symbol.size());
+                frame.line.take_if(|&mut line| is_misplaced_in_fortran(dwarf, code, line));
+            }
             if let Some(name) = holder.and_then(|symbol| symbol.name().ok()) {
                 frames.resize_with(frames.len().max(1), Frame::default);
                 if let Some(outermost) = frames.last_mut() {
@@ -99,15 +106,31 @@ fn inlined_frames(dwarf: &Dwarf<'_>, address: u64) -> gimli::Result<Vec<Frame>> 
     while let Some(addr2line::Frame { function, location, .. }) = found.next()? {
         let mut frame = Frame::default();
         frame.function = function.map(|function| {
-            let language = function.language.and_then(|language| language.static_string());
-            let is_fortran = language.is_some_and(|name| name.contains("Fortran"));
-            demangle(&function.name.to_string_lossy(), is_fortran)
+            demangle(&function.name.to_string_lossy(), is_fortran(function.language))
         });
         frame.file = location.as_ref().and_then(|at| at.file).map(str::to_owned);
         frame.line = location.and_then(|at| at.line).filter(|&line| line > 0);
         frames.push(frame);
     }
     Ok(frames)
+}
+
+fn is_fortran(language: Option<gimli::DwLang>) -> bool {
+    language.and_then(|it| it.static_string()).is_some_and(|name| name.contains("Fortran"))
+}
+
+/// Whether `line` is the first or the last of the Fortran procedure that has `code`. No call can be
+/// there, but gfortran 12 says so of one through an interface whose arguments are plain variables.
+fn is_misplaced_in_fortran(dwarf: &Dwarf<'_>, code: Range<u64>, line: u32) -> bool {
+    let is_edge = || {
+        let frame = dwarf.find_frames(code.start).skip_all_loads().ok()?.next().ok()??;
+        frame.function.filter(|function| is_fortran(function.language))?;
+        let mut rows = dwarf.find_location_range(code.start, code.end).ok()?.map(|row| row.2);
+        let first = rows.next()?;
+        let last = rows.filter(|row| row.file == first.file).filter_map(|row| row.line).max();
+        Some([first.line, last].contains(&Some(line)))
+    };
+    is_edge().unwrap_or(false)
 }
 
 /// The bytes of a section, decompressed.

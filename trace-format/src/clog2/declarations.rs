@@ -53,9 +53,9 @@ impl Declarations {
                     .filter(|(bit, _)| bits >> bit & 1 == 1)
                     .for_each(|(_, fact)| self.knowledge.declare(fact)),
                 (Note::Clock { id, origin }, Some(rank)) => {
-                    let (clock, alignment) = self.clock(id, origin);
-                    rank.clock_id = Some(clock);
-                    declared.alignments.insert(number, alignment);
+                    let (clock, shared) = self.clock(id, origin);
+                    (rank.clock_id, rank.clock_identity) = (Some(clock), Some((id, shared)));
+                    declared.alignments.insert(number, (origin - shared) as f64 * 1e-9);
                 }
                 (Note::Status { ending: Ending::Finished, .. }, _) => {}
                 (Note::Status { ending, .. }, Some(rank)) if survey.preamble.merged => {
@@ -80,16 +80,14 @@ impl Declarations {
         Declared { sites: decoder.numbers, ..declared }
     }
 
-    /// The number of a rank's clock, and the rank's alignment.
-    fn clock(&mut self, id: u64, origin: i64) -> (u32, f64) {
+    /// The number of a rank's clock, and the origin that all ranks of that clock are given.
+    fn clock(&mut self, id: u64, origin: i64) -> (u32, i64) {
         match self.clocks.get(&id) {
-            Some(&(clock, first)) if first.abs_diff(origin) <= ORIGIN_TOLERANCE => {
-                (clock, (origin - first) as f64 * 1e-9)
-            }
+            Some(&(clock, first)) if first.abs_diff(origin) <= ORIGIN_TOLERANCE => (clock, first),
             _ => {
                 self.clocks.entry(id).or_insert((self.clock_count, origin));
                 self.clock_count += 1;
-                (self.clock_count - 1, 0.0)
+                (self.clock_count - 1, origin)
             }
         }
     }

@@ -66,8 +66,8 @@ impl<'t, W: Write + Seek> EventWriter<'t, W> {
                 self.note(time, place, Note::facts(knows))?;
             }
         }
-        if let Some(id) = rank.clock_id() {
-            self.note(time, place, Note::Clock { id: id.into(), origin: 0 })?;
+        if let Some((id, origin)) = rank.clock_identity {
+            self.note(time, place, Note::Clock { id, origin })?;
         }
         if ending != Ending::Finished {
             self.note(time, place, Note::Status { ending, alive: time, progressed: time })?;

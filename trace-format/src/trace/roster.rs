@@ -15,6 +15,8 @@ pub struct Rank {
     path: PathBuf,
     pub(crate) host: Option<String>,
     pub(crate) clock_id: Option<u32>,
+    /// What the tracer called that clock, and its origin, which hold beyond this trace.
+    pub(crate) clock_identity: Option<(u64, i64)>,
     pub(crate) threads: u32,
     pub(crate) thread_names: Vec<Option<String>>,
     pub(crate) events: u64,
@@ -121,6 +123,7 @@ impl Roster {
             path: source.path.to_owned(),
             host: None,
             clock_id: None,
+            clock_identity: None,
             threads: 1,
             thread_names: Vec::new(),
             events: 0,

@@ -9,6 +9,8 @@ use foldhash::HashMap;
 use trace_format::mpi::{Flow, Form, Operation};
 use trace_format::{CategoryId, Collective, CommChange, CommId, Place, SiteId, Trace};
 
+use super::is_recorded;
+
 /// The ranks whose calls must be in one order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Group {
@@ -43,6 +45,7 @@ pub struct Collectives<'t> {
     trace: &'t Trace,
     /// How many calls each rank has made in each group.
     counts: HashMap<(u32, Group), u64>,
+    sizes: HashMap<Group, usize>,
     open: BTreeMap<Turn, Vec<Arrival<'t>>>,
     /// Each rank's latest local side, and for each local side the remote one.
     last_sides: HashMap<u32, CommId>,
@@ -67,6 +70,7 @@ impl<'t> Collectives<'t> {
         Self {
             trace,
             counts: HashMap::default(),
+            sizes: HashMap::default(),
             open: BTreeMap::new(),
             last_sides: HashMap::default(),
             remote_sides: HashMap::default(),
@@ -139,10 +143,14 @@ impl<'t> Collectives<'t> {
         }
     }
 
-    /// How many members have logs.
-    fn size(&self, group: Group) -> usize {
-        let sides = [group.comm].into_iter().chain(group.other_side);
-        sides.map(|side| self.trace.communicator(side).members().len()).sum()
+    /// How many members are recorded.
+    fn size(&mut self, group: Group) -> usize {
+        if !self.sizes.contains_key(&group) {
+            let recorded =
+                self.members(group).into_iter().filter(|&it| is_recorded(self.trace, it));
+            self.sizes.insert(group, recorded.count());
+        }
+        self.sizes[&group]
     }
 
     /// The world ranks of a group, in order.

@@ -77,17 +77,17 @@ impl Graph {
         parents
     }
 
-    /// The shortest cycle of stuck nodes through `start`, from there on.
-    pub fn cycle(&self, start: Node, stuck: &[bool]) -> Vec<Node> {
+    /// The nodes that count on a shortest cycle of stuck nodes through `start`, from there on. One
+    /// with another such node is preferred.
+    pub fn cycle(&self, start: Node, stuck: &[bool], counts: impl Fn(Node) -> bool) -> Vec<Node> {
         let parents = self.search(&[start], stuck);
-        let path = |last| {
+        let path = |last| -> Vec<_> {
             let back = |&node: &Node| parents[node].filter(|_| node != start);
-            std::iter::successors(Some(last), back)
+            std::iter::successors(Some(last), back).filter(|&node| counts(node)).collect()
         };
         let closing = self.predecessors().swap_remove(start).into_iter();
-        let last =
-            closing.filter(|&node| parents[node].is_some()).min_by_key(|&it| path(it).count());
-        let mut cycle: Vec<_> = last.into_iter().flat_map(path).collect();
+        let cycles = closing.filter(|&node| parents[node].is_some()).map(path);
+        let mut cycle = cycles.min_by_key(|it| (it.len() == 1, it.len())).unwrap_or_default();
         cycle.reverse();
         cycle
     }

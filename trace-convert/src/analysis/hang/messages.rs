@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
-use trace_format::{CommId, Half, Place};
+use trace_format::{CommId, Half, Place, Trace};
 
-use super::{Difference, NearMiss};
+use super::{Difference, NearMiss, is_recorded};
 
 /// Tells a send, or a posted receive, from all others. Later ones are greater.
 pub type Serial = u64;
@@ -59,8 +59,8 @@ struct Queue {
     early: u64,
 }
 
-#[derive(Default)]
-pub struct Messages {
+pub struct Messages<'t> {
+    trace: &'t Trace,
     /// Only the channels that are not empty.
     queues: HashMap<Channel, Queue>,
     serial: Serial,
@@ -73,7 +73,12 @@ pub struct Messages {
     senders: HashMap<Serial, u32>,
 }
 
-impl Messages {
+impl<'t> Messages<'t> {
+    pub fn new(trace: &'t Trace) -> Self {
+        let (queues, to, from, untaken, senders) = Default::default();
+        Self { trace, queues, serial: 0, to, from, untaken, senders }
+    }
+
     pub fn next_serial(&mut self) -> Serial {
         self.serial += 1;
         self.serial
@@ -101,6 +106,9 @@ impl Messages {
     }
 
     fn change(&mut self, channel: Channel, change: impl FnOnce(&mut Queue)) {
+        if !is_recorded(self.trace, channel.sender) || !is_recorded(self.trace, channel.receiver) {
+            return;
+        }
         let queue = self.queues.entry(channel).or_default();
         change(queue);
         if queue.sends.is_empty() && queue.early == 0 {

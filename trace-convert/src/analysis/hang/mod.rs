@@ -2,9 +2,10 @@
 //!
 //! One pass finds where each thread stands ([`threads`]), which messages are under way
 //! ([`messages`]) and who has reached which collective call ([`collectives`]). That gives what each
-//! blocked call [`needs`], which makes an AND-OR wait-for [`graph`]. The [`verdict`] comes from
+//! blocked call [`needs`], which makes an AND-OR wait-for [`graph`] of [`actors`]. The [`verdict`] comes from
 //! reducing that graph, as in the deadlock detection of Hilbrich, de Supinski, Schulz and Müller (2009).
 
+mod actors;
 mod collectives;
 mod graph;
 mod messages;
@@ -79,6 +80,9 @@ pub(crate) struct Blocked {
     pub near_miss: Option<NearMiss>,
     #[serde(skip)]
     pub want: Want,
+    /// The collective operation that it waits for others to join.
+    #[serde(skip)]
+    pub operation: Option<String>,
 }
 
 /// What a blocked call lacks, from the surest reason to block to the least sure.
@@ -188,7 +192,7 @@ impl Run {
         let mut scene = Scene {
             trace,
             ranks: Ranks::new(trace),
-            messages: Messages::default(),
+            messages: Messages::new(trace),
             collectives: Collectives::new(trace),
             ends: self
                 .context()
@@ -209,10 +213,17 @@ impl Run {
 struct Scene<'t> {
     trace: &'t Trace,
     ranks: Ranks<'t>,
-    messages: Messages,
+    messages: Messages<'t>,
     collectives: Collectives<'t>,
     /// The repaired time of each rank's last event. All other times are as recorded.
     ends: Vec<Time>,
+}
+
+/// Whether the log of `rank` holds all that the rank has done. Nothing is kept for any other rank,
+/// since what it lacks would pile up for the rest of the run.
+fn is_recorded(trace: &Trace, rank: u32) -> bool {
+    let ending = trace.position(rank).map(|position| trace.ranks()[position].ending());
+    matches!(ending, Some(Ending::Finished | Ending::Alive))
 }
 
 fn first_ranks<S: Serializer>(ranks: &[u32], serializer: S) -> Result<S::Ok, S::Error> {

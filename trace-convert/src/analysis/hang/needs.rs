@@ -10,7 +10,7 @@ use super::collectives::{self, Arrival, Turn};
 use super::graph::{Gate, Graph, Node};
 use super::messages::Pattern;
 use super::threads::{Call, Pending, RankState};
-use super::{NearMiss, Scene, Want};
+use super::{NearMiss, Scene, Want, is_recorded};
 
 /// Ranks that something is needed from. Many calls can share one, such as a barrier's absentees.
 #[derive(Clone)]
@@ -30,7 +30,7 @@ struct Lack {
 }
 
 /// What a call lacks.
-pub struct Need {
+pub struct Need<'t> {
     pub gate: Gate,
     pub want: Want,
     pub ranks: Arc<[u32]>,
@@ -40,6 +40,8 @@ pub struct Need {
     pub near_miss: Option<NearMiss>,
     /// The collective operations that it is part of.
     pub turns: Vec<Turn>,
+    /// The name of the first of those.
+    pub operation: Option<&'t str>,
 }
 
 /// Adds the needs of calls to a graph whose first nodes are the world's ranks.
@@ -58,7 +60,7 @@ impl<'s, 't> Needs<'s, 't> {
         Self { scene, graph, senders: HashMap::default(), absentees: HashMap::default() }
     }
 
-    pub fn of(&mut self, call: &Call<'t>, rank: &RankState<'t>) -> Need {
+    pub fn of(&mut self, call: &Call<'t>, rank: &RankState<'t>) -> Need<'t> {
         let awaited =
             call.awaited.iter().map(|id| rank.requests.get(id).unwrap_or(&Pending::Unknown));
         let pending: Vec<_> = call.own.iter().chain(awaited).collect();
@@ -66,6 +68,10 @@ impl<'s, 't> Needs<'s, 't> {
         lacks.sort_by_key(|lack| lack.want);
 
         let name = self.scene.trace.category(call.spot.0).name();
+        let function = self.scene.trace.category(call.spot.0).function();
+        if function.is_some_and(|function| function.operation() == Operation::BufferedSend) {
+            lacks.clear();
+        }
         let mut is_any = call.polling.is_some() || name.ends_with("any") || name.ends_with("some");
         let mut want = lacks.first().map_or(Want::Unknown, |lack| lack.want);
         match want {
@@ -102,8 +108,8 @@ impl<'s, 't> Needs<'s, 't> {
         let mut near_misses =
             patterns.filter_map(|pattern| Some((pattern, self.scene.messages.near_miss(pattern)?)));
         let near_miss = near_misses.next().filter(|_| self.scene.collectives.is_whole);
-        let turns = pending.iter().filter_map(|pending| match pending {
-            Pending::Collective((turn, _)) => Some(*turn),
+        let mut parts = pending.iter().filter_map(|pending| match pending {
+            Pending::Collective(part) => Some(part),
             _ => None,
         });
         Need {
@@ -119,7 +125,8 @@ impl<'s, 't> Needs<'s, 't> {
             tag: near_miss.map_or(lacks.first().and_then(|lack| lack.tag), |(asked, _)| asked.tag),
             comm: lacks.first().and_then(|lack| lack.comm).unwrap_or(call.comm),
             near_miss: near_miss.map(|(_, miss)| miss),
-            turns: turns.collect(),
+            turns: parts.clone().map(|&(turn, _)| turn).collect(),
+            operation: parts.next().map(|(_, arrival)| arrival.signature.name),
         }
     }
 
@@ -188,15 +195,29 @@ impl<'s, 't> Needs<'s, 't> {
         self.senders[&comm].clone()
     }
 
+    /// The members whose logs do not say whether they have made the call that all others have.
+    fn unrecorded(&mut self, turn: Turn) -> Option<Party> {
+        let key = (turn, u32::MAX);
+        if !self.absentees.contains_key(&key) {
+            let mut members = self.scene.collectives.members(turn.0);
+            members.retain(|&member| !is_recorded(self.scene.trace, member));
+            let party = (!members.is_empty()).then(|| self.party(members, true));
+            self.absentees.insert(key, party);
+        }
+        self.absentees[&key].clone()
+    }
+
     /// The members that have not made the same call as `own`, if there are any.
     fn absentees(&mut self, turn: Turn, own: Arrival<'t>) -> Option<Party> {
-        let arrivals = self.scene.collectives.arrivals(turn)?;
+        let Some(arrivals) = self.scene.collectives.arrivals(turn) else {
+            return self.unrecorded(turn);
+        };
         let mut alike = arrivals.iter().filter(|other| other.signature == own.signature).peekable();
         let key = (turn, alike.peek()?.rank);
         if !self.absentees.contains_key(&key) {
             let present: HashSet<_> = alike.map(|other| other.rank).collect();
             let mut absent = self.scene.collectives.members(turn.0);
-            absent.retain(|member| !present.contains(member));
+            absent.retain(|&it| !present.contains(&it) && is_recorded(self.scene.trace, it));
             let needs_all = match own.operation {
                 Operation::Collective(Flow::FromRoot) => {
                     let root = own.signature.root.filter(|root| absent.contains(root));

@@ -10,6 +10,7 @@ use trace_format::{
 };
 
 use super::collectives::{Arrival, Collectives, Turn, is_collective};
+use super::is_recorded;
 use super::messages::{Channel, Messages, Pattern, Serial};
 
 /// The most of the program's own states that are remembered. Starts that never end can pile up.
@@ -132,9 +133,17 @@ impl<'t> Ranks<'t> {
         Self { trace, states: trace.ranks().iter().map(|_| RankState::default()).collect() }
     }
 
-    pub fn push(&mut self, event: &Event<'_>, messages: &mut Messages, all: &mut Collectives<'t>) {
+    pub fn push(
+        &mut self,
+        event: &Event<'_>,
+        messages: &mut Messages<'t>,
+        all: &mut Collectives<'t>,
+    ) {
         let &Event { time, place, kind, .. } = event;
         let Some(position) = self.trace.position(place.rank) else { return };
+        if !is_recorded(self.trace, place.rank) {
+            return;
+        }
         let rank = &mut self.states[position];
         rank.first_time.get_or_insert(time);
         rank.last_time = time;
@@ -230,7 +239,7 @@ impl<'t> Ranks<'t> {
     }
 
     /// Counts the collective calls that were the last events, and matches the posted receives.
-    pub fn finish(&mut self, messages: &mut Messages, all: &mut Collectives<'t>) {
+    pub fn finish(&mut self, messages: &mut Messages<'t>, all: &mut Collectives<'t>) {
         let mut posted = Vec::new();
         for rank in &mut self.states {
             for thread in rank.threads.values_mut() {
@@ -323,7 +332,7 @@ impl<'t> Thread<'t> {
         place: Place,
         half: &Half,
         request: Option<RequestId>,
-        messages: &mut Messages,
+        messages: &mut Messages<'t>,
     ) -> Option<Pending<'t>> {
         let function = self.call.as_ref().and_then(|call| trace.category(call.spot.0).function());
         let only_looks = function.is_some_and(|function| {

@@ -41,16 +41,26 @@ pub fn headline(hang: &Hang) -> String {
         HangKind::OutsideMpi => {
             let groups = groups::absent(hang);
             let known = groups.iter().find(|group| group[0].reason != Absence::Unrecorded);
-            let waiting = match hang.blocked.len() {
-                0 => String::new(),
-                1 => format!(", and rank {} waits", hang.blocked[0].rank),
-                count => format!(", and {} wait", counted(count as u64, "call")),
+            let waiters = hang.blocked.iter().map(|call| call.rank);
+            let waiting = match &hang.blocked[..] {
+                [] => String::new(),
+                [first, .., last] if first.rank != last.rank => {
+                    format!(", and {} wait", ranks(waiters))
+                }
+                _ => format!(", and {} waits", ranks(waiters)),
             };
+            let is_sure = known.is_some_and(|group| group[0].reason != Absence::InOwnCode);
+            let hangs = if is_sure { "hangs" } else { "seems to hang" };
             match known.filter(|group| group.len() == hang.ranks.len()) {
-                Some(group) => format!("The job hangs: {}{waiting}.", absence(group)),
-                None => format!("The job hangs: {culprits} are outside MPI{waiting}."),
+                Some(group) => format!("The job {hangs}: {}{waiting}.", absence(group)),
+                None => format!("The job {hangs}: {culprits} are outside MPI{waiting}."),
             }
         }
+        HangKind::Unknown if hang.cycle.len() > 1 => format!(
+            "The job may hang: {culprits} seem to wait for one another{}. The logs cannot rule \
+             out that one of them will go on.",
+            cycle(hang)
+        ),
         HangKind::Unknown => {
             let seconds = hang.blocked.iter().map(|call| call.blocked_s).fold(0.0, f64::max);
             format!(
@@ -184,7 +194,10 @@ fn object(group: &[&Blocked]) -> String {
     match first.want {
         Want::Message => format!(" for a message from {peers}{tag}{on}"),
         Want::Receiver => format!(" for {peers} to receive a message{tag}{on}"),
-        Want::Members => format!(" for {peers} to make that call{on}"),
+        Want::Members => match first.operation.as_ref().filter(|&name| *name != first.call) {
+            Some(operation) => format!(" for {peers} to call {operation}{on}"),
+            None => format!(" for {peers} to make that call{on}"),
+        },
         Want::Unknown => format!(", perhaps for {peers}"),
     }
 }

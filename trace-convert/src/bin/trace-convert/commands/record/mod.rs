@@ -11,8 +11,9 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, anyhow};
+use trace_convert::analysis::Hang;
 use trace_convert::text::{counted, duration};
-use trace_convert::{Options, render};
+use trace_convert::{Options, Run, render};
 
 use crate::cli::RecordArgs;
 use crate::console::Console;
@@ -34,8 +35,15 @@ pub fn run(args: &RecordArgs, console: &Console) -> Result<ExitCode> {
     let settings = [("TRACE_RECORD_DIR", &*folder?), ("TRACE_RECORD_NOTES", &*notes_path?)];
 
     let mut watch = Watch::new(&args.output, args.hang_after);
+    let mut hang = None;
+    // The hang is looked into first, since ranks may do all sorts of things as they are ended.
+    let has_hung = || {
+        let Some((folder, seconds)) = watch.hung_run(console) else { return false };
+        hang = Run::open([folder]).and_then(|run| run.hang_after(seconds)).ok().flatten();
+        true
+    };
     let outcome = match launch::command(&args.command, &library, &settings)?.spawn() {
-        Ok(child) => Ok(supervise::wait(child, || watch.has_hung(console))?),
+        Ok(child) => Ok(supervise::wait(child, has_hung)?),
         Err(error) => Err(error),
     };
     let reasons = fs::read_to_string(notes.path()).unwrap_or_default();
@@ -63,7 +71,7 @@ pub fn run(args: &RecordArgs, console: &Console) -> Result<ExitCode> {
             for run in earlier {
                 console.say(&format!("an earlier MPI job of this command is in {}", run.display()));
             }
-            summarise(last, args.hang_after.filter(|_| has_hung), console)
+            summarise(last, hang, console)
         }
     };
     // The program's own failure says more than ours.
@@ -88,13 +96,13 @@ fn why_nothing(reasons: &str, status: ExitStatus) -> String {
 }
 
 /// Says what the logs in `folder` show, and what to run next.
-fn summarise(folder: &Path, hung_after: Option<f64>, console: &Console) -> Result<()> {
+fn summarise(folder: &Path, hang: Option<Hang>, console: &Console) -> Result<()> {
     let run = Options::new().progress(console.progress()).open([folder])?;
     let (whole, name) = (run.whole(), quoted(folder));
     let (start, end) = whole.span();
     let ranks = counted(run.trace().ranks().len() as u64, "rank");
     console.say(&format!("recorded {ranks} for {} in {name}", duration(end - start)));
-    match hung_after.map_or_else(|| run.hang(), |seconds| run.hang_after(seconds))? {
+    match hang.map_or_else(|| run.hang(), |hang| Ok(Some(hang)))? {
         Some(hang) => {
             // That the logs stop early is no news.
             for warning in whole.warnings().iter().filter(|warning| warning.code() != "cut_files") {

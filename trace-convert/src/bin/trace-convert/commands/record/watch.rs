@@ -41,37 +41,42 @@ impl<'a> Watch<'a> {
         new.map(|(_, folder)| folder).collect()
     }
 
-    /// Whether no rank has got anywhere for the time given, which it then says. It may be asked often.
-    pub fn has_hung(&mut self, console: &Console) -> bool {
-        let Some(limit) = self.hang_after else { return false };
+    /// If no rank has got anywhere for the time given, says so, and returns the folder of the run
+    /// and that time. It may be asked often.
+    pub fn hung_run(&mut self, console: &Console) -> Option<(PathBuf, f64)> {
+        let limit = self.hang_after?;
         if self.last_look.elapsed() < Duration::from_secs_f64((limit / LOOKS).clamp(0.05, 5.0)) {
-            return false;
+            return None;
         }
         self.last_look = Instant::now();
-        let mut is_any_stuck = false;
-        for log in self.new_runs().iter().flat_map(|run| logs_in(run)) {
-            let Ok(status) = Status::read(&log) else { return false };
-            match status.ending {
-                Ending::Finished => {}
-                // The rank's own clock says so, however late its file system shows us the log.
-                Ending::Alive if status.alive - status.progressed >= limit => is_any_stuck = true,
-                Ending::Alive if self.silence(log.clone(), status.alive) >= limit => {}
-                Ending::Alive => return false,
-                _ => {
-                    let log = log.display();
-                    console.tell(&format!(
-                        "warning: {log} has stopped, so --hang-after can no longer tell a hang"
-                    ));
-                    self.hang_after = None;
-                    return false;
+        let (mut stuck, mut is_any_moving) = (None, false);
+        for run in self.new_runs() {
+            for log in logs_in(&run) {
+                // A log that is being created has no status yet.
+                let status = Status::read(&log).ok().filter(|status| {
+                    status.ending != Ending::Cut || status.alive > Time::default()
+                })?;
+                match status.ending {
+                    Ending::Finished => {}
+                    // The rank's own clock says so, however late its file system shows us the log.
+                    Ending::Alive if status.alive - status.progressed >= limit => {
+                        stuck = Some(run.clone())
+                    }
+                    Ending::Alive => is_any_moving |= self.silence(log, status.alive) < limit,
+                    _ => {
+                        let log = log.display();
+                        console.tell(&format!(
+                            "warning: {log} has stopped, so --hang-after can no longer tell a hang"
+                        ));
+                        self.hang_after = None;
+                        return None;
+                    }
                 }
             }
         }
-        if is_any_stuck {
-            console
-                .tell(&format!("no rank has got anywhere for {}; ending the job", duration(limit)));
-        }
-        is_any_stuck
+        let run = stuck.filter(|_| !is_any_moving)?;
+        console.tell(&format!("no rank has got anywhere for {}; ending the job", duration(limit)));
+        Some((run, limit))
     }
 
     /// The seconds for which a rank has shown no sign of life.
