@@ -73,12 +73,9 @@ impl Arg {
 
     /// As a pointer to an array of statuses, the one at `index`.
     #[inline]
-    pub unsafe fn status_at(self, index: usize) -> Option<Status> {
-        let (mut status, length) = (Status::default(), abi().status_length);
-        for (position, field) in status.0.iter_mut().enumerate().take(length) {
-            *field = self.at(index * length + position)?;
-        }
-        Some(status)
+    pub fn status_at(self, index: usize) -> Option<Status> {
+        let bytes = abi().status_length * size_of::<c_int>();
+        (self.0 != 0).then(|| Status(Self(self.0 + (index * bytes) as isize)))
     }
 }
 
@@ -107,31 +104,30 @@ impl<T: ?Sized> From<&mut T> for Arg {
     }
 }
 
-/// An `MPI_Status`, with room for that of any MPI.
-#[derive(Clone, Copy, Default)]
-#[repr(C, align(8))]
-pub struct Status([c_int; 8]);
+/// Room for the `MPI_Status` of any MPI.
+pub type StatusRoom = [u64; 4];
+
+/// A pointer to an `MPI_Status`, which is not null.
+#[derive(Clone, Copy)]
+pub struct Status(pub Arg);
 
 impl Status {
     #[inline]
-    pub fn source(&self) -> c_int {
-        self.0[abi().status_source]
+    pub unsafe fn source(self) -> c_int {
+        self.field(0)
     }
 
     #[inline]
-    pub fn tag(&self) -> c_int {
-        self.0[abi().status_source + 1]
+    pub unsafe fn tag(self) -> c_int {
+        self.field(1)
     }
 
-    pub fn error(&self) -> c_int {
-        self.0[abi().status_source + 2]
+    pub unsafe fn error(self) -> c_int {
+        self.field(2)
     }
 
-    /// Runs a call with the program's status, or with one of ours if the program ignores it.
     #[inline]
-    pub unsafe fn of(given: Arg, call: impl FnOnce(Arg) -> c_int) -> (c_int, Self) {
-        let mut own = Self::default();
-        let status = if given.0 == abi().status_ignore { Arg::from(&mut own) } else { given };
-        (call(status), status.status_at(0).unwrap_or_default())
+    unsafe fn field(self, after_source: usize) -> c_int {
+        self.0.at(abi().status_source + after_source).unwrap_or(-1)
     }
 }

@@ -95,11 +95,13 @@ impl Communicators {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, kind: Kind, handle: Handle) -> Comm {
-        if kind == Kind::Communicator && handle == self.world.0 {
-            return self.world.1;
-        }
+        let is_world = kind == Kind::Communicator && handle == self.world.0;
+        if is_world { self.world.1 } else { self.look_up(kind, handle) }
+    }
+
+    fn look_up(&self, kind: Kind, handle: Handle) -> Comm {
         lock(&self.others).get(&(kind, handle)).map_or(Comm::UNKNOWN, |entry| entry.comm)
     }
 

@@ -1,10 +1,11 @@
 //! Where every call to a row of the table arrives.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::ptr;
 
 use crate::argument::Arg;
-use crate::bypass;
+use crate::bypass::Bypass;
 use crate::calls::{Call, Row};
 use crate::function::{MOST_PARAMETERS, forward};
 use crate::session::Session;
@@ -37,21 +38,24 @@ pub unsafe extern "C-unwind" fn enter(
     #[cfg(target_arch = "aarch64")]
     arguments[6..8].copy_from_slice(&[g, h]);
     let stack = ptr::with_exposed_provenance::<Arg>(caller.stack_pointer);
-    for (index, argument) in arguments[REGISTERS..].iter_mut().enumerate() {
-        if REGISTERS + index < row.parameters {
-            *argument = stack.add(index).read();
+    if row.parameters > REGISTERS {
+        for (index, argument) in arguments[REGISTERS..].iter_mut().enumerate() {
+            if REGISTERS + index < row.parameters {
+                *argument = stack.add(index).read();
+            }
         }
     }
 
-    let Some(session) = Session::current().filter(|_| !bypass::is_on()) else {
-        return forward(&row.real, &arguments);
-    };
+    let arguments = Cell::from_mut(&mut arguments).as_array_of_cells();
+    let real = || forward(&row.real, row.parameters, arguments);
+    let bypass = Bypass::of_thread();
+    let Some(session) = Session::current().filter(|_| !bypass.is_on()) else { return real() };
     let (function, return_address) = (row.real.name(), caller.return_address);
-    bypass::during(|| {
+    bypass.during(|| {
         if !session.callers.is_program(Origin { return_address, function, by_pmpi_name }) {
-            return bypass::except_during(|| forward(&row.real, &arguments));
+            return bypass.except_during(real);
         }
         let site = session.recording.paths.site(&session.recording.log, caller);
-        (row.handler)(&Call { session, row, arguments: &arguments, site })
+        (row.handler)(&Call { session, row, arguments, site, bypass })
     })
 }

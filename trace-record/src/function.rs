@@ -1,5 +1,6 @@
 //! Calling the real MPI.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::Once;
 
@@ -13,19 +14,21 @@ pub const MOST_PARAMETERS: usize = 13;
 /// `MPI_ERR_OTHER` of the standard ABI, and an error in any other.
 const ERR_OTHER: c_int = 16;
 
-pub type Arguments = [Arg; MOST_PARAMETERS];
+pub type Arguments = [Cell<Arg>; MOST_PARAMETERS];
 
-/// Calls a function with as many arguments as any can have. It ignores those that it does not take.
+/// Calls a function that has so many parameters, with those or more. It ignores the extra ones.
 #[inline(always)]
-pub unsafe fn forward(function: &Symbol, arguments: &Arguments) -> c_int {
-    // An error handler may throw a C++ exception.
-    #[rustfmt::skip]
-    type Function = unsafe extern "C-unwind" fn(
-        Arg, Arg, Arg, Arg, Arg, Arg, Arg, Arg, Arg, Arg, Arg, Arg, Arg,
-    ) -> c_int;
+pub unsafe fn forward(function: &Symbol, parameters: usize, arguments: &Arguments) -> c_int {
     let Some(address) = function.address() else { return missing(function) };
-    let [a, b, c, d, e, f, g, h, i, j, k, l, m] = *arguments;
-    std::mem::transmute::<usize, Function>(address)(a, b, c, d, e, f, g, h, i, j, k, l, m)
+    macro_rules! call {
+        (@type $index:literal) => { Arg };
+        ($($index:literal)*) => {{
+            // An error handler may throw a C++ exception.
+            type Function = unsafe extern "C-unwind" fn($(call!(@type $index)),*) -> c_int;
+            std::mem::transmute::<usize, Function>(address)($(arguments[$index].get()),*)
+        }};
+    }
+    if parameters <= 7 { call!(0 1 2 3 4 5 6) } else { call!(0 1 2 3 4 5 6 7 8 9 10 11 12) }
 }
 
 /// Fails a call that only the recorder defines. The program may have found it by `dlsym`, or the

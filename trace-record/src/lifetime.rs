@@ -31,27 +31,23 @@ unsafe extern "C-unwind" fn PMPI_Init_thread(argc: Arg, argv: Arg, want: Arg, go
 }
 
 /// One of these functions may call another, and only the outermost starts the recording.
-unsafe fn initialise(real: impl FnOnce() -> c_int) -> c_int {
-    if bypass::is_on() {
-        return real();
-    }
-    bypass::during(|| {
+unsafe fn initialise(real: impl Fn() -> c_int) -> c_int {
+    let outermost = bypass::unless_on(|| {
         loader::hide_missing_functions();
         let code = real();
         if code == SUCCESS {
             marks::move_to_mpi(|| Session::start());
         }
         code
-    })
+    });
+    outermost.unwrap_or_else(real)
 }
 
 /// A library that is loaded after `MPI_Init`, as mpi4py can be, asks this before anything else. So
 /// do libraries that look for MPI in any process, which must be told that there is none.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn MPI_Initialized(flag: Option<&mut c_int>) -> c_int {
-    if !bypass::is_on() {
-        bypass::during(|| loader::hide_missing_functions());
-    }
+    bypass::unless_on(|| loader::hide_missing_functions());
     if mpi::is_loaded() {
         return pmpi!(MPI_Initialized(flag.map_or(Arg(0), Arg::from)));
     }
@@ -65,7 +61,7 @@ unsafe extern "C-unwind" fn MPI_Initialized(flag: Option<&mut c_int>) -> c_int {
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn MPI_Session_init(info: Arg, handler: Arg, session: Arg) -> c_int {
     extern "C" fn explain() {
-        if !Session::was_attempted() && !bypass::is_on() {
+        if !Session::was_attempted() {
             warn_once_for_job(
                 "the program used sessions and never MPI_Init, so nothing was recorded",
             );
@@ -81,8 +77,8 @@ unsafe extern "C-unwind" fn MPI_Session_init(info: Arg, handler: Arg, session: A
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
     let code = loader::close(library);
-    if let Some(recording) = marks::started_recording().filter(|_| !bypass::is_on()) {
-        bypass::during(|| {
+    if let Some(recording) = marks::started_recording() {
+        bypass::unless_on(|| {
             let objects = Object::all();
             let is_loaded = |address| objects.iter().any(|object| object.contains(address));
             recording.paths.retain(&is_loaded);

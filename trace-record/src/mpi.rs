@@ -35,21 +35,21 @@ pub unsafe fn bytes(count: i64, datatype: Handle) -> Option<u64> {
 }
 
 #[inline]
-pub unsafe fn bytes_transferred(status: &Status) -> u64 {
+pub unsafe fn bytes_transferred(status: Status) -> u64 {
     let mut count: c_int = 0;
-    pmpi!(MPI_Get_count(status, abi().byte, &mut count));
+    pmpi!(MPI_Get_count(status.0, abi().byte, &mut count));
     let mut bytes = i64::from(count);
     // The slower call is needed only from 2 GiB on.
     if count < 0 {
-        pmpi!(MPI_Get_elements_x(status, abi().byte, &mut bytes));
+        pmpi!(MPI_Get_elements_x(status.0, abi().byte, &mut bytes));
     }
     bytes.try_into().unwrap_or(0)
 }
 
 #[inline]
-pub unsafe fn was_cancelled(status: &Status) -> bool {
+pub unsafe fn was_cancelled(status: Status) -> bool {
     let mut flag: c_int = 0;
-    pmpi!(MPI_Test_cancelled(status, &mut flag));
+    pmpi!(MPI_Test_cancelled(status.0, &mut flag));
     flag != 0
 }
 

@@ -84,7 +84,7 @@ pub struct Arrival {
 impl Arrival {
     /// What the status of a receive or a probe that ended with `code` tells of, if anything.
     #[inline]
-    pub unsafe fn of(code: c_int, status: &Status) -> Option<Self> {
+    pub unsafe fn of(code: c_int, status: Status) -> Option<Self> {
         let from = status.source().try_into().ok().filter(|_| mpi::took_message(code))?;
         Some(Self { from, tag: status.tag(), bytes: mpi::bytes_transferred(status) })
     }

@@ -5,9 +5,9 @@
 //! Whether an earlier wildcard or cancelled receive is of that channel is known only when it ends.
 //! It is left out at first, and the records that passed it are amended then.
 
-use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_int;
+use std::hash::{Hash, Hasher};
 
 use foldhash::HashMap;
 
@@ -15,12 +15,24 @@ use foldhash::HashMap;
 /// not take ever more memory.
 const MOST_PASSERS: usize = 1 << 16;
 
+const MOST_EMPTY_QUEUES: usize = 1 << 10;
+
 /// The messages that a receive accepts. `None` is a wildcard, and without any it is a channel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pattern {
     pub comm: u64,
     pub source: Option<u32>,
     pub tag: Option<c_int>,
+}
+
+/// Two words hash much faster than five fields.
+impl Hash for Pattern {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let (source, tag) = (self.source.unwrap_or(0), self.tag.unwrap_or(0) as u32);
+        hasher.write_u64(self.comm);
+        hasher.write_u64(u64::from(source) << 32 | u64::from(tag));
+    }
 }
 
 impl Pattern {
@@ -38,10 +50,11 @@ pub struct Ticket(u64);
 /// The posted receives. An `R` stands for a logged record.
 pub struct Posted<R> {
     issued: u64,
+    /// A queue that is emptied stays for a while, since a program uses its channels again.
     certain: HashMap<Pattern, VecDeque<Ticket>>,
+    /// The tickets in all those queues.
+    queued: usize,
     uncertain: BTreeMap<Ticket, Uncertain<R>>,
-    /// Empty queues, kept for their memory.
-    spare: Vec<VecDeque<Ticket>>,
 }
 
 struct Uncertain<R> {
@@ -52,7 +65,7 @@ struct Uncertain<R> {
 
 impl<R> Default for Posted<R> {
     fn default() -> Self {
-        Self { issued: 0, certain: HashMap::default(), uncertain: BTreeMap::new(), spare: vec![] }
+        Self { issued: 0, certain: HashMap::default(), queued: 0, uncertain: BTreeMap::new() }
     }
 }
 
@@ -64,16 +77,28 @@ impl<R: Copy> Posted<R> {
         Ticket(self.issued)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn post(&mut self, pattern: Pattern) -> Ticket {
         let ticket = self.ticket();
         if pattern.source.is_none() || pattern.tag.is_none() {
             self.uncertain.insert(ticket, Uncertain { pattern, passers: Vec::new() });
         } else {
-            let spare = || self.spare.pop().unwrap_or_default();
-            self.certain.entry(pattern).or_insert_with(spare).push_back(ticket);
+            match self.certain.get_mut(&pattern) {
+                Some(queue) => queue.push_back(ticket),
+                None => self.add_queue(pattern, ticket),
+            }
+            self.queued += 1;
         }
         ticket
+    }
+
+    #[cold]
+    fn add_queue(&mut self, channel: Pattern, ticket: Ticket) {
+        if self.certain.len() > MOST_EMPTY_QUEUES + 2 * self.queued {
+            self.certain.retain(|_, queue| !queue.is_empty());
+            self.certain.shrink_to(2 * MOST_EMPTY_QUEUES);
+        }
+        self.certain.insert(channel, VecDeque::from([ticket]));
     }
 
     /// Notes that a receive may end without a message.
@@ -121,16 +146,19 @@ impl<R: Copy> Posted<R> {
     /// Takes a ticket from a channel's queue, if it is there, and counts the earlier ones.
     #[inline]
     fn leave_queue(&mut self, ticket: Ticket, channel: Pattern) -> usize {
-        if self.certain.is_empty() {
+        if self.queued == 0 {
             return 0;
         }
-        let Entry::Occupied(mut queue) = self.certain.entry(channel) else { return 0 };
-        let found = queue.get().binary_search(&ticket);
-        if let Ok(position) = found {
-            queue.get_mut().remove(position);
+        let Some(queue) = self.certain.get_mut(&channel) else { return 0 };
+        if queue.front() == Some(&ticket) {
+            queue.pop_front();
+            self.queued -= 1;
+            return 0;
         }
-        if queue.get().is_empty() {
-            self.spare.push(queue.remove());
+        let found = queue.binary_search(&ticket);
+        if let Ok(position) = found {
+            queue.remove(position);
+            self.queued -= 1;
         }
         found.unwrap_or_else(|position| position)
     }
@@ -188,7 +216,7 @@ mod tests {
                 let passed = order[index..].iter().filter(|it| it.3 && it.1 < ticket && it.2 == channel);
                 prop_assert_eq!(counts[index], if takes { passed.count() } else { 0 });
             }
-            prop_assert!(posted.certain.is_empty() && posted.uncertain.is_empty());
+            prop_assert!(posted.queued == 0 && posted.uncertain.is_empty());
         }
     }
 }

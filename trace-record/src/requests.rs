@@ -1,10 +1,10 @@
 //! What the program's request and message handles stand for.
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use trace_format::log::{Moment, Receipt, Request};
+use slab::Slab;
+use trace_format::log::{Logger, Moment, Receipt, Request};
 
 use crate::abi::Handle;
 use crate::operation::{Arrival, Incoming, Persistent};
@@ -58,68 +58,74 @@ impl Tracked {
     }
 }
 
+/// A request's place in [`Requests::all`].
+pub type Slot = usize;
+
 #[derive(Default)]
 pub struct Requests {
-    by_handle: HashMap<Handle, Tracked>,
+    pub all: Slab<Tracked>,
+    by_handle: HashMap<Handle, Slot>,
     /// MPIs give one and the same handle to all sends that are complete as soon as they start. These
     /// are the later ones, which waits are taken to complete in order.
-    sharers: HashMap<Handle, VecDeque<Option<Request>>>,
+    sharers: HashMap<Handle, VecDeque<Slot>>,
     /// The receives that matched probes have begun, by their message handles.
     pub probed: HashMap<Handle, Receive>,
     pub posted: Posted<Receipt>,
 }
 
 impl Requests {
-    /// Remembers a request. Gives back one that had the handle before, and so was freed unseen.
+    /// Gives a request its handle. One that had the handle before was freed unseen, and is dropped.
     #[inline]
-    pub fn insert(&mut self, handle: Handle, tracked: Tracked) -> Option<Tracked> {
-        match self.by_handle.entry(handle) {
-            Entry::Vacant(entry) => {
-                entry.insert(tracked);
-                None
-            }
-            Entry::Occupied(entry)
-                if entry.get().may_share_handle() && tracked.may_share_handle() =>
-            {
-                let queue = self.sharers.entry(handle).or_default();
-                queue.push_back(tracked.started);
-                if queue.len() > MOST_SHARERS {
-                    queue.pop_front().map(Tracked::started)
-                } else {
-                    None
-                }
-            }
-            Entry::Occupied(mut entry) => Some(entry.insert(tracked)),
+    pub fn attach(&mut self, handle: Handle, slot: Slot, log: &Logger) {
+        if let Some(earlier) = self.by_handle.insert(handle, slot) {
+            self.share_or_replace(handle, earlier, slot, log);
         }
     }
 
-    /// Takes a request out. Once MPI has freed it, another thread may be given its handle, even
-    /// before the call that freed it returns.
-    #[inline]
-    pub fn remove(&mut self, handle: Handle) -> Option<Tracked> {
-        let Entry::Occupied(mut entry) = self.by_handle.entry(handle) else { return None };
-        let queue = self.sharers.get_mut(&handle).filter(|_| entry.get().may_share_handle());
-        Some(match queue.and_then(VecDeque::pop_front) {
-            Some(request) => entry.insert(Tracked::started(request)),
-            None => entry.remove(),
-        })
+    fn share_or_replace(&mut self, handle: Handle, earlier: Slot, slot: Slot, log: &Logger) {
+        if !(self.all[earlier].may_share_handle() && self.all[slot].may_share_handle()) {
+            return self.abandon(earlier, log);
+        }
+        self.by_handle.insert(handle, earlier);
+        let queue = self.sharers.entry(handle).or_default();
+        queue.push_back(slot);
+        if queue.len() > MOST_SHARERS
+            && let Some(oldest) = queue.pop_front()
+        {
+            self.abandon(oldest, log);
+        }
+    }
+
+    /// Takes a request's handle from it, for the length of a call that may free it. Another thread
+    /// may then be given that handle, even before the call returns.
+    #[inline(always)]
+    pub fn detach(&mut self, handle: Handle) -> Option<Slot> {
+        let slot = self.by_handle.remove(&handle)?;
+        if !self.sharers.is_empty()
+            && self.all[slot].may_share_handle()
+            && let Some(next) = self.sharers.get_mut(&handle).and_then(VecDeque::pop_front)
+        {
+            self.by_handle.insert(handle, next);
+        }
+        Some(slot)
     }
 
     /// Gives a receive its place in the order of posting.
-    #[inline]
+    #[inline(always)]
     pub fn post(&mut self, incoming: Incoming, request: Option<Request>) -> Receive {
         Receive { incoming, ticket: self.posted.post(incoming.pattern), request }
     }
 
     /// Logs the start of a persistent request.
-    pub fn start(&mut self, tracked: &mut Tracked, now: &mut Moment<'_>) {
+    pub fn start(&mut self, slot: Slot, now: &mut Moment<'_>) {
+        let tracked = &mut self.all[slot];
         match tracked.persistent.as_deref().filter(|_| tracked.is_inactive()).copied() {
             Some(Persistent::Send(outgoing)) => tracked.started = Some(outgoing.start(now)),
             Some(Persistent::Collective(collective)) => {
                 tracked.started = Some(collective.start(now))
             }
             Some(Persistent::Receive(incoming)) => {
-                tracked.receive = Some(self.post(incoming, Some(incoming.post(now))));
+                self.all[slot].receive = Some(self.post(incoming, Some(incoming.post(now))));
             }
             None => {}
         }
@@ -127,27 +133,28 @@ impl Requests {
 
     /// Notes that a request may end without having done anything.
     pub fn cancel(&mut self, handle: Handle) {
-        let Some(tracked) = self.by_handle.get_mut(&handle) else { return };
-        tracked.was_cancel_asked = true;
-        if let Some(receive) = tracked.receive {
+        let Some(&slot) = self.by_handle.get(&handle) else { return };
+        self.all[slot].was_cancel_asked = true;
+        if let Some(receive) = self.all[slot].receive {
             self.posted.doubt(receive.ticket, receive.incoming.pattern);
         }
     }
 
-    /// Logs that no call will be seen to complete a request.
+    /// Forgets a request that has no handle, and logs that no call will be seen to complete it.
     #[cold]
-    pub fn abandon(&mut self, tracked: &Tracked, now: &mut Moment<'_>) {
+    pub fn abandon(&mut self, slot: Slot, log: &Logger) {
+        let tracked = self.all.remove(slot);
         if let Some(receive) = tracked.receive {
             self.posted.abandon(receive.ticket);
         }
         for request in tracked.under_way() {
-            now.drop_request(request);
+            log.now().drop_request(request);
         }
     }
 
     /// Ends a receive and logs its message, if it took one. Returns the records that overtook it
     /// and do not yet say so.
-    #[inline]
+    #[inline(always)]
     pub fn end(
         &mut self,
         Receive { incoming, ticket, request }: Receive,

@@ -14,7 +14,8 @@ macro_rules! wrappers {
         $(const _: () = {
             #[allow(unused_variables, reason = "a row names all parameters, to count them")]
             unsafe fn handler(call: &$crate::calls::Call<'_>) -> std::ffi::c_int {
-                let [$($parameter,)* ..] = *call.arguments;
+                let [$($parameter,)* ..] = call.arguments;
+                $(let $parameter = $parameter.get();)*
                 call.$handler $arguments
             }
             const PARAMETERS: usize = <[&str]>::len(&[$(stringify!($parameter)),*]);

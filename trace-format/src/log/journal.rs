@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
+use spin::mutex::{SpinMutex, SpinMutexGuard};
+use spin::relax::Yield;
 
 use super::description::Catalog;
 use super::file::LogFile;
@@ -16,6 +18,11 @@ use crate::clog2::padding::Padding;
 use crate::clog2::sites::SiteEncoder;
 use crate::clog2::{Record, TableEntry};
 use crate::{Ending, Error, ErrorKind, Result, Time, limits};
+
+/// A mutex that yields while it waits. One that sleeps must look for sleepers when it is released,
+/// which waits for the record to reach the cache and makes each a fifth dearer.
+pub(super) type Lock = SpinMutex<Journal, Yield>;
+pub(super) type Locked<'a> = SpinMutexGuard<'a, Journal, Yield>;
 
 /// A record without its body.
 pub(super) type Header = Record<'static>;

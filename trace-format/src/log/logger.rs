@@ -1,11 +1,11 @@
 //! One rank's log.
 
 use std::num::NonZero;
+use std::panic::RefUnwindSafe;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::clock::Clock;
-use super::journal::Journal;
+use super::journal::{Journal, Lock, Locked};
 use super::{
     CallSite, Communicator, Description, Guard, Instant, Moment, Options, Receipt, Run, State,
 };
@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Result, Site, Time, limits};
 /// The log of one rank, which any of its threads may write to. Dropping it finishes it.
 #[derive(Debug)]
 pub struct Logger {
-    journal: Mutex<Journal>,
+    journal: Lock,
     clock: Clock,
     world: Communicator,
 }
@@ -40,7 +40,7 @@ impl Logger {
         } else if !clock.now().is_plausible() {
             format!("{} is not the id of a run", run.id())
         } else {
-            let journal = Mutex::new(Journal::create(path, ranks, options)?);
+            let journal = Lock::new(Journal::create(path, ranks, options)?);
             let logger = Self { journal, clock, world: Communicator::world(rank) };
             logger.introduce(run, options);
             return Ok(logger);
@@ -204,10 +204,13 @@ impl Logger {
     }
 
     #[inline]
-    pub(super) fn lock(&self) -> MutexGuard<'_, Journal> {
-        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn lock(&self) -> Locked<'_> {
+        self.journal.lock()
     }
 }
+
+/// Each record is whole before the lock is released, so a panic leaves nothing half done.
+impl RefUnwindSafe for Logger {}
 
 impl Drop for Logger {
     fn drop(&mut self) {

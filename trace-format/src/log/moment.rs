@@ -1,9 +1,9 @@
 //! Logging states, instants and messages.
 
 use std::marker::PhantomData;
-use std::sync::MutexGuard;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
-use super::journal::{Header, Journal};
+use super::journal::{Header, Locked};
 use super::{CallSite, Communicator, Instant, Logger, State, field, pattern};
 use crate::cargo::Value;
 use crate::clog2::note::Note;
@@ -21,7 +21,7 @@ const CARGO: usize = 32;
 #[derive(Debug)]
 pub struct Moment<'a> {
     pub(super) logger: &'a Logger,
-    pub(super) journal: MutexGuard<'a, Journal>,
+    pub(super) journal: Locked<'a>,
     pub(super) communicator: Communicator,
     time: Time,
     thread: i32,
@@ -47,13 +47,12 @@ pub struct Receipt {
     pub(super) record_end: u64,
 }
 
+impl UnwindSafe for Moment<'_> {}
+impl RefUnwindSafe for Moment<'_> {}
+
 impl<'a> Moment<'a> {
     #[inline(always)]
-    pub(super) fn new(
-        logger: &'a Logger,
-        mut journal: MutexGuard<'a, Journal>,
-        time: Time,
-    ) -> Self {
+    pub(super) fn new(logger: &'a Logger, mut journal: Locked<'a>, time: Time) -> Self {
         let thread = journal.thread();
         journal.settle(thread);
         journal.end_polling();

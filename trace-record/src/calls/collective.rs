@@ -95,7 +95,7 @@ impl Call<'_> {
         self.collective(comm, Some((root, bytes)))
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn collective(&self, comm: Comm, details: Option<(Option<u32>, u64)>) -> c_int {
         let collective = Collective { comm: comm.logged, state: self.state(), details };
         match self.row.form {

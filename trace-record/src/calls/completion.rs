@@ -7,11 +7,11 @@ use trace_format::log::{Guard, Request};
 
 use super::{Call, FEW};
 use crate::abi::{Handle, SUCCESS, abi};
-use crate::argument::{Arg, Status};
+use crate::argument::{Arg, Status, StatusRoom};
 use crate::communicators::Comm;
 use crate::mpi;
 use crate::operation::Arrival;
-use crate::requests::Tracked;
+use crate::requests::{Requests, Slot};
 
 /// How a wait or a test says which of its requests are complete.
 #[derive(Clone, Copy)]
@@ -31,14 +31,22 @@ struct Watched {
     index: usize,
     handle: Handle,
     /// It has none if the recorder does not follow its operation, such as a file's read.
-    tracked: Option<Tracked>,
+    slot: Option<Slot>,
+    reading: Reading,
     fate: Fate,
+}
+
+/// What to read from a request's status.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Reading {
+    message: bool,
+    cancellation: bool,
 }
 
 #[derive(Clone, Copy)]
 enum Fate {
     Pending,
-    /// With the message, if it has received one.
+    /// With the message, if its status tells of one.
     Completed(Option<Arrival>),
     /// It was cancelled, or has failed.
     Dropped,
@@ -49,26 +57,30 @@ type Watchlist = SmallVec<[Watched; FEW]>;
 impl Call<'_> {
     pub unsafe fn wait(&self, count: Arg, handles: Arg, done: Done) -> c_int {
         let (state, mut watched) = (self.state(), Watchlist::new());
-        self.watch(count, handles, &mut watched);
-        let mut now = self.log().now();
-        let inside = now.called_from(self.site).open(state);
-        now.await_requests(under_way(&watched));
-        drop(now);
+        let inside = {
+            let mut requests = self.session.requests.lock();
+            self.watch(&mut requests, count, handles, &mut watched);
+            let mut now = self.log().now();
+            let inside = now.called_from(self.site).open(state);
+            now.await_requests(under_way(&requests, &watched));
+            inside
+        };
         let code = self.learn_fates(count, handles, done, &mut watched);
-        self.settle(inside, &mut watched);
+        self.settle(inside, &watched);
         code
     }
 
     /// A test that completes nothing is folded with those around it, even if it had nothing to test.
     pub unsafe fn test(&self, count: Arg, handles: Arg, done: Done) -> c_int {
         let (poll, mut watched) = (self.poll(), Watchlist::new());
-        self.watch(count, handles, &mut watched);
+        self.watch(&mut self.session.requests.lock(), count, handles, &mut watched);
         let code = self.learn_fates(count, handles, done, &mut watched);
         if watched.iter().all(|one| matches!(one.fate, Fate::Pending)) {
-            self.log().failed_test(poll, under_way(&watched));
-            self.put_back(&mut watched);
+            let mut requests = self.session.requests.lock();
+            self.log().failed_test(poll, under_way(&requests, &watched));
+            self.put_back(&mut requests, &watched);
         } else {
-            self.settle(self.enter_since(poll.start, None), &mut watched);
+            self.settle(self.enter_since(poll.start, None), &watched);
         }
         code
     }
@@ -98,23 +110,36 @@ impl Call<'_> {
     pub unsafe fn free_request(&self, request: Arg) -> c_int {
         let _inside = self.enter();
         let mut requests = self.session.requests.lock();
-        if let Some(tracked) = request.handle_at(0).and_then(|handle| requests.remove(handle)) {
-            requests.abandon(&tracked, &mut self.log().now());
+        if let Some(slot) = request.handle_at(0).and_then(|handle| requests.detach(handle)) {
+            requests.abandon(slot, self.log());
         }
         drop(requests);
         self.real()
     }
 
-    /// Takes the call's active requests out of the table.
-    #[inline]
-    unsafe fn watch(&self, count: Arg, handles: Arg, watched: &mut Watchlist) {
-        let (mut requests, null) = (self.session.requests.lock(), abi().request_null);
-        let given = (0..count.int().max(0) as usize).map_while(|index| handles.handle_at(index));
-        for (index, handle) in given.enumerate().filter(|&(_, handle)| handle != null) {
-            match requests.remove(handle) {
-                Some(tracked) if tracked.is_inactive() => drop(requests.insert(handle, tracked)),
-                tracked => watched.push(Watched { index, handle, tracked, fate: Fate::Pending }),
+    /// Lists the call's active requests, and detaches them from their handles.
+    #[inline(always)]
+    unsafe fn watch(
+        &self,
+        requests: &mut Requests,
+        count: Arg,
+        handles: Arg,
+        watched: &mut Watchlist,
+    ) {
+        let null = abi().request_null;
+        for index in 0..count.int().max(0) as usize {
+            let Some(handle) = handles.handle_at(index).filter(|&it| it != null) else { continue };
+            let (slot, mut reading) = (requests.detach(handle), Reading::default());
+            if let Some(slot) = slot {
+                let tracked = &requests.all[slot];
+                if tracked.is_inactive() {
+                    requests.attach(handle, slot, self.log());
+                    continue;
+                }
+                reading.message = tracked.receive.is_some() && tracked.assumed_bytes.is_none();
+                reading.cancellation = tracked.was_cancel_asked;
             }
+            watched.push(Watched { index, handle, slot, reading, fate: Fate::Pending });
         }
     }
 
@@ -127,12 +152,12 @@ impl Call<'_> {
         done: Done,
         watched: &mut [Watched],
     ) -> c_int {
-        let mut own = SmallVec::<[Status; FEW]>::new();
+        let mut own = SmallVec::<[StatusRoom; FEW]>::new();
         let mut statuses = Some(self.last()).filter(|given| given.0 != abi().status_ignore);
         let code = if statuses.is_none() && watched.iter().any(Watched::needs_status) {
             own.resize(
                 if matches!(done, Done::One(_)) { 1 } else { count.int() as usize },
-                Status::default(),
+                StatusRoom::default(),
             );
             self.real_with(*statuses.insert(Arg::from(&mut own[..])))
         } else {
@@ -142,43 +167,47 @@ impl Call<'_> {
         code
     }
 
-    /// Logs what has ended, ends the call's state, and puts back the requests that live on.
-    #[inline]
-    unsafe fn settle(&self, inside: Guard<'_>, watched: &mut [Watched]) {
+    /// Logs what has ended, and ends the call's state.
+    #[inline(always)]
+    unsafe fn settle(&self, inside: Guard<'_>, watched: &[Watched]) {
         let (mut completed, mut overtakers) = (SmallVec::<[Request; FEW]>::new(), Vec::new());
         let mut requests = self.session.requests.lock();
         let mut now = self.log().now();
-        for Watched { tracked: slot, fate, .. } in &mut *watched {
-            let Some(tracked) = slot else { continue };
-            let arrival = match (*fate, tracked.started) {
-                (Fate::Pending, _) => continue,
-                (Fate::Completed(arrival), started) => {
-                    completed.extend(started);
-                    arrival
-                }
-                (Fate::Dropped, started) => {
-                    started.into_iter().for_each(|request| _ = now.drop_request(request));
-                    None
-                }
-            };
-            if let Some(receive) = tracked.receive {
-                overtakers.append(&mut requests.end(receive, arrival, &mut now));
+        for &Watched { slot, fate, .. } in watched {
+            let Some(slot) = slot.filter(|_| !matches!(fate, Fate::Pending)) else { continue };
+            let tracked = &mut requests.all[slot];
+            tracked.was_cancel_asked = false;
+            match (tracked.started.take(), fate) {
+                (Some(request), Fate::Dropped) => _ = now.drop_request(request),
+                (Some(request), _) => completed.push(request),
+                (None, _) => {}
             }
-            let persistent = tracked.persistent.take();
-            *slot = persistent.is_some().then(|| Tracked { persistent, ..Tracked::default() });
+            if let Some(receive) = tracked.receive.take() {
+                let arrival = match (fate, tracked.assumed_bytes) {
+                    (Fate::Completed(_), Some(bytes)) => receive.incoming.assume(bytes),
+                    (Fate::Completed(arrival), None) => arrival,
+                    _ => None,
+                };
+                let passed = requests.end(receive, arrival, &mut now);
+                if !passed.is_empty() {
+                    overtakers.extend(passed);
+                }
+            }
         }
         now.close_completing(inside, &completed);
-        drop((now, requests));
+        drop(now);
         self.amend(overtakers);
-        self.put_back(watched);
+        self.put_back(&mut requests, watched);
     }
 
-    #[inline]
-    unsafe fn put_back(&self, watched: &mut [Watched]) {
-        let mut requests = self.session.requests.lock();
-        for Watched { handle, tracked, .. } in watched {
-            if let Some(lost) = tracked.take().and_then(|it| requests.insert(*handle, it)) {
-                requests.abandon(&lost, &mut self.log().now());
+    /// Gives their handles back to the requests that live on, and forgets the others.
+    #[inline(always)]
+    fn put_back(&self, requests: &mut Requests, watched: &[Watched]) {
+        for &Watched { handle, slot, fate, .. } in watched {
+            let Some(slot) = slot else { continue };
+            match matches!(fate, Fate::Pending) || requests.all[slot].persistent.is_some() {
+                true => requests.attach(handle, slot, self.log()),
+                false => drop(requests.all.remove(slot)),
             }
         }
     }
@@ -187,33 +216,26 @@ impl Call<'_> {
 impl Watched {
     #[inline]
     fn needs_status(&self) -> bool {
-        self.tracked.as_ref().is_some_and(|it| it.receive.is_some() || it.was_cancel_asked)
+        self.reading != Reading::default()
     }
 
-    /// What has become of it, if the call says that it ended with `code` and `status`.
-    #[inline]
-    unsafe fn fate(&self, code: c_int, status: Option<Status>) -> Fate {
-        if !mpi::took_message(code) {
-            return Fate::Pending;
-        }
-        match self.tracked.as_ref().zip(status.as_ref()) {
-            Some((tracked, status)) if tracked.was_cancel_asked && mpi::was_cancelled(status) => {
+    /// Notes what has become of it, if the call says that it ended with `code` and `status`.
+    #[inline(always)]
+    unsafe fn end(&mut self, code: c_int, status: Option<Status>) {
+        self.fate = match status {
+            _ if !mpi::took_message(code) => Fate::Pending,
+            Some(status) if self.reading.cancellation && mpi::was_cancelled(status) => {
                 Fate::Dropped
             }
-            Some((Tracked { receive: Some(receive), assumed_bytes: Some(bytes), .. }, _)) => {
-                Fate::Completed(receive.incoming.assume(*bytes))
-            }
-            Some((Tracked { receive: Some(_), .. }, status)) => {
-                Fate::Completed(Arrival::of(code, status))
-            }
+            Some(status) if self.reading.message => Fate::Completed(Arrival::of(code, status)),
             _ => Fate::Completed(None),
-        }
+        };
     }
 }
 
-#[inline]
-fn under_way(watched: &[Watched]) -> impl Iterator<Item = Request> {
-    watched.iter().filter_map(|one| one.tracked.as_ref()).flat_map(Tracked::under_way)
+#[inline(always)]
+fn under_way(requests: &Requests, watched: &[Watched]) -> impl Iterator<Item = Request> {
+    watched.iter().filter_map(|one| one.slot).flat_map(|slot| requests.all[slot].under_way())
 }
 
 /// Learns from the outputs of a call that returned `code` what became of each watched request.
@@ -228,10 +250,8 @@ unsafe fn read_fates(
     let class = if code == SUCCESS { code } else { mpi::error_class(code) };
     let has_own_errors = class == abi().err_in_status;
     let read = |watched: &mut Watched, position| {
-        let is_needed = has_own_errors || watched.needs_status();
-        let status = statuses.filter(|_| is_needed).and_then(|it| it.status_at(position));
-        let code = status.filter(|_| has_own_errors).map_or(code, |status| status.error());
-        watched.fate = watched.fate(code, status);
+        let status = statuses.and_then(|statuses| statuses.status_at(position));
+        watched.end(status.filter(|_| has_own_errors).map_or(code, |it| it.error()), status);
     };
     if class == SUCCESS || has_own_errors || class == abi().err_truncate {
         let listed = match done {

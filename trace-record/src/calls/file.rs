@@ -22,9 +22,9 @@ impl Call<'_> {
     /// A blocking read or write, which at the end of a file can move less than it asks for.
     pub unsafe fn transfer(&self, file: Arg, data: Data) -> c_int {
         let inside = self.enter_on(self.transferring(file));
-        let (code, status) = self.real_with_status();
-        let moved = if code == SUCCESS { mpi::bytes_transferred(&status) } else { 0 };
-        self.leave_counting(inside, code, data, moved)
+        let (code, moved) = self
+            .real_reading(|code, status| (code == SUCCESS).then(|| mpi::bytes_transferred(status)));
+        self.leave_counting(inside, code, data, moved.unwrap_or(0))
     }
 
     /// The start of a non-blocking or split read or write, which counts all that it asks for.

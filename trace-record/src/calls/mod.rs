@@ -20,15 +20,16 @@ pub use collective::Share;
 pub use completion::Done;
 pub use point_to_point::{Source, To};
 
-use crate::abi::{Handle, SUCCESS};
-use crate::argument::{Arg, Status};
+use crate::abi::{Handle, SUCCESS, abi};
+use crate::argument::{Arg, Status, StatusRoom};
+use crate::bypass::Bypass;
 use crate::communicators::{Comm, Kind};
 use crate::function::{Arguments, forward};
 use crate::loader::Symbol;
-use crate::operation::Persistent;
+use crate::mpi;
+use crate::operation::{Arrival, Persistent};
 use crate::requests::Tracked;
 use crate::session::Session;
-use crate::{bypass, mpi};
 
 /// Up to this many requests in one call need no allocation.
 const FEW: usize = 8;
@@ -58,6 +59,7 @@ pub struct Call<'a> {
     pub row: &'static Row,
     pub arguments: &'a Arguments,
     pub site: Option<CallSite>,
+    pub bypass: &'a Bypass,
 }
 
 impl Call<'_> {
@@ -74,29 +76,41 @@ impl Call<'_> {
     }
 
     /// Makes the call.
-    #[inline]
+    #[inline(always)]
     unsafe fn real(&self) -> c_int {
-        bypass::except_during(|| forward(&self.row.real, self.arguments))
+        self.bypass.except_during(|| forward(&self.row.real, self.row.parameters, self.arguments))
     }
 
     /// The last argument. It is the status or the new request of any function that has one.
     #[inline]
     fn last(&self) -> Arg {
-        self.arguments[self.row.parameters - 1]
+        self.arguments[self.row.parameters - 1].get()
     }
 
     /// Makes the call with statuses other than the program's.
-    #[inline]
+    #[inline(always)]
     unsafe fn real_with(&self, statuses: Arg) -> c_int {
-        let mut arguments = *self.arguments;
-        arguments[self.row.parameters - 1] = statuses;
-        bypass::except_during(|| forward(&self.row.real, &arguments))
+        self.arguments[self.row.parameters - 1].set(statuses);
+        self.real()
     }
 
-    /// Makes the call and reads its status, even if the program ignores that.
-    #[inline]
-    unsafe fn real_with_status(&self) -> (c_int, Status) {
-        Status::of(self.last(), |status| self.real_with(status))
+    /// Makes the call and lets `read` see its status, even if the program ignores that.
+    #[inline(always)]
+    unsafe fn real_reading<T>(
+        &self,
+        read: impl FnOnce(c_int, Status) -> Option<T>,
+    ) -> (c_int, Option<T>) {
+        let mut own = StatusRoom::default();
+        let status =
+            if self.last().0 == abi().status_ignore { Arg::from(&mut own) } else { self.last() };
+        let code = self.real_with(status);
+        (code, status.status_at(0).and_then(|status| read(code, status)))
+    }
+
+    /// Makes a call that receives or finds a message.
+    #[inline(always)]
+    unsafe fn real_arrival(&self) -> (c_int, Option<Arrival>) {
+        self.real_reading(|code, status| Arrival::of(code, status))
     }
 
     #[inline]
@@ -151,12 +165,12 @@ impl Call<'_> {
         self.log().since(start).on(comm).called_from(self.site).open(state)
     }
 
-    #[inline]
+    #[inline(always)]
     fn comm(&self, comm: Arg) -> Comm {
         self.group(Kind::Communicator, comm)
     }
 
-    #[inline]
+    #[inline(always)]
     fn group(&self, kind: Kind, handle: Arg) -> Comm {
         self.session.communicators.get(kind, kind.handle(handle))
     }
@@ -168,15 +182,13 @@ impl Call<'_> {
     }
 
     /// Remembers what the call's new request stands for, and passes `code` on.
-    #[inline]
+    #[inline(always)]
     unsafe fn track(&self, code: c_int, tracked: Tracked) -> c_int {
         let mut requests = self.session.requests.lock();
-        let lost = match created(code, self.last()) {
-            Some(handle) => requests.insert(handle, tracked),
-            None => Some(tracked),
-        };
-        if let Some(lost) = lost {
-            requests.abandon(&lost, &mut self.log().now());
+        let slot = requests.all.insert(tracked);
+        match created(code, self.last()) {
+            Some(handle) => requests.attach(handle, slot, self.log()),
+            None => requests.abandon(slot, self.log()),
         }
         code
     }

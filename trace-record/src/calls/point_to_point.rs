@@ -13,7 +13,7 @@ use super::{Call, Data, FEW};
 use crate::abi::{SUCCESS, abi};
 use crate::argument::Arg;
 use crate::communicators::Comm;
-use crate::operation::{Arrival, Incoming, Outgoing, Persistent};
+use crate::operation::{Incoming, Outgoing, Persistent};
 use crate::requests::{Receive, Tracked};
 use crate::warning::warn;
 
@@ -36,7 +36,7 @@ impl Call<'_> {
     pub unsafe fn send(&self, comm: Arg, to: To) -> c_int {
         let comm = self.comm(comm);
         let outgoing = self.outgoing(comm, to);
-        let _inside = self.enter_with(comm, |now| outgoing.map(|it| it.send(now)));
+        let (_inside, _) = self.enter_with(comm, |now| outgoing.map(|it| it.send(now)));
         self.real()
     }
 
@@ -88,7 +88,7 @@ impl Call<'_> {
     }
 
     /// A non-blocking receive, perhaps with a send.
-    #[inline]
+    #[inline(always)]
     unsafe fn post_with(
         &self,
         comm: Arg,
@@ -123,7 +123,7 @@ impl Call<'_> {
         self.prepare(comm, from.on(comm).map(Persistent::Receive))
     }
 
-    /// The requests leave the table during the call, since Open MPI may give them new handles.
+    /// The requests are detached during the call, since Open MPI may give them new handles.
     pub unsafe fn start(&self, count: Arg, handles: Arg) -> c_int {
         let (state, mut started) = (self.state(), SmallVec::<[_; FEW]>::new());
         let given = || (0..count.int().max(0) as usize).map_while(|index| handles.handle_at(index));
@@ -132,19 +132,19 @@ impl Call<'_> {
             let mut now = self.log().now();
             let inside = now.called_from(self.site).open(state);
             for handle in given() {
-                let mut tracked = requests.remove(handle);
-                if let Some(tracked) = &mut tracked {
-                    requests.start(tracked, &mut now);
+                let slot = requests.detach(handle);
+                if let Some(slot) = slot {
+                    requests.start(slot, &mut now);
                 }
-                started.push(tracked);
+                started.push(slot);
             }
             inside
         };
         let code = self.real();
         let mut requests = self.session.requests.lock();
-        for (handle, tracked) in given().zip(started) {
-            if let Some(lost) = tracked.and_then(|tracked| requests.insert(handle, tracked)) {
-                requests.abandon(&lost, &mut self.log().now());
+        for (handle, slot) in given().zip(started) {
+            if let Some(slot) = slot {
+                requests.attach(handle, slot, self.log());
             }
         }
         code
@@ -159,10 +159,9 @@ impl Call<'_> {
     }
 
     /// Makes a call that ends a receive.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn block(&self, inside: Guard<'_>, receive: Receive) -> c_int {
-        let (code, status) = self.real_with_status();
-        let arrival = Arrival::of(code, &status);
+        let (code, arrival) = self.real_arrival();
         let mut requests = self.session.requests.lock();
         let mut now = self.log().now();
         let overtakers = requests.end(receive, arrival, &mut now);

@@ -6,7 +6,7 @@ use trace_format::log::Guard;
 
 use super::{Call, Source, created};
 use crate::abi::SUCCESS;
-use crate::argument::{Arg, Status};
+use crate::argument::Arg;
 use crate::operation::{Arrival, Incoming};
 use crate::requests::{Receive, Tracked};
 
@@ -16,7 +16,7 @@ impl Call<'_> {
         let comm = self.comm(comm);
         let incoming = from.on(comm);
         let (inside, _) = self.enter_with(comm, |now| incoming.map(|it| it.expect(now)));
-        self.found(inside, incoming, message, self.real_with_status())
+        self.found(inside, incoming, message, self.real_arrival())
     }
 
     /// A probe that does not block.
@@ -29,7 +29,8 @@ impl Call<'_> {
     ) -> c_int {
         let comm = self.comm(comm);
         let (incoming, poll) = (from.on(comm), self.poll());
-        let result @ (code, _) = self.real_with_status();
+        let result @ (code, _) =
+            self.real_reading(|code, status| flag.is_set().then(|| Arrival::of(code, status))?);
         if code != SUCCESS || flag.is_set() {
             return self.found(self.enter_since(poll.start, Some(comm)), incoming, message, result);
         }
@@ -48,9 +49,9 @@ impl Call<'_> {
         inside: Guard<'_>,
         incoming: Option<Incoming>,
         message: Option<Arg>,
-        (code, status): (c_int, Status),
+        (code, arrival): (c_int, Option<Arrival>),
     ) -> c_int {
-        let Some((incoming, arrival)) = incoming.zip(Arrival::of(code, &status)) else {
+        let Some((incoming, arrival)) = incoming.zip(arrival) else {
             return code;
         };
         if let Some(handle) = message.and_then(|message| created(code, message)) {

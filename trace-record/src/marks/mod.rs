@@ -35,10 +35,8 @@ pub fn move_to_mpi(start_session: impl FnOnce()) {
 
 /// Logs a mark, in a log that is started if need be. Where nothing is recorded, it does nothing.
 fn mark(work: impl FnOnce(&'static Recording)) {
-    if !bypass::is_on() {
-        bypass::during(|| {
-            let start = || (!Session::was_attempted()).then(|| standalone::start(end_regions))?;
-            started_recording().or_else(start).map(work)
-        });
-    }
+    bypass::unless_on(|| {
+        let start = || (!Session::was_attempted()).then(|| standalone::start(end_regions))?;
+        started_recording().or_else(start).map(work)
+    });
 }

@@ -69,17 +69,14 @@ pub fn discard() {
 }
 
 extern "C" fn finish() {
-    if !bypass::is_on()
-        && let Some(standalone) = end()
-    {
-        bypass::during(|| {
-            (standalone.before_finish)();
-            standalone.recording.finish();
-            if standalone.is_provisional {
-                standalone.rename();
-            }
-        });
-    }
+    bypass::unless_on(|| {
+        let Some(standalone) = end() else { return };
+        (standalone.before_finish)();
+        standalone.recording.finish();
+        if standalone.is_provisional {
+            standalone.rename();
+        }
+    });
 }
 
 /// The log, for the first to ask.
