@@ -5,15 +5,14 @@ use std::fs;
 use trace_format::Trace;
 use trace_format::timeline::Item;
 
-use crate::job::{Job, open, succeed, variable};
+use crate::job::{Job, open, source, succeed, variable};
 use crate::read::{call_paths, warnings};
 
 const C: &str = "tests/programs/marks.c";
 const FORTRAN: &str = "tests/programs/marks.F90";
 
-/// Checks one rank's states and instants, which come in the order of their ends.
-fn check(trace: &Trace, rank: u32) {
-    assert!(trace.warnings().is_empty() && trace.ranks().iter().all(|rank| rank.is_complete()));
+/// One rank's own states and instants with their cargo, in the order of their ends.
+fn marks(trace: &Trace, rank: u32) -> Vec<String> {
     let describe = |item| {
         let (category, cargo) = match item {
             Item::State(it) if it.place.rank == rank && it.finished => (it.category, it.cargo),
@@ -26,7 +25,12 @@ fn check(trace: &Trace, rank: u32) {
     };
     let mut items: Vec<_> = trace.timeline().map(Result::unwrap).filter_map(describe).collect();
     items.retain(|name| !name.starts_with("MP"));
-    assert_eq!(items, ["own numbers", "step", "inner", "solve ab 7 -8 0.5", "whole"]);
+    items
+}
+
+fn check(trace: &Trace, rank: u32) {
+    assert!(trace.warnings().is_empty() && trace.ranks().iter().all(|rank| rank.is_complete()));
+    assert_eq!(marks(trace, rank), ["own numbers", "step", "inner", "solve ab 7 -8 0.5", "whole"]);
 }
 
 fn logs(job: &Job) -> Vec<String> {
@@ -75,4 +79,18 @@ fn marks_are_logged_from_fortran() {
     job.link(variable("MPIFC"), FORTRAN, "-DWITH_MPI");
     succeed(job.launch(2, "./program").env("TRACE_RECORD_OVERWRITE", "1"));
     check(&job.trace(), 1);
+}
+
+#[test]
+#[ignore = "needs MPI"]
+fn a_program_for_mpe_gives_the_states_that_mpe_recorded() {
+    let job = Job::new();
+    job.link(variable("MPICC"), "../fixtures/mpe/workloads.c", "-w");
+    let expected = open(&source("../fixtures/mpe/user"));
+    let steps = marks(&expected, 0).iter().filter(|name| name.starts_with("solve")).count();
+    assert!(steps > 0);
+    succeed(&mut job.launch(3, &format!("./program user {steps}")));
+    for rank in 0..3 {
+        assert_eq!(marks(&job.trace(), rank), marks(&expected, rank));
+    }
 }
