@@ -76,8 +76,10 @@ unsafe extern "C-unwind" fn MPI_Session_init(info: Arg, handler: Arg, session: A
 /// rules of one library through the frames of the next.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
+    let Some(recording) = marks::started_recording() else { return loader::close(library) };
+    let before = Object::changes();
     let code = loader::close(library);
-    if let Some(recording) = marks::started_recording() {
+    if Object::changes() != before {
         bypass::unless_on(|| {
             let objects = Object::all();
             let is_loaded = |address| objects.iter().any(|object| object.contains(address));

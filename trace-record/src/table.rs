@@ -14,7 +14,7 @@ use crate::wrap::wrappers;
 wrappers! {
     // The run
     MPI_Finalize() => finalize();
-    MPI_Abort(comm, code) => on(comm);
+    MPI_Abort(comm, code) => abort(comm);
     MPI_Pcontrol(level) => control(level);
 
     // Point to point

@@ -20,11 +20,18 @@ impl Call<'_> {
         code
     }
 
+    /// A log that is not mapped would otherwise lose this call, which says why the job ended.
+    pub unsafe fn abort(&self, comm: Arg) -> c_int {
+        let _inside = self.enter_on(self.comm(comm));
+        self.log().flush();
+        self.real()
+    }
+
     /// The standard gives levels 0, 1 and 2 their meanings. Any other asks for more detail.
     pub unsafe fn control(&self, level: Arg) -> c_int {
         match level.int() {
             0 => self.log().pause(),
-            2 => _ = self.log().flush(),
+            2 => self.log().flush(),
             _ => self.log().resume(),
         }
         self.real()

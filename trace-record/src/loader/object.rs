@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, ptr, slice};
 
 use libc::Elf64_Phdr;
@@ -19,43 +20,48 @@ pub struct Object {
 
 impl Object {
     pub fn all() -> Vec<Self> {
-        Self::matching(&|_, _| true)
-    }
-
-    pub fn containing(address: usize) -> Option<Self> {
-        Self::matching(&|bias, segments| mapping(bias, segments, address).is_some()).pop()
-    }
-
-    fn matching(wanted: &dyn Fn(usize, &[Elf64_Phdr]) -> bool) -> Vec<Self> {
         let mut objects = Vec::new();
         visit(&mut |info| {
-            // SAFETY: the loader describes an object that stays loaded during the visit.
-            let (name, segments) = unsafe {
-                let name =
-                    if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
-                (name, slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()))
-            };
-            let bias = info.dlpi_addr as usize;
-            if wanted(bias, segments) {
-                objects.push(Self { name: name.to_owned(), bias, segments: segments.to_vec() });
-            }
+            objects.push(Self::new(info));
             true
         });
         objects
     }
 
-    /// How many objects the process has ever loaded.
-    pub fn loads() -> u64 {
-        let mut loads = 0;
+    pub fn containing(address: usize) -> Option<Self> {
+        let mut found = None;
         visit(&mut |info| {
-            loads = info.dlpi_adds;
+            found =
+                mapping(info.dlpi_addr as usize, segments(info), address).map(|_| Self::new(info));
+            found.is_none()
+        });
+        found
+    }
+
+    fn new(info: &libc::dl_phdr_info) -> Self {
+        // SAFETY: the loader describes an object that stays loaded during the visit.
+        let name = (!info.dlpi_name.is_null()).then(|| unsafe { CStr::from_ptr(info.dlpi_name) });
+        let name = name.unwrap_or_default().to_owned();
+        Self { name, bias: info.dlpi_addr as usize, segments: segments(info).to_vec() }
+    }
+
+    /// How many objects the process has ever loaded, and how many it has unloaded.
+    pub fn changes() -> (u64, u64) {
+        let mut changes = (0, 0);
+        visit(&mut |info| {
+            changes = (info.dlpi_adds, info.dlpi_subs);
             false
         });
-        loads
+        changes
     }
 
     pub fn is_executable(&self) -> bool {
         self.name.is_empty()
+    }
+
+    /// Its lowest address.
+    pub fn start(&self) -> Option<usize> {
+        self.segments(libc::PT_LOAD).next().map(|segment| segment.start)
     }
 
     pub fn contains(&self, address: usize) -> bool {
@@ -90,7 +96,7 @@ impl Object {
     pub fn path(&self) -> PathBuf {
         let name = Path::new(OsStr::from_bytes(self.name.to_bytes()));
         let mapped = || {
-            let start = self.segments(libc::PT_LOAD).next()?.start;
+            let start = self.start()?;
             let maps = fs::read("/proc/self/maps").ok()?;
             maps.split(|&byte| byte == b'\n').find_map(|line| {
                 let (range, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
@@ -138,7 +144,11 @@ pub fn is_ours(address: usize) -> bool {
 /// The C library's `dlclose`, which the recorder hides with one of its own.
 pub unsafe fn close(library: *mut c_void) -> c_int {
     type Close = unsafe extern "C" fn(*mut c_void) -> c_int;
-    let real = find(libc::RTLD_NEXT, c"dlclose");
+    static REAL: AtomicUsize = AtomicUsize::new(0);
+    if REAL.load(Ordering::Relaxed) == 0 {
+        REAL.store(find(libc::RTLD_NEXT, c"dlclose").unwrap_or(0), Ordering::Relaxed);
+    }
+    let real = Some(REAL.load(Ordering::Relaxed)).filter(|&address| address != 0);
     real.map_or(-1, |address| std::mem::transmute::<usize, Close>(address)(library))
 }
 
@@ -160,6 +170,11 @@ fn visit(mut visitor: &mut dyn FnMut(&libc::dl_phdr_info) -> bool) {
     }
     // SAFETY: `each` is given the visitor that it expects.
     unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visitor).cast()) };
+}
+
+fn segments(info: &libc::dl_phdr_info) -> &[Elf64_Phdr] {
+    // SAFETY: the loader describes an object that stays loaded during the visit.
+    unsafe { slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) }
 }
 
 fn span(bias: usize, segment: &Elf64_Phdr) -> Range<usize> {

@@ -31,7 +31,7 @@ struct Relocation {
 /// Mends every loaded object, unless none has been loaded since the last time.
 pub unsafe fn hide_missing_functions() {
     static LOADS: AtomicU64 = AtomicU64::new(0);
-    let loads = Object::loads();
+    let (loads, _) = Object::changes();
     if LOADS.swap(loads, Ordering::Relaxed) != loads {
         for object in Object::all() {
             hide_from(&object);

@@ -44,8 +44,8 @@ impl Definition {
         let Self(start, end, [name, color, format]) = self;
         let description = Description::new(name).color_name(color).format(format);
         match *end {
-            Some(end) => _ = log.describe_numbered_state(logged(*start), logged(end), description),
-            None => _ = log.describe_numbered_instant(logged(*start), description),
+            Some(end) => log.describe_numbered_state(logged(*start), logged(end), description),
+            None => log.describe_numbered_instant(logged(*start), description),
         }
     }
 }

@@ -33,8 +33,14 @@ pub struct Paths {
 struct Known {
     places: HashMap<usize, Place>,
     sites: HashMap<Box<[usize]>, CallSite>,
-    /// Each object that a path has been through, by its bias and an address in it.
-    modules: Vec<(usize, usize, Arc<Module>)>,
+    libraries: Vec<Arc<Library>>,
+}
+
+/// The executable or a library, once a path has been through it.
+struct Library {
+    object: Object,
+    role: Role,
+    module: Arc<Module>,
 }
 
 /// What is known of a return address.
@@ -64,7 +70,7 @@ impl Paths {
                 Some(&place) => place,
                 None => {
                     drop(known);
-                    let place = Place::at(return_address);
+                    let place = self.place(return_address);
                     known = lock(&self.known);
                     *known.places.entry(return_address).or_insert(place)
                 }
@@ -91,8 +97,8 @@ impl Paths {
         let mut site = Site::default();
         site.frames.extend(path.iter().map(|&address| {
             let mut frame = trace_format::Frame::default();
-            frame.address = Object::containing(address).map(|object| {
-                (self.module(&object, address), address.wrapping_sub(object.bias) as u64)
+            frame.address = self.library(address).map(|library| {
+                (Arc::clone(&library.module), address.wrapping_sub(library.object.bias) as u64)
             });
             frame
         }));
@@ -100,35 +106,37 @@ impl Paths {
         *lock(&self.known).sites.entry(path.into()).or_insert(site)
     }
 
-    fn module(&self, object: &Object, address: usize) -> Arc<Module> {
-        if let Some((.., module)) = lock(&self.known).modules.iter().find(|it| it.0 == object.bias)
-        {
-            return Arc::clone(module);
-        }
-        let mut module = Module::default();
-        (module.path, module.build_id) = (object.path(), object.build_id().to_vec());
-        let module = Arc::new(module);
-        lock(&self.known).modules.push((object.bias, address, Arc::clone(&module)));
-        module
+    #[cold]
+    fn place(&self, return_address: usize) -> Place {
+        let Some(library) = self.library(return_address) else {
+            return Place { rule: Rule::Unknown, is_shown: false };
+        };
+        let rule = Rule::find(&library.object, return_address);
+        Place { rule, is_shown: library.role == Role::Program && !matches!(rule, Rule::Outermost) }
+    }
+
+    fn library(&self, address: usize) -> Option<Arc<Library>> {
+        let known =
+            lock(&self.known).libraries.iter().find(|it| it.object.contains(address)).cloned();
+        known.or_else(|| {
+            let (object, mut module) = (Object::containing(address)?, Module::default());
+            (module.path, module.build_id) = (object.path(), object.build_id().to_vec());
+            let library =
+                Arc::new(Library { role: Role::of(&object), object, module: Arc::new(module) });
+            lock(&self.known).libraries.push(Arc::clone(&library));
+            Some(library)
+        })
     }
 
     /// Forgets the code that has been unloaded, since other code may take its place.
     pub fn retain(&self, is_loaded: &dyn Fn(usize) -> bool) {
         let mut known = lock(&self.known);
+        let count = known.libraries.len();
+        known.libraries.retain(|library| library.object.start().is_some_and(is_loaded));
+        if known.libraries.len() == count {
+            return;
+        }
         known.places.retain(|&address, _| is_loaded(address));
         known.sites.retain(|path, _| path.iter().all(|&address| is_loaded(address)));
-        known.modules.retain(|&(_, address, _)| is_loaded(address));
-    }
-}
-
-impl Place {
-    #[cold]
-    fn at(return_address: usize) -> Self {
-        let Some(object) = Object::containing(return_address) else {
-            return Self { rule: Rule::Unknown, is_shown: false };
-        };
-        let rule = Rule::find(&object, return_address);
-        let is_shown = Role::of(&object) == Role::Program && !matches!(rule, Rule::Outermost);
-        Self { rule, is_shown }
     }
 }
