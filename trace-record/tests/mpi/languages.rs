@@ -24,7 +24,7 @@ fn check_lines(trace: &Trace, path: &str) {
     };
     let paths = call_paths(trace, 1);
     for (call, frames) in &paths[..paths.len() - 1] {
-        // With MPI's modules, gfortran 12 gives the last line to calls that take only variables.
+        // With MPI's modules, gfortran gives the last line to calls that take only variables.
         let takes_only_variables =
             ["Alltoallw", "Comm_size", "File_close", "Comm_free"].contains(&&call[4..]);
         let place = Some(frames[0].place.clone());
