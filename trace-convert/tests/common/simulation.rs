@@ -43,7 +43,7 @@ impl Job {
         std::fs::create_dir_all(folder).unwrap();
         let mut options = Options::new();
         options.simulated().clock_id(1).knows(Fact::Requests).knows(Fact::EveryMessage);
-        let run = Run::new(size);
+        let run = Run::start(size);
         let rank = |rank| Rank {
             log: options.create(folder.join(format!("rank{rank}.clog2")), run, rank).unwrap(),
             now: 0.0,
