@@ -8,17 +8,11 @@ mod common;
 use std::path::PathBuf;
 use std::process::Command;
 
+use common::pftrace::FAULTS;
 use common::{MPE_CASES, Sandbox, fixture, from_env, mpe_ranks, public_trace};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-
-/// Gives no rows if nothing was lost. Perfetto files several real losses under `info`.
-const FAULTS: &str = "
-    SELECT name FROM stats WHERE value > 0 AND (severity IN ('error', 'data_loss')
-        OR name GLOB 'flow_*' OR name GLOB 'track_event_*' OR name GLOB '*_errors'
-        OR name GLOB '*skipped*')
-    UNION SELECT 'open or nameless slice' FROM slice WHERE dur < 0 OR name IS NULL";
 
 const PLACED: &str = "
     WITH placed AS (SELECT slice.*, pid - 1 AS rank, CAST(substr(thread.name, 8) AS INT) AS thread

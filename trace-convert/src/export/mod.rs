@@ -23,18 +23,21 @@ mod perfetto;
 mod rlog;
 mod slog2;
 mod target;
+mod waits;
 
 use std::io::{self, BufReader, Seek, Write};
 use std::path::Path;
 
 use trace_format::Warnings;
 
+use crate::analysis::Report;
 use crate::error::{Error, ErrorKind, Result};
 use crate::selection::Selection;
 pub use options::Options;
 pub use otf2::PendingArchive;
 pub use output::Compression;
 use output::{Encoder, Output, Sink, Unseekable};
+pub use perfetto::overview::Overview;
 pub use target::{Format, Target};
 
 impl Selection {
@@ -78,8 +81,31 @@ impl Selection {
         }
         let pending = PendingArchive::new(self, anchor)?;
         let staged = pending.staged_anchor();
-        let warnings = filtered(self, options, |selection| otf2::write(selection, &staged))?;
+        let warnings = filtered(self, options, |selection, _| otf2::write(selection, &staged))?;
         pending.commit().map(|()| warnings)
+    }
+
+    /// Writes an overview for Perfetto, which has under 25 MB however long and wide the run is.
+    ///
+    /// Long states and the costliest waits are drawn as they are, and the rest is summed up. It
+    /// shows the analysis whatever [`Options::waits`] says.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::export`], or if the format is not one of Perfetto's.
+    pub fn export_overview(
+        &self,
+        options: &Options,
+        writer: impl Write + Send,
+    ) -> Result<Overview> {
+        let (Target { format, compression }, mut warnings) = (options.target, Warnings::default());
+        let choice = options.filter.resolve(self.trace(), &mut warnings)?;
+        let (bytes, overview) = perfetto::overview::write(self, choice.as_ref(), format, warnings)?;
+        let mut sink = Unseekable(writer);
+        Output::to(Encoder::new(&mut sink, compression)?, self.context(), |out| {
+            Ok(out.write_all(&bytes)?)
+        })?;
+        Ok(overview)
     }
 }
 
@@ -110,11 +136,11 @@ fn export(
 
 /// The registry of output formats.
 fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Result<Warnings> {
-    filtered(selection, options, |selection| match options.target.format {
+    filtered(selection, options, |selection, report| match options.target.format {
         Format::Clog2 => clog2::write(selection, out),
-        Format::Slog2 => slog2::write(selection, options, out),
-        Format::Json => perfetto::write_json(selection, out),
-        Format::Pftrace => perfetto::write_protobuf(selection, out),
+        Format::Slog2 => slog2::write(selection, options, report, out),
+        Format::Json => perfetto::write_json(selection, report, out),
+        Format::Pftrace => perfetto::write_protobuf(selection, report, out),
         Format::Rlog => rlog::write(selection, out),
         Format::Dlog => dlog::write(selection, out),
         Format::Csv => csv::write(selection, options, out),
@@ -125,15 +151,22 @@ fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Resu
     })
 }
 
-/// Calls `write` with what the filter of `options` keeps of the selection.
+/// Calls `write` with what the filter of `options` keeps of the selection, and with the report of
+/// all of it if waits are to be shown.
 fn filtered(
     selection: &Selection,
     options: &Options,
-    write: impl FnOnce(&Selection) -> Result<Warnings>,
+    write: impl FnOnce(&Selection, Option<&Report>) -> Result<Warnings>,
 ) -> Result<Warnings> {
     let mut warnings = Warnings::default();
     let choice = options.filter.resolve(selection.trace(), &mut warnings)?;
+    if options.waits && !options.target.format.shows_waits() {
+        let message =
+            format!("{} cannot show waits, as Perfetto's formats and SLOG2 do", options.target);
+        return Err(Error::new(ErrorKind::InvalidOption, message));
+    }
+    let report = options.waits.then(|| waits::analyse(selection)).transpose()?;
     let narrowed = choice.map(|choice| selection.narrowed(choice)).transpose()?;
-    warnings.merge(write(narrowed.as_ref().unwrap_or(selection))?);
+    warnings.merge(write(narrowed.as_ref().unwrap_or(selection), report.as_ref())?);
     Ok(warnings)
 }

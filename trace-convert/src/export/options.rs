@@ -8,6 +8,7 @@ use crate::selection::Filter;
 pub struct Options {
     pub(super) target: Target,
     pub(super) filter: Filter,
+    pub(super) waits: bool,
     pub(super) leaf_size: Option<u32>,
     pub(super) children: Option<u16>,
     pub(super) is_for_terminal: bool,
@@ -19,6 +20,7 @@ impl Options {
         Self {
             target,
             filter: Filter::new(),
+            waits: false,
             leaf_size: None,
             children: None,
             is_for_terminal: false,
@@ -28,6 +30,12 @@ impl Options {
     /// Chooses the states and events to write. By default all are.
     pub fn filter(&mut self, filter: Filter) -> &mut Self {
         self.filter = filter;
+        self
+    }
+
+    /// Has Perfetto's formats and SLOG2 show each wait inside its call, and the critical path.
+    pub fn waits(&mut self, waits: bool) -> &mut Self {
+        self.waits = waits;
         self
     }
 

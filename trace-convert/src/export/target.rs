@@ -62,6 +62,16 @@ impl Format {
         Self::ALL.map(|format| format!(".{}", format.extension())).join(" ")
     }
 
+    /// Whether it is one of Perfetto's, in which an overview can be written.
+    pub fn is_perfetto(self) -> bool {
+        matches!(self, Self::Json | Self::Pftrace)
+    }
+
+    /// Whether it can show waits and the critical path.
+    pub fn shows_waits(self) -> bool {
+        self.is_perfetto() || self == Self::Slog2
+    }
+
     /// Whether it goes back to fill in a header, so that a pipe or a compressor needs a scratch file.
     pub(super) fn seeks(self) -> bool {
         matches!(self, Self::Clog2 | Self::Slog2)

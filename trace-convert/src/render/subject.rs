@@ -31,6 +31,6 @@ pub fn worst_moment_command(report: &Report) -> Option<String> {
     let input = input.to_string_lossy();
     let input = shlex::try_quote(&input).ok()?;
     Some(format!(
-        "trace-convert convert {input} --from {from:.digits$} --until {until:.digits$} -o worst.pftrace"
+        "trace-convert convert {input} --from {from:.digits$} --until {until:.digits$} --waits -o worst.pftrace"
     ))
 }

@@ -178,6 +178,19 @@ impl Selection {
         Ok(Self { choice: Some(choice), ..self.clone() })
     }
 
+    /// The same window of every rank.
+    pub(crate) fn with_all_ranks(&self) -> Self {
+        Self::new(&self.run, self.cut.clone().ranks(None).clone())
+    }
+
+    pub(crate) fn is_filtered(&self) -> bool {
+        self.choice.is_some()
+    }
+
+    pub(crate) fn keeps_rank(&self, world_rank: u32) -> bool {
+        self.cut.keeps(world_rank)
+    }
+
     pub(crate) fn context(&self) -> &Context {
         self.run.context()
     }

@@ -11,6 +11,13 @@ use serde_json::{Map, Value};
 
 use super::Sandbox;
 
+/// A query that gives no rows if Perfetto's importer lost nothing. It files several real losses under `info`.
+pub const FAULTS: &str = "
+    SELECT name FROM stats WHERE value > 0 AND (severity IN ('error', 'data_loss')
+        OR name GLOB 'flow_*' OR name GLOB 'track_event_*' OR name GLOB '*_errors'
+        OR name GLOB '*skipped*')
+    UNION SELECT 'open or nameless slice' FROM slice WHERE dur < 0 OR name IS NULL";
+
 /// A slice, or an instant, which has no length.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Slice {

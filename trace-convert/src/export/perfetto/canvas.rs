@@ -22,7 +22,7 @@ pub struct Canvas<'a, E> {
     tracks: Tracks<'a>,
     origin: Time,
     colors: Vec<Color>,
-    /// For each track, when the last state that has been written to it ends.
+    /// For each track, when the last slice that has been written to it ends.
     last_ends: Vec<Nanos>,
     /// By rank, thread and counter.
     counters: HashMap<(u32, u32, CounterId), TrackId>,
@@ -104,14 +104,20 @@ impl<'a, E: Encoder> Canvas<'a, E> {
         let (track, span) = self.place(state)?;
         // A part might cut across a state that is nested in this one.
         let has_nested = self.last_end(track) > span.start;
+        let mut free_from = span.start;
         for (times, part) in parts {
-            let [start, end] = times.map(|time| self.nanos(time).max(span.start).min(span.end));
-            if start < end && has_nested {
+            let [start, end] = times.map(|time| self.nanos(time).min(span.end));
+            // A loop of tests may wait through many calls.
+            if has_nested || start + SLIGHT < span.start {
                 let declare = |track: &_| self.encoder.track(track);
                 let lane = self.tracks.free_lane(state.place, [start, end], declare)?;
                 self.slice(lane, Span::new(start, end), part)?;
-            } else if start < end {
+                continue;
+            }
+            let start = start.max(free_from);
+            if start < end {
                 self.slice(track, Span { start, end, shares_start: start == span.start }, part)?;
+                free_from = end;
             }
         }
         self.note_written(track, span);
@@ -121,8 +127,23 @@ impl<'a, E: Encoder> Canvas<'a, E> {
         }
     }
 
+    /// A part that comes after all of its thread's states have been drawn.
+    pub fn last_part(
+        &mut self,
+        place: Place,
+        (times, part): &([Time; 2], Slice<'_>),
+    ) -> io::Result<()> {
+        let [start, end] = times.map(|time| self.nanos(time));
+        let mut track = self.thread_track(place)?;
+        if self.last_end(track) > start {
+            track =
+                self.tracks.free_lane(place, [start, end], |track| self.encoder.track(track))?;
+        }
+        self.slice(track, Span::new(start, end), part)
+    }
+
     pub fn slice(&mut self, track: TrackId, span: Span, slice: &Slice<'_>) -> io::Result<()> {
-        self.slices += 1;
+        self.note_written(track, span);
         self.encoder.slice(track, span, slice)
     }
 

@@ -2,11 +2,14 @@
 //!
 //! [`scene`] goes through a selection, [`canvas`] decides which slices go on which track, and an
 //! [`Encoder`] writes them. In a full export a rank is a process, and every item is drawn.
+//! The [`overview`] draws a choice of them, and sums up the rest.
 
 mod canvas;
 mod colors;
+mod diagnosis;
 mod encoder;
 mod json;
+pub mod overview;
 mod pace;
 mod protobuf;
 mod scene;
@@ -18,6 +21,8 @@ use trace_format::timeline::{Item, State};
 use trace_format::{Partner, Time, Warnings};
 
 use super::output::Output;
+use super::waits::{self, Waits};
+use crate::analysis::Report;
 use crate::error::Result;
 use crate::selection::Selection;
 use crate::text::{decimal_bytes, grouped};
@@ -31,18 +36,39 @@ const MANY_SLICES: u64 = 2_000_000;
 /// memory gives Perfetto.
 const TOO_MANY_SLICES: u64 = 20_000_000;
 
-pub fn write_json(selection: &Selection, out: &mut Output<'_>) -> Result<Warnings> {
-    draw(selection, json::Json::new(selection.trace(), out)?)
+pub fn write_json(
+    selection: &Selection,
+    report: Option<&Report>,
+    out: &mut Output<'_>,
+) -> Result<Warnings> {
+    draw(selection, report, json::Json::new(selection.trace(), out)?)
 }
 
-pub fn write_protobuf(selection: &Selection, out: &mut Output<'_>) -> Result<Warnings> {
-    draw(selection, protobuf::Protobuf::new(selection.trace(), out)?)
+pub fn write_protobuf(
+    selection: &Selection,
+    report: Option<&Report>,
+    out: &mut Output<'_>,
+) -> Result<Warnings> {
+    draw(selection, report, protobuf::Protobuf::new(selection.trace(), out)?)
 }
 
-fn draw(selection: &Selection, mut encoder: impl Encoder) -> Result<Warnings> {
+/// With a `report`, its waits and its critical path are drawn too.
+fn draw(
+    selection: &Selection,
+    report: Option<&Report>,
+    mut encoder: impl Encoder,
+) -> Result<Warnings> {
     selection.ranks().try_for_each(|rank| encoder.process(rank))?;
-    let mut full = Full { canvas: Canvas::new(selection, encoder) };
+    let mut canvas = Canvas::new(selection, encoder);
+    if let Some(report) = report {
+        diagnosis::draw_top(&mut canvas, selection, report, 0)?;
+    }
+    let mut full = Full { canvas, waits: report.map(|report| Waits::new(selection, report)) };
     let mut warnings = scene::play(selection, &mut full)?;
+    for wait in full.waits.iter_mut().flat_map(Waits::rest) {
+        let wait = wait?;
+        full.canvas.last_part(waits::place(&wait), &diagnosis::wait(&wait))?;
+    }
     let Canvas { mut encoder, slices, warnings: found, .. } = full.canvas;
     encoder.finish()?;
     warnings.merge(found);
@@ -61,16 +87,22 @@ fn draw(selection: &Selection, mut encoder: impl Encoder) -> Result<Warnings> {
 /// Draws everything.
 struct Full<'a, E> {
     canvas: Canvas<'a, E>,
+    waits: Option<Waits<'a>>,
 }
 
 impl<'a, E: Encoder> Viewer<'a> for Full<'a, E> {
     #[inline(always)]
     fn item(&mut self, item: &Item<'a>) -> Result<()> {
-        Ok(self.canvas.item(item)?)
+        match item {
+            Item::State(state) if self.waits.is_some() => self.call(state, &[]),
+            _ => Ok(self.canvas.item(item)?),
+        }
     }
 
-    fn one_sided(&mut self, call: &State<'a>, targets: &[Partner]) -> Result<()> {
-        Ok(self.canvas.detailed_state(call, targets, &[])?)
+    fn call(&mut self, call: &State<'a>, targets: &[Partner]) -> Result<()> {
+        let waits = self.waits.as_mut().map_or(Ok(&[][..]), |waits| waits.of(call))?;
+        let parts: Vec<_> = waits.iter().map(diagnosis::wait).collect();
+        Ok(self.canvas.detailed_state(call, targets, &parts)?)
     }
 
     fn pause(&mut self, rank: u32, start: Time, end: Time) -> Result<()> {

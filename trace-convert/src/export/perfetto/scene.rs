@@ -12,8 +12,8 @@ use crate::selection::Selection;
 pub trait Viewer<'a> {
     fn item(&mut self, item: &Item<'a>) -> Result<()>;
 
-    /// A one-sided call, with the ranks that it reaches. It does not come as an item too.
-    fn one_sided(&mut self, call: &State<'a>, _targets: &[Partner]) -> Result<()> {
+    /// A call with the ranks that it reaches, if it is one-sided. It does not come as an item too.
+    fn call(&mut self, call: &State<'a>, _targets: &[Partner]) -> Result<()> {
         self.item(&Item::State(*call))
     }
 
@@ -114,7 +114,7 @@ impl Extras {
 
     fn show<'a>(&mut self, state: &State<'a>, viewer: &mut impl Viewer<'a>) -> Result<()> {
         match self.targets.remove(&(state.place.rank, state.place.thread)) {
-            Some(targets) => viewer.one_sided(state, &targets),
+            Some(targets) => viewer.call(state, &targets),
             None => viewer.item(&Item::State(*state)),
         }
     }

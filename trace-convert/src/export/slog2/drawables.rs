@@ -17,6 +17,9 @@ pub enum Drawing<'a> {
     Mark(Drawable<'a>, f64),
     /// Its cargo has yet to be made.
     Arrow { vertices: [Vertex; 2], tag: i32, size: Size },
+    /// A wait, with the rank that it waits for and the one that causes it, or else a part of the
+    /// critical path.
+    Analysed { category: i32, vertices: [Vertex; 2], ranks: Option<[u32; 2]> },
 }
 
 impl Drawing<'_> {
@@ -28,6 +31,12 @@ impl Drawing<'_> {
                 let mut room = [0; legend::ARROW_CARGO];
                 let (category, cargo) = legend::arrow(tag, size, &mut room);
                 writer.write(&Drawable { shape: Shape::Arrow, category, cargo, vertices }, 0.0)
+            }
+            Self::Analysed { category, vertices, ranks } => {
+                let ranks = ranks.map(|ranks| ranks.map(u32::to_be_bytes));
+                let cargo = ranks.as_ref().map_or(&[][..], |ranks| ranks.as_flattened());
+                let seconds = vertices[1].time - vertices[0].time;
+                writer.write(&Drawable { shape: Shape::State, category, cargo, vertices }, seconds)
             }
         }
     }

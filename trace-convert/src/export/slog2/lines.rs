@@ -41,6 +41,15 @@ impl Lines {
         }
     }
 
+    /// A line that is shown as a rank after the last, and that takes no number from any other.
+    pub fn add_beyond_ranks(&mut self) -> i32 {
+        let (mut place, line) = (Place::default(), self.spare);
+        (place.rank, place.comm_rank) = (self.world_size, self.world_size);
+        self.places.insert(line, place);
+        self.spare -= 1;
+        line
+    }
+
     fn look_up(&mut self, place: Place) -> i32 {
         let line = self.numbers.get(&place).copied().unwrap_or_else(|| self.add(place));
         self.recent[place.rank as usize] = Some((place, line));

@@ -1,5 +1,6 @@
 //! SLOG2, for Jumpshot.
 
+mod analysis;
 mod drawables;
 mod legend;
 mod lines;
@@ -7,19 +8,27 @@ mod lines;
 use crate::error::Result;
 use trace_format::Warnings;
 use trace_format::slog2::Writer;
+use trace_format::timeline::Item;
 
 use super::losses;
 use super::options::Options;
+use crate::analysis::Report;
 use crate::export::output::Output;
 use crate::relay::relay;
 use crate::selection::Selection;
+use analysis::Analysis;
 use drawables::Translator;
 use legend::Legend;
 use lines::Lines;
 
 const DEFAULT_CHILDREN: u16 = 2;
 
-pub fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Result<Warnings> {
+pub fn write(
+    selection: &Selection,
+    options: &Options,
+    report: Option<&Report>,
+    out: &mut Output<'_>,
+) -> Result<Warnings> {
     let trace = selection.trace();
     let threads = selection.ranks().map(|rank| u64::from(rank.thread_count())).sum();
     let leaf_size = options.leaf_size.unwrap_or_else(|| default_leaf_size(threads));
@@ -28,13 +37,28 @@ pub fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> 
     let mut writer = Writer::new(out, leaf_size, options.children.unwrap_or(DEFAULT_CHILDREN))?;
     let mut translator = Translator { trace, lines: Lines::new(trace), warnings };
     // Filling the tree is half of the work, so it has a thread to itself.
-    let found = relay(
+    let (found, used) = relay(
         selection.context(),
         |sender| {
-            selection.items_here(
+            let first_free = legend::index(trace.categories().len(), true);
+            let mut analysis = report.map(|report| {
+                Analysis::new(selection, report, first_free, translator.lines.add_beyond_ranks())
+            });
+            let found = selection.items_here(
                 #[inline(always)]
-                |item| translator.translate(item, sender),
-            )
+                |item| match (item, &mut analysis) {
+                    (Item::State(state), Some(analysis)) => {
+                        let mut state = *state;
+                        analysis.draw_path(Some(state.end), sender)?;
+                        let line = translator.lines.number(state.place);
+                        state.self_time -= analysis.draw_waits(&state, line, sender)?;
+                        translator.translate(&Item::State(state), sender)
+                    }
+                    _ => translator.translate(item, sender),
+                },
+            )?;
+            let used = analysis.map(|analysis| analysis.finish(&mut translator.lines, sender));
+            Ok((found, used.transpose()?.unwrap_or_default().entries()))
         },
         |drawing| Ok(drawing.write(&mut writer)?),
     )?;
@@ -45,7 +69,9 @@ pub fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> 
             "no state, event or message".to_owned()
         });
     }
-    writer.finish(&legend.categories(), &lines.maps())?;
+    let mut categories = legend.categories();
+    categories.extend(used.iter().map(analysis::category));
+    writer.finish(&categories, &lines.maps())?;
     warnings.merge(found);
     Ok(warnings)
 }

@@ -54,7 +54,8 @@ Examples:
 Examples:
   trace-convert convert merged.clog2
   trace-convert convert rank*.clog2 -o run.pftrace --ranks 0-3,8 --from 1.5 --until 2
-  trace-convert convert run.clog2 --to slog2
+  trace-convert convert logs/ --overview
+  trace-convert convert run.clog2 --to slog2 --waits
   trace-convert convert run.clog2 --to csv -o - | head")]
     Convert(ConvertArgs),
 
@@ -109,6 +110,14 @@ pub struct ConvertArgs {
     /// The output's format, written as its extension would be: json, pftrace, clog2.zst, ...
     #[arg(long, value_name = "FORMAT")]
     pub to: Option<Target>,
+
+    /// Show each wait inside its call, with its cause, and the critical path; for Perfetto and SLOG2
+    #[arg(long)]
+    pub waits: bool,
+
+    /// Sum up a run of any size in under 25 MB for Perfetto, with its waits [default output: NAME.overview.pftrace]
+    #[arg(long)]
+    pub overview: bool,
 
     #[command(flatten)]
     pub trace: TraceArgs,

@@ -31,13 +31,7 @@ pub fn convert(args: &ConvertArgs, console: &Console) -> Result<()> {
 
 fn run(args: &ConvertArgs, stem: OsString, format: Format, console: &Console) -> Result<()> {
     let (destination, target) = choose_output(args, stem, format)?;
-    if target.format != Format::Slog2
-        && (args.tree.leaf_size.is_some() || args.tree.children.is_some())
-    {
-        bail!(UsageError(format!(
-            "--leaf-size and --children shape SLOG2 output, but the output is {target}"
-        )));
-    }
+    check_options_fit(args, target)?;
     if target.format == Format::Otf2 {
         return write_archive(args, &destination, target, console);
     }
@@ -51,10 +45,15 @@ fn run(args: &ConvertArgs, stem: OsString, format: Format, console: &Console) ->
 
     let mut output = Output::create(&destination)?;
     let mut options = export::Options::new(target);
-    options.leaf_size(args.tree.leaf_size).children(args.tree.children);
+    options.leaf_size(args.tree.leaf_size).children(args.tree.children).waits(args.waits);
     options.filter(args.filter.filter()).for_terminal(output.is_terminal());
     let mut warnings = selection.warnings();
+    let mut description = None;
     let written = match output.is_seekable() {
+        _ if args.overview => selection.export_overview(&options, &mut output).map(|overview| {
+            description = Some(overview.describe().to_owned());
+            overview.warnings().clone()
+        }),
         true => selection.export_seekable(&options, &mut output),
         false => selection.export(&options, &mut output),
     };
@@ -76,10 +75,50 @@ fn run(args: &ConvertArgs, stem: OsString, format: Format, console: &Console) ->
         counted(selection.ranks().count() as u64, "rank")
     ));
     console.say(&selection.run().describe_clocks());
+    description.iter().for_each(|description| console.say(description));
     if destination.folder().is_some() {
         console.say(&advice(target, &destination.to_string()));
     }
+    if warnings.iter().any(|warning| warning.code() == "large_for_perfetto") {
+        let inputs = shell_words(&args.trace.inputs);
+        console.say(&format!(
+            "for a view that opens at once: trace-convert convert {inputs} --overview"
+        ));
+    }
     Ok(())
+}
+
+/// Refuses the options that the output's format has no use for, before any work is done.
+fn check_options_fit(args: &ConvertArgs, target: Target) -> Result<()> {
+    let shapes_tree = args.tree.leaf_size.is_some() || args.tree.children.is_some();
+    let misfit = if shapes_tree && target.format != Format::Slog2 {
+        "--leaf-size and --children shape SLOG2 output"
+    } else if args.overview && !target.format.is_perfetto() {
+        "--overview writes .pftrace or .json"
+    } else if args.waits && !target.format.shows_waits() {
+        "--waits draws in .pftrace, .json or .slog2"
+    } else {
+        return Ok(());
+    };
+    bail!(UsageError(format!("{misfit}, but the output is {target}")))
+}
+
+/// The inputs as one would type them. Many become a glob, such as `logs/rank*.clog2`.
+fn shell_words(inputs: &[PathBuf]) -> String {
+    let quoted =
+        |text: &str| match text.contains(|c: char| !c.is_alphanumeric() && !"/._-".contains(c)) {
+            true => format!("'{}'", text.replace('\'', r"'\''")),
+            false => text.to_owned(),
+        };
+    let names: Vec<_> = inputs.iter().map(|path| path.to_string_lossy()).collect();
+    let [first, _, _, _, ..] = &names[..] else {
+        return names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(" ");
+    };
+    let edges = || (0..=first.len()).filter(|&at| first.is_char_boundary(at));
+    let start = edges().rfind(|&at| names.iter().all(|name| name.starts_with(&first[..at])));
+    let end = edges()
+        .find(|&at| Some(at) >= start && names.iter().all(|name| name.ends_with(&first[at..])));
+    format!("{}*{}", quoted(&first[..start.unwrap_or(0)]), quoted(&first[end.unwrap_or(0)..]))
 }
 
 /// An OTF2 archive is several files, so it cannot go to a stream or through a compressor.
@@ -121,10 +160,11 @@ fn choose_output(
     mut stem: OsString,
     format: Format,
 ) -> Result<(Destination, Target)> {
+    let (format, kind) = if args.overview { (Format::Pftrace, ".overview") } else { (format, "") };
     let default = args.to.unwrap_or(Target::new(format, None));
     match args.output.clone().map(Destination::new) {
         None => {
-            stem.push(format!(".{default}"));
+            stem.push(format!("{kind}.{default}"));
             Ok((Destination::File(PathBuf::from(stem)), default))
         }
         Some(Destination::Stdout) => Ok((Destination::Stdout, default)),
@@ -168,5 +208,19 @@ fn advice(target: Target, name: &str) -> String {
         _ => {
             format!("to see it in Perfetto: trace-convert convert {name}")
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn inputs_are_quoted_and_many_become_a_glob() {
+        let words =
+            |names: &[&str]| shell_words(&names.iter().map(PathBuf::from).collect::<Vec<_>>());
+        assert_eq!(words(&["logs/", "it's"]), r"logs/ 'it'\''s'");
+        let ranks = ["a b/rank0.clog2", "a b/rank1.clog2", "a b/rank10.clog2", "a b/rank2.clog2"];
+        assert_eq!(words(&ranks), "'a b/rank'*.clog2");
     }
 }
