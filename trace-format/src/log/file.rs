@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use memmap2::MmapMut;
+use prefetch_index::prefetch_index;
 
 use super::{Options, system};
 use crate::clog2::padding::Padding;
@@ -19,6 +20,9 @@ use crate::clog2::{Body, Preamble, Record, TableEntry, preamble};
 use crate::{ByteOrder, Error, ErrorKind, Result, Time, map};
 
 const BLOCK: usize = 1 << 16;
+
+/// How many bytes ahead of the next record the window is fetched into the cache.
+const PREFETCH: usize = 512;
 
 /// The size of a huge page. Files that grow and are mapped in such steps can be given huge pages,
 /// which more than halves the kernel's share of the cost of a record.
@@ -68,6 +72,11 @@ impl LogFile {
         let length = record.body.record_length();
         record.encode(&mut self.window[self.next..][..length], ByteOrder::NATIVE, padding);
         self.next += length;
+        // Taking the lock again waits for these stores, so their cache lines are fetched ahead.
+        prefetch_index(&self.window, self.next + PREFETCH);
+        if length > 64 {
+            prefetch_index(&self.window, self.next + PREFETCH - 64);
+        }
         self.window_start + self.next as u64
     }
 
