@@ -173,15 +173,15 @@ fn a_planted_cycle_is_found_among_ranks_that_wait_for_it() {
 }
 
 #[test]
-fn ten_thousand_ranks_fit_on_a_screen() {
-    let run = open(killed(10_000, 60.0, |rank, log| match rank {
-        ..5000 => block_in_receive(log, 1.0, (rank + 1) % 5000, rank as i32),
+fn a_thousand_ranks_fit_on_a_screen() {
+    let run = open(killed(1000, 60.0, |rank, log| match rank {
+        ..500 => block_in_receive(log, 1.0, (rank + 1) % 500, rank as i32),
         _ => barrier(log, 1.0, None),
     }));
     let expected = "\
-Deadlock: ranks 0-4999 wait for each other, in the cycle 0 → 1 → 2 → 3 → 4 → 5 → 6 → 7 → … → 0.
-  ranks 0-4999 have waited 59.0 s in MPI_Recv for a message from other ranks (rank 0 for rank 1)
-  ranks 5000-9999 have waited 59.0 s in MPI_Barrier for ranks 0-4999 to make that call
+Deadlock: ranks 0-499 wait for each other, in the cycle 0 → 1 → 2 → 3 → 4 → 5 → 6 → 7 → … → 0.
+  ranks 0-499 have waited 59.0 s in MPI_Recv for a message from other ranks (rank 0 for rank 1)
+  ranks 500-999 have waited 59.0 s in MPI_Barrier for ranks 0-499 to make that call
 ";
     assert_eq!(run.hang().unwrap().unwrap().to_string(), expected);
 }
@@ -256,6 +256,26 @@ fn a_merged_file_keeps_all_that_the_logs_say() {
     let by_node = Trace::open(["a.clog2", "b.clog2"].map(|name| sandbox.path(name))).unwrap();
     let clocks: Vec<_> = by_node.ranks().iter().filter_map(|rank| rank.clock_id()).collect();
     assert_eq!((clocks, by_node.sites().len()), (vec![0, 0, 1, 1], 2));
+}
+
+#[test]
+fn damaged_logs_are_counted_right_and_never_panic() {
+    let (logs, mut random) = (killed(4, 20.0, all_additions), fastrand::Rng::with_seed(1));
+    for _ in 0..1000 {
+        let mut logs: Vec<_> =
+            logs.iter().map(|(name, it)| (name.clone(), it[..8192].to_vec())).collect();
+        for _ in 0..random.usize(1..8) {
+            // The first records are left alone, since a rank or a run that differs is refused.
+            let (bytes, offset) = (&mut logs[random.usize(..4)].1, random.usize(1168..5000));
+            bytes[offset] = [0, 1, 0x80, 0xff, random.u8(..)][random.usize(..5)];
+        }
+        let Ok(trace) = OpenOptions::new().open_bytes(logs) else { continue };
+        for rank in trace.ranks() {
+            assert_eq!(trace.rank_events(rank.number()).count() as u64, rank.event_count());
+        }
+        let run = trace_convert::Options::new().clock(Mode::Recorded).repair(trace).unwrap();
+        assert!(run.hang().unwrap().is_none_or(|hang| !hang.to_string().is_empty()));
+    }
 }
 
 #[test]

@@ -110,7 +110,7 @@ fn a_missing_recorder_or_launcher_is_named() {
 
 #[test]
 #[ignore = "needs MPI"]
-fn mpi_a_run_ends_with_findings_and_a_rerun_is_pointed_to() {
+fn with_real_ranks_a_run_ends_with_findings_and_a_rerun_is_pointed_to() {
     let sandbox = built("-g");
     let first = record(&sandbox, "-o run", "plain").output().unwrap();
     assert_eq!(first.status.code(), Some(0), "{}", said(&first));
@@ -125,7 +125,7 @@ fn mpi_a_run_ends_with_findings_and_a_rerun_is_pointed_to() {
 
 #[test]
 #[ignore = "needs MPI"]
-fn mpi_hangs_are_explained() {
+fn with_real_ranks_hangs_are_explained() {
     let sandbox = built("-g -O1");
     let mut wrong = Vec::new();
     for (mode, kind, ranks, words) in [
@@ -166,7 +166,7 @@ fn mpi_hangs_are_explained() {
 
 #[test]
 #[ignore = "needs MPI"]
-fn mpi_a_live_or_killed_job_that_gets_on_does_not_hang() {
+fn with_real_ranks_a_live_or_killed_job_that_gets_on_does_not_hang() {
     let sandbox = built("");
     for (mode, seconds, kind) in [
         ("steps", 1.5, None),
@@ -193,7 +193,7 @@ fn mpi_a_live_or_killed_job_that_gets_on_does_not_hang() {
 
 #[test]
 #[ignore = "needs MPI"]
-fn mpi_call_sites_are_as_exact_as_the_program_allows() {
+fn with_real_ranks_call_sites_are_as_exact_as_the_program_allows() {
     let site = |sandbox: &Sandbox, input: &str| {
         let info = sandbox.json("info", &[input]);
         (info["hang"]["blocked"][1]["site"].clone(), info["warning_codes"].to_string())
@@ -232,7 +232,7 @@ fn mpi_call_sites_are_as_exact_as_the_program_allows() {
 
 #[test]
 #[ignore = "needs MPI"]
-fn mpi_a_line_of_fortran_is_right_or_left_out() {
+fn with_real_ranks_a_line_of_fortran_is_right_or_left_out() {
     let sandbox = Sandbox::new();
     let source = SOURCE.replace("hangs.c", "hangs.f90");
     let compiler = env::var("MPICC").expect("set MPICC").replace("mpicc", "mpif90");

@@ -55,12 +55,18 @@ struct Seen {
     events: [Option<i32>; 256],
     lines: HashSet<(i32, u32)>,
     shift: f64,
-    /// The bits that the padding of any message has set.
-    message_padding: u32,
+}
+
+/// What the scan adds up for every record. It is apart from [`Seen`], so as to stay in registers.
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    /// Those that the records stand for, besides any in their padding.
+    events: u64,
     /// How many records have the bit that stands for a request in padding of version 2.
     requests: u64,
-    /// The same before the first damage.
-    intact_requests: u64,
+    /// The bits that the padding of any message has set.
+    message_padding: u32,
+    last_time: Time,
 }
 
 impl<'a> Survey<'a> {
@@ -96,28 +102,18 @@ impl<'a> Survey<'a> {
 
     fn scan(&mut self, reader: &Reader<'a>) {
         let mut records = reader.records();
-        let mut seen = Seen {
-            source: None,
-            events: [None; 256],
-            lines: HashSet::default(),
-            shift: 0.0,
-            message_padding: 0,
-            requests: 0,
-            intact_requests: 0,
-        };
+        let mut seen =
+            Seen { source: None, events: [None; 256], lines: HashSet::default(), shift: 0.0 };
+        let (mut sums, mut intact_requests) = (Sums::default(), 0);
         let mut sound_from = None;
         loop {
-            let (mut count, mut last_time) = (0, self.last_time);
             records.visit_block(
                 #[inline(always)]
-                |record, bytes| {
-                    last_time = record.time();
-                    count += self.note(record, bytes.start, &mut seen);
-                },
+                |record, bytes| self.note(record, bytes.start, &mut seen, &mut sums),
             );
-            (self.event_count, self.last_time) = (self.event_count + count, last_time);
+            (self.event_count, self.last_time) = (sums.events, sums.last_time);
             if self.intact.is_none() {
-                seen.intact_requests = seen.requests;
+                intact_requests = sums.requests;
             }
             let end = records.offset();
             match records.cross_edge() {
@@ -133,20 +129,20 @@ impl<'a> Survey<'a> {
                 }
             }
         }
-        self.settle_padding(&seen);
+        self.settle_padding(sums, intact_requests);
         self.lines.extend(seen.lines);
         self.lines.sort_unstable();
     }
 
-    fn settle_padding(&mut self, seen: &Seen) {
+    fn settle_padding(&mut self, sums: Sums, intact_requests: u64) {
         match &mut self.padding {
             Convention::Full => {
-                self.event_count += seen.requests;
-                self.intact.iter_mut().for_each(|(_, events)| *events += seen.intact_requests);
+                self.event_count += sums.requests;
+                self.intact.iter_mut().for_each(|(_, events)| *events += intact_requests);
             }
             // `clog2_join` makes a file big-endian, and leaves its padding as it was.
             Convention::Overtakes(order @ ByteOrder::Big)
-                if seen.message_padding.swap_bytes() >= 1 << 24 =>
+                if sums.message_padding.swap_bytes() >= 1 << 24 =>
             {
                 *order = ByteOrder::Little
             }
@@ -154,9 +150,9 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Returns how many events the record stands for, besides any request in its padding.
     #[inline(always)]
-    fn note(&mut self, record: RawRecord<'a>, offset: usize, seen: &mut Seen) -> u64 {
+    fn note(&mut self, record: RawRecord<'a>, offset: usize, seen: &mut Seen, sums: &mut Sums) {
+        (sums.events, sums.last_time) = (sums.events + 1, record.time());
         let (line, thread) = (record.line(), record.thread());
         if seen.source != Some((line, thread)) {
             seen.source = Some((line, thread));
@@ -165,7 +161,7 @@ impl<'a> Survey<'a> {
         }
         match record.code {
             code::EVENT | code::CARGO => {
-                seen.requests += u64::from(record.padding().0 / Padding::HAS_REQUEST);
+                sums.requests += u64::from(record.padding().0 / Padding::HAS_REQUEST);
                 let event = record.event();
                 let slot = &mut seen.events[usize::from(event as u8)];
                 if *slot != Some(event) {
@@ -174,26 +170,29 @@ impl<'a> Survey<'a> {
                 }
             }
             code::MESSAGE => {
-                seen.requests += u64::from(record.padding().0 / Padding::HAS_REQUEST);
-                seen.message_padding |= record.padding().0;
+                sums.requests += u64::from(record.padding().0 / Padding::HAS_REQUEST);
+                sums.message_padding |= record.padding().0;
                 if record.message().direction().is_none() {
                     self.note_rare(record.decode(), &mut seen.shift, offset);
                 }
             }
             code::COLLECTIVE => {}
-            code::SOURCE => {
-                if let Some(Note::Status { alive, .. }) = Note::of(record) {
-                    self.alive = alive;
-                }
-                let count = record.event_count(false);
-                if count == 0 {
-                    self.declarations.push(offset);
-                }
-                return count;
-            }
+            code::SOURCE => sums.events = sums.events - 1 + self.note_source(record, offset),
             _ => self.note_rare(record.decode(), &mut seen.shift, offset),
         }
-        1
+    }
+
+    /// Returns how many events the record stands for.
+    #[inline(never)]
+    fn note_source(&mut self, record: RawRecord<'a>, offset: usize) -> u64 {
+        let Some(note) = Note::of(record) else { return 1 };
+        if let Note::Status { alive, .. } = note {
+            self.alive = alive;
+        }
+        if note.event_count() == 0 {
+            self.declarations.push(offset);
+        }
+        note.event_count() as u64
     }
 
     fn note_rare(&mut self, record: Record<'a>, shift: &mut f64, offset: usize) {
