@@ -294,6 +294,13 @@ fn logs_that_mpe_joined_keep_their_messages() {
 }
 
 #[test]
+fn a_message_on_a_communicator_that_no_record_creates_is_kept() {
+    let info = Sandbox::new().json("info", &[fixture("joined/uncreated-communicator.clog2")]);
+    assert_eq!(info["messages"], 1);
+    assert_eq!(info["warning_codes"], json!(["uncreated_communicators"]));
+}
+
+#[test]
 fn no_command_shows_an_old_run_without_saying_so() {
     let sandbox = Sandbox::new();
     let later = |seconds: u64| format!("run/run-{}", Run::start(1).id() + seconds * 1_000_000_000);

@@ -140,6 +140,7 @@ fn with_real_ranks_hangs_are_explained() {
         ("one-too-many", "deadlock", &[0, 1, 2, 3], "from any of ranks 1-3"),
         ("itself", "deadlock", &[2], "waits for itself"),
         ("polling", "deadlock", &[0, 1], "has polled"),
+        ("testall", "deadlock", &[1, 2], "from rank 1 with tag 1; rank 1 sent tag 0"),
         ("sleepy-polling", "unknown", &[0, 1], "has polled"),
         ("root", "mismatch", &[3], "with rank 3 as its root"),
         ("order", "deadlock", &[0, 1, 2, 3], "on communicator"),

@@ -56,6 +56,10 @@ static void messages(MPI_Comm twin) {
     } else if (IS("polling") && rank < 2) {
         MPI_Irecv(y, 1, MPI_INT, rank ^ 1, 0, WORLD, &requests[0]);
         while (!done) MPI_Test(&requests[0], &done, IGNORE);
+    } else if (IS("testall")) {
+        MPI_Irecv(y, 1, MPI_INT, last, rank == 2, WORLD, &requests[0]);
+        MPI_Isend(x, 1, MPI_INT, next, 0, WORLD, &requests[1]);
+        while (!done) MPI_Testall(2, requests, &done, statuses);
     } else if (IS("sleepy-polling") && rank < 2) {
         while (!done) MPI_Iprobe(rank ^ 1, 0, WORLD, &done, IGNORE), usleep(1000);
     } else if (IS("partial")) {

@@ -62,6 +62,17 @@ pub(super) fn resolve(
                 Identity::Global(global_id) => {
                     communicators[comm.index()].global_id = Some(global_id)
                 }
+                // In a merged file nothing else says whose records those are.
+                Identity::Local(_) if survey.preamble.merged => {
+                    let first = survey.lines.partition_point(|line| line.0 < id);
+                    let lines = survey.lines[first..].iter().take_while(|line| line.0 == id);
+                    lines.for_each(|&(_, rank)| communicators[comm.index()].admit(rank, rank));
+                    warnings.warn(
+                        "uncreated_communicators",
+                        "communicators that no record creates, whose ranks are taken as world ranks",
+                        || format!("{}, communicator {id}", survey.path().display()),
+                    );
+                }
                 Identity::Local(_) => warnings.warn(
                     "uncreated_communicators",
                     "communicators that no record creates, matched by their id",

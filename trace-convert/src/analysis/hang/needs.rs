@@ -72,7 +72,10 @@ impl<'s, 't> Needs<'s, 't> {
         if function.is_some_and(|function| function.operation() == Operation::BufferedSend) {
             lacks.clear();
         }
-        let mut is_any = call.polling.is_some() || name.ends_with("any") || name.ends_with("some");
+        // A loop may poll for several things in turn, and end with any of them.
+        let needs_all = name.ends_with("Testall") && call.own.is_empty();
+        let mut is_any =
+            call.polling.is_some() && !needs_all || name.ends_with("any") || name.ends_with("some");
         let mut want = lacks.first().map_or(Want::Unknown, |lack| lack.want);
         match want {
             // Whatever is not understood may be what lets the call return.
