@@ -132,7 +132,9 @@ fn clog2_to_clog2_keeps_every_record() {
         for bytes in inputs.iter().map(|path| fs::read(path).unwrap()) {
             records(&bytes).for_each(|record| *surplus.entry(essence(record)).or_default() -= 1);
         }
-        surplus.retain(|record, count| *count < 0 || *count > 0 && !record.contains("Def("));
+        // Merging adds missing definitions, and a note on each rank that crashed.
+        let may_be_added = |record: &str| record.contains("Def(") || record.contains("id: -1003");
+        surplus.retain(|record, count| *count < 0 || *count > 0 && !may_be_added(record));
         assert!(surplus.is_empty(), "{inputs:?}: {surplus:?}");
     }
 }
