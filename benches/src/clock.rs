@@ -57,6 +57,11 @@ pub struct Clock {
 }
 
 impl Clock {
+    /// The same clock, as that of the host with this number.
+    pub fn on_host(self, host: u32) -> Self {
+        Self { host: Some(host), ..self }
+    }
+
     /// Changes the rate once in each quarter of `span`, as NTP does, to within `most` of the drift.
     pub(crate) fn slew(&mut self, most: f64, span: f64, random: &mut fastrand::Rng) {
         let mut rate = 0.0;

@@ -40,6 +40,7 @@ mod replay;
 mod run;
 mod scratch;
 mod selection;
+mod sorting;
 mod symbols;
 
 pub use context::{Progress, Stage};

@@ -150,7 +150,7 @@ fn with_two_planted_delays_nobody_else_is_blamed() {
         let is_right =
             rows(&report, "diagnoses").count() > 0 && rows(&report, "diagnoses").all(is_planted);
         (!is_right)
-            .then(|| format!("ranks {slow:?} of {:?}: {}", program.stretches, verdicts(&report)))
+            .then(|| format!("ranks {slow:?} of {:?}: {}", program.stretches, report["findings"]))
     });
 }
 
@@ -171,7 +171,7 @@ fn a_delay_that_moves_from_rank_to_rank_is_blamed_on_none() {
             program.run(|step, at, on| if (at, on) == (0, step % ranks) { delay } else { 0.0 });
         let verdicts = verdicts(&report);
         (verdicts != json!([["moving_imbalance", []]]))
-            .then(|| format!("{:?}: {verdicts}", program.stretches))
+            .then(|| format!("{:?}: {}", program.stretches, report["findings"]))
     });
 }
 
@@ -313,8 +313,8 @@ fn the_worked_example_gives_scalascas_figures() {
     assert_eq!(ms(sum(rows(&report, "ranks"), "critical_path_s")), 80.0);
     assert_eq!(
         on_path,
-        "0 MPI_Init 10, 0 MPI_Reduce 1, 0 work 41, 1 MPI_Recv 2, 1 other 10, 2 MPI_Barrier 1, 2 MPI_Recv 2, \
-         2 exchange 3, 2 work 10"
+        "0 MPI_Init 10, 0 MPI_Reduce 1, 0 work 41, 1 MPI_Recv 2, 1 other 10, 2 MPI_Barrier 1, 2 MPI_Irecv 1, \
+         2 MPI_Isend 1, 2 MPI_Recv 2, 2 MPI_Waitall 1, 2 work 10"
     );
 }
 
@@ -351,4 +351,43 @@ fn waits_for_a_partner_outside_mpi_are_found_without_requests() {
     let in_waits = sum(rows(&report, "calls").filter(|row| row["name"] == "MPI_Wait"), "total_s");
     let stalled = sum(rows(&report, "ranks"), "late_progress_s");
     assert!(stalled > 0.8 * in_waits, "{stalled} of {in_waits}");
+}
+
+fn report_of_case(name: &str) -> Value {
+    report_of(&fixture(&format!("cases/{name}.clog2.zst")))
+}
+
+#[test]
+fn mpes_runs_end_where_they_finalize_and_meet_across_an_intercommunicator() {
+    for (case, rank) in [("mpe-finalize", 1), ("mpe-intercommunicator", 3)] {
+        assert_eq!(verdicts(&report_of_case(case))[0], json!(["slow_rank", [rank]]), "{case}");
+    }
+}
+
+#[test]
+fn a_receive_behind_some_that_mpe_did_not_log_is_unexplained() {
+    for case in ["mpe-mrecv", "mpe-imrecv", "mpe-waitall-1025"] {
+        let report = report_of_case(case);
+        assert_eq!(verdicts(&report)[0], json!(["unexplained", []]), "{case}");
+        assert!(report["ranks"][1]["unexplained_s"].as_f64().unwrap() > 0.3, "{case}");
+        assert!(rows(&report, "warning_codes").any(|code| code == "uneven_channels"), "{case}");
+    }
+}
+
+#[test]
+fn no_state_takes_longer_than_the_run() {
+    let report = report_of_case("unfinished-states");
+    assert!(
+        (9.9..10.001).contains(&report["states"][0]["total_s"].as_f64().unwrap()),
+        "{}",
+        report["states"]
+    );
+    assert!(report["findings"][0].to_string().contains("10 never end"));
+    assert!(
+        report["warnings"][0].to_string().contains("from 0.000000 s"),
+        "{}",
+        report["warnings"]
+    );
+    let finding = &report_of_case("threads-summed")["findings"][0];
+    assert!(finding.as_str().unwrap().contains("\"work\" took the most time: 10.0 s"), "{finding}");
 }

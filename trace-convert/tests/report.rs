@@ -162,7 +162,9 @@ fn lifetimes_and_self_times_equal_those_in_mpes_listing() {
         let field = |key| line.split(' ').find_map(|word| word.strip_prefix(key));
         let time: f64 = field("ts=").unwrap().parse().unwrap();
         let rank: usize = field("rank=").unwrap().parse().unwrap();
-        lifetimes.entry(rank).or_insert((time, time)).1 = time;
+        // Event -9 ends a rank's run.
+        let (_, end) = lifetimes.entry(rank).or_insert((time, time));
+        *end = if line.ends_with("type=bare et=-9") { time } else { *end };
         let (since, depth) = open.entry(rank).or_default();
         if let Some(event @ ("602" | "603")) = field("et=") {
             recursing += if *depth > 0 { time - *since } else { 0.0 };
@@ -210,7 +212,10 @@ fn statistics_follow_the_definitions_of_mpip_and_pop() {
 fn what_the_trace_cannot_give_is_left_out() {
     let sandbox = Sandbox::new();
     let stencil = sandbox.json("report", &[fixture("mpe/stencil")]);
-    assert_eq!(stencil["ranks"][0].get("late_broadcast_s"), None);
+    assert_eq!(
+        sandbox.json("report", &[fixture("mpe/user")])["ranks"][0].get("late_broadcast_s"),
+        None
+    );
     assert_eq!(named(&stencil["collectives"], "MPI_Bcast").get("data_size"), None);
     assert_eq!(list(&stencil["sent"]).len(), 1);
     assert_eq!(sandbox.json("report", &[fixture("mpe/threads")]).get("efficiency"), None);
@@ -224,7 +229,10 @@ fn the_text_opens_with_its_findings_and_verbose_adds_each_rank() {
     let sandbox = Sandbox::new();
     let concise = sandbox.ok("report", &[fixture("mpe/stencil")]);
     let opening = concise.text().lines().nth(2).unwrap();
-    assert!(opening.starts_with("* The others waited for rank 3 (node01)."), "{opening}");
+    assert!(
+        opening.starts_with("* ") && concise.text().contains("\n* Rank 3 (node01) works"),
+        "{opening}"
+    );
     let verbose = sandbox.ok("report --verbose", &[fixture("mpe/stencil")]);
     for title in ["@--- MPI Time (seconds)", "@--- Callsite Time statistics (all, milliseconds)"] {
         assert!(verbose.text().contains(title) && !concise.text().contains(title), "{title}");

@@ -72,7 +72,7 @@ fn names_from_the_trace_are_escaped() {
 fn the_page_stays_small_at_1024_ranks() {
     let page = page_of_many_ranks(&Sandbox::new());
     assert!(page.len() < 300_000, "{} bytes", page.len());
-    assert!(page.contains("The others waited for rank 700 "));
+    assert!(page.contains("Rank 700 "));
     assert!(page.contains("Clock offsets, corrected"));
 }
 

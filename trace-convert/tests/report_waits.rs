@@ -23,6 +23,7 @@ fn report_on(workload: Workload, words: &str) -> Value {
 }
 
 /// Each other rank must lose the delay in every step, whether or not it talks to the slow one.
+/// A little of the blame goes to the noise of the ranks that pass the delay on.
 fn check_slow_rank(skew: Skew) {
     for pattern in [Pattern::Halo, Pattern::Pipeline, Pattern::Barriers] {
         let slow_rank = Some((SLOW_RANK, DELAY));
@@ -35,9 +36,9 @@ fn check_slow_rank(skew: Skew) {
         let found = waits.iter().flatten().sum::<f64>() / expected;
         let blamed = column(&report, "caused_wait_s")[SLOW_RANK as usize] / expected;
         println!("{pattern:?}: found {found:.4} of the waiting, and blamed {blamed:.4}");
-        assert!((found - 1.0).abs() < 0.02 && (blamed - 1.0).abs() < 0.02);
+        assert!((found - 1.0).abs() < 0.02 && (0.9..1.02).contains(&blamed));
         let finding = report["findings"][0].as_str().unwrap();
-        assert!(finding.starts_with("The others waited for rank 5 "), "{finding}");
+        assert!(finding.starts_with("Rank 5 "), "{finding}");
     }
 }
 
@@ -54,8 +55,9 @@ fn a_slow_rank_is_found_behind_skewed_clocks() {
 #[test]
 fn nobody_is_blamed_for_noise() {
     let workload = Workload { skew: Skew::default(), ..Workload::new(Pattern::Halo, RANKS, STEPS) };
-    let finding = &report_on(workload, "report")["findings"][0];
-    assert!(finding.as_str().unwrap().contains("no rank stands out"), "{finding}");
+    let diagnoses = &report_on(workload, "report")["diagnoses"];
+    let is_anonymous = |diagnosis: &Value| diagnosis["ranks"] == serde_json::json!([]);
+    assert!(diagnoses.as_array().unwrap().iter().all(is_anonymous), "{diagnoses}");
 }
 
 #[test]
@@ -73,7 +75,8 @@ struct Script(Sandbox, Vec<Log>);
 impl Script {
     fn new() -> Self {
         let sandbox = Sandbox::new();
-        let create = |rank| Log::create(&sandbox.path(""), rank, 3, Clock::default()).unwrap();
+        let clock = |rank| Clock::default().on_host(rank);
+        let create = |rank| Log::create(&sandbox.path(""), rank, 3, clock(rank)).unwrap();
         let logs = (0..3).map(create).collect();
         Self(sandbox, logs)
     }
@@ -113,7 +116,10 @@ impl Script {
         }
     }
 
-    fn report(self, options: &str) -> Value {
+    /// All ranks finalize together, so that none waits there.
+    fn report(mut self, options: &str) -> Value {
+        let end = self.1.iter().map(|log| log.now).fold(0.0, f64::max);
+        self.1.iter_mut().for_each(|log| log.now = end);
         self.1.into_iter().for_each(|log| log.finish().unwrap());
         self.0.json(&format!("report {options}"), &["."])
     }
@@ -147,7 +153,7 @@ fn blame_passes_through_a_rank_that_was_held_up_but_only_once() {
     script.receive(2, &[1], [6.0, 8.1]);
     let report = script.report("--clock recorded");
     assert_seconds(&report, "waited_for_s", [4.0, 6.2, 0.0]);
-    assert_seconds(&report, "caused_wait_s", [8.2, 2.0, 0.0]);
+    assert_seconds(&report, "caused_wait_s", [8.0, 2.2, 0.0]);
 }
 
 #[test]
@@ -157,8 +163,8 @@ fn a_known_root_gives_late_broadcast_early_reduce_and_bytes() {
     script.collective(state::REDUCE, Some(2), [[6.5, 6.6], [8.0, 8.1], [5.0, 9.0]]);
     let report = script.report("--clock recorded");
     assert_seconds(&report, "late_broadcast_s", [2.0, 0.0, 0.0]);
-    assert_seconds(&report, "early_reduce_s", [0.0, 0.0, 1.5]);
-    assert_seconds(&report, "waited_for_s", [1.5, 2.0, 0.0]);
+    assert_seconds(&report, "early_reduce_s", [0.0, 0.0, 3.0]);
+    assert_seconds(&report, "waited_for_s", [0.0, 5.0, 0.0]);
     assert_eq!(report["sent"][0]["bytes"], 300);
     assert_eq!(report["collectives"][0]["data_size"], serde_json::json!([64, 127]));
 }
@@ -214,14 +220,21 @@ fn the_waits_of_adjoining_windows_add_up_to_the_whole() {
 }
 
 #[test]
-fn the_saving_of_an_even_load_is_a_share_of_the_longest_rank() {
+fn ranks_that_finish_early_wait_for_the_last_at_finalize() {
     let mut script = Script::new();
     script.collective(state::BARRIER, None, [[0.0, 0.0]; 3]);
     for (rank, end) in [10.0, 1.0, 1.0].into_iter().enumerate() {
         script.call(rank, state::COMPUTE, [0.001, end], |_| ());
     }
-    let findings = script.report("--clock recorded")["findings"].to_string();
-    assert!(findings.contains("An even load could save 60"), "{findings}");
+    script.1.drain(..).for_each(|log| log.finish().unwrap());
+    let report = script.report("--clock recorded");
+    assert_seconds(&report, "finalize_wait_s", [0.0, 9.0, 9.0]);
+    assert_seconds(&report, "caused_wait_s", [18.0, 0.0, 0.0]);
+    assert!(
+        report["findings"][0].to_string().contains("costs 60% of the run"),
+        "{}",
+        report["findings"]
+    );
 }
 
 #[test]

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::delays::{Activity, Cost};
+use super::delays::{Activity, Cost, Total};
 use super::names::Kind;
-use super::numbers::{by_key, descending};
 use super::places::{Place, PlaceKey, Places};
 use super::tracing::Traced;
 use crate::rank_index::{PerRank, RankIndex};
+use crate::sorting::{by_key, descending};
 
 /// The most rows of delays and of the critical path, and the most ranks in one of the latter.
 const MOST_ROWS: usize = 1000;
@@ -53,6 +53,8 @@ pub struct RankCauses {
     pub calls: Cost,
     /// Its seconds outside MPI, on its busiest thread.
     pub worked_s: f64,
+    /// Its seconds and its visits at the place outside MPI whose delays cost all ranks the most.
+    pub at_costliest: Total,
     pub critical_path_s: f64,
 }
 
@@ -67,27 +69,34 @@ pub struct Causes {
     /// The costliest first.
     pub delays: Vec<DelayRow>,
     pub critical_path: Vec<CriticalRow>,
-    /// The place outside MPI whose delays cost the most on all ranks together, and that cost.
-    pub costliest_work: Option<(Place, f64)>,
+    /// The place outside MPI whose delays cost the most on all ranks together.
+    pub costliest_work: Option<Place>,
 }
 
 impl Causes {
     pub fn new(places: &Places<'_>, traced: &Traced, kept_ranks: usize) -> Self {
         let mut ranks = PerRank::new(places.trace, |_| RankCauses::default());
+        let (delays, costliest) = delay_rows(places, traced, &mut ranks);
         let mut averages = BTreeMap::<PlaceKey, f64>::new();
         for (location, totals) in traced.locations.all().zip(&traced.totals) {
-            let mut worked = 0.0;
+            let (rank, mut worked) = (&mut ranks[traced.locations.rank(location)], 0.0);
             totals.for_each(|path, total| {
                 let Some(key) = places.key(path) else { return };
                 *averages.entry(key).or_default() += total.inside / kept_ranks as f64;
                 worked += if matches!(key.1, Activity::Work { .. }) { total.inside } else { 0.0 };
+                if Some(key) == costliest {
+                    rank.at_costliest += total;
+                }
             });
-            let rank = &mut ranks[traced.locations.rank(location)];
             rank.worked_s = rank.worked_s.max(worked);
         }
-        let (delays, costliest_work) = delay_rows(places, traced, &mut ranks);
         let critical_path = critical_rows(places, traced, &averages, &mut ranks);
-        Self { ranks, delays, critical_path, costliest_work }
+        Self {
+            ranks,
+            delays,
+            critical_path,
+            costliest_work: costliest.map(|key| places.place(key)),
+        }
     }
 }
 
@@ -95,7 +104,7 @@ fn delay_rows(
     places: &Places<'_>,
     traced: &Traced,
     ranks: &mut PerRank<RankCauses>,
-) -> (Vec<DelayRow>, Option<(Place, f64)>) {
+) -> (Vec<DelayRow>, Option<PlaceKey>) {
     let mut costs = BTreeMap::<(RankIndex, PlaceKey), Cost>::new();
     let mut of_work = BTreeMap::<PlaceKey, f64>::new();
     for (&(location, path), cost) in by_key(&traced.costs.by_path) {
@@ -120,8 +129,7 @@ fn delay_rows(
         delay_s: cost.delay_per_visit(),
     };
     let rows = descending(costs, |(_, cost)| cost.total()).into_iter().take(MOST_ROWS).map(row);
-    let costliest =
-        descending(of_work, |place| place.1).first().map(|&(key, cost)| (places.place(key), cost));
+    let costliest = descending(of_work, |place| place.1).first().map(|place| place.0);
     (rows.collect(), costliest)
 }
 

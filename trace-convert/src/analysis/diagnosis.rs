@@ -5,12 +5,13 @@
 //! *imbalance that moves*. Delays that are steady, on a rank that works no more than the others,
 //! mean that it merely does its share earlier than they can, which is *serialisation*.
 
+use foldhash::HashSet;
 use serde::Serialize;
 
 use super::causes::RankCauses;
 use super::hang::Hang;
-use super::numbers::descending;
 use super::ranks::RankRow;
+use crate::sorting::descending;
 
 /// The share of the run that a cause must cost to be reported: if it names ranks, if it is spread
 /// over the ranks as noise also is, and if it is time that MPI needs anyway.
@@ -21,8 +22,8 @@ const INHERENT: f64 = 0.15;
 const UNHEALTHY: f64 = 0.25;
 /// The share of a rank's cost that must be there on the whole for the rank to be slow.
 const PERSISTENT: f64 = 0.6;
-/// A rank whose delays come and go is slow only if it has this share of all delay costs.
-const DOMINANT: f64 = 0.4;
+/// Ranks are as slow as the slowest at some place if they lack less than this share of its excess.
+const AS_SLOW: f64 = 0.2;
 /// The most slow ranks that get a diagnosis each.
 const MOST_SINGLED_OUT: usize = 3;
 
@@ -45,7 +46,7 @@ pub struct Diagnosis {
 pub enum DiagnosisKind {
     /// The job has stopped making progress.
     Hang,
-    /// One rank works longer than the others.
+    /// One rank, or a few, work longer than the others.
     SlowRank,
     /// Many ranks, always the same, work longer than the others.
     Imbalance,
@@ -76,6 +77,24 @@ pub struct Breakdown {
     pub untraced_wait_s: f64,
 }
 
+/// How far the ranks' times can be compared.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ClockTrust {
+    Full,
+    /// Most of the waiting is within the uncertainty that repair has left.
+    Vague,
+    /// Messages still arrive before they are sent.
+    None,
+}
+
+impl ClockTrust {
+    /// That a rank works longer than others shows on each rank's own clock.
+    fn supports(self, kind: DiagnosisKind) -> bool {
+        let is_local = matches!(kind, DiagnosisKind::SlowRank | DiagnosisKind::Imbalance);
+        self == Self::Full || self == Self::Vague && is_local
+    }
+}
+
 /// All that is known of one rank.
 pub struct Evidence<'a> {
     pub row: &'a RankRow,
@@ -84,16 +103,16 @@ pub struct Evidence<'a> {
     pub messages: u64,
 }
 
-/// Any hang, and then the other diagnoses, costliest first. No rank is named unless `clocks_agree`.
+/// Any hang, and then the other diagnoses, costliest first.
 pub fn diagnose(
     ranks: &[Evidence<'_>],
     breakdown: &Breakdown,
-    clocks_agree: bool,
+    clocks: ClockTrust,
     hang: Option<&Hang>,
 ) -> Vec<Diagnosis> {
     use DiagnosisKind::*;
     let sum = |of: &dyn Fn(&Evidence<'_>) -> f64| ranks.iter().map(of).sum::<f64>();
-    let (available, waited) = (sum(&|it| it.row.available_s()), sum(&|it| it.row.waits.wait_s));
+    let available = sum(&|it| it.row.available_s());
     let mut found = of_delays(ranks, available);
     let progress = descending(ranks, |it| it.causes.work.progress);
     let stalled = progress
@@ -106,9 +125,9 @@ pub fn diagnose(
     });
 
     // Waits that cannot be seen, or that wrong clocks made up, might be what really matters.
-    let is_trusted = clocks_agree && 2.0 * sum(&|it| it.row.waits.uncertain_wait_s) <= waited;
-    let (mut found, withheld): (Vec<_>, Vec<_>) =
-        found.into_iter().partition(|it| is_trusted && it.cost_s >= breakdown.unexplained_s);
+    let (mut found, withheld): (Vec<_>, Vec<_>) = found
+        .into_iter()
+        .partition(|it| clocks.supports(it.kind) && it.cost_s >= breakdown.unexplained_s);
     let in_doubt =
         withheld.iter().filter(|it| it.kind != LateProgress).map(|it| it.cost_s).sum::<f64>();
     let hidden = breakdown.unexplained_s + breakdown.untraced_wait_s + in_doubt;
@@ -153,24 +172,21 @@ impl Diagnosis {
 /// Shares the costs of the delays outside MPI out among their kinds.
 fn of_delays(ranks: &[Evidence<'_>], available: f64) -> Vec<Diagnosis> {
     use DiagnosisKind::*;
-    let all_costs: f64 = ranks.iter().map(|it| it.causes.work.total()).sum();
     let (mut found, mut slow) = (Vec::new(), Vec::new());
     let (mut moving, mut serial) = (0.0, 0.0);
     let master = saturated_master(ranks);
-    for (rank, excess) in with_excess_work(ranks) {
+    for (rank, excess) in with_excess_work(ranks).into_iter().filter(|it| it.0.causes.total() > 0.0)
+    {
         let cost = &rank.causes.work;
-        let is_steady = 2.0 * cost.irregular < cost.total();
-        let works_more = excess >= PERSISTENT * cost.total()
-            && (is_steady || cost.total() >= DOMINANT * all_costs);
+        // Among many noisy ranks, some work longer than the others by chance, but cost little.
+        let is_no_chance = 2.0 * cost.irregular < cost.total() || cost.total() >= NAMED * available;
         if master == Some(rank.row.rank) {
             let cost_s = cost.total() + rank.causes.calls.total();
             found.push(Diagnosis { kind: SaturatedMaster, ranks: vec![rank.row.rank], cost_s });
-        } else if works_more || cost.slower >= PERSISTENT * cost.total() {
-            slow.push(Diagnosis {
-                kind: SlowRank,
-                ranks: vec![rank.row.rank],
-                cost_s: cost.total(),
-            });
+        } else if is_no_chance && excess >= PERSISTENT * cost.total()
+            || cost.slower >= PERSISTENT * cost.total()
+        {
+            slow.push(rank);
         } else {
             // Late progress has a diagnosis of its own, and other cures.
             let share = 1.0 - cost.progress / cost.total();
@@ -178,29 +194,56 @@ fn of_delays(ranks: &[Evidence<'_>], available: f64) -> Vec<Diagnosis> {
             serial += share * (cost.total() - cost.irregular - cost.slower);
         }
     }
-
-    let mut slow = descending(slow.into_iter().filter(|it| it.cost_s > 0.0), |it| it.cost_s);
-    let notable = slow.iter().take_while(|it| it.cost_s >= NAMED * available).count();
-    let stands_out = |position: usize| {
-        slow.get(MOST_SINGLED_OUT).is_none_or(|it| slow[position].cost_s >= 3.0 * it.cost_s)
-    };
-    let singled_out =
-        (0..notable.min(MOST_SINGLED_OUT)).take_while(|&position| stands_out(position)).count();
-    let rest = slow.split_off(singled_out);
-    let cost_s: f64 = rest.iter().map(|it| it.cost_s).sum();
-    let major = rest.iter().filter(|it| it.cost_s >= 0.1 * cost_s / rest.len() as f64);
-    let ranks: Vec<_> = major.map(|it| it.ranks[0]).collect();
-    found.extend(slow);
-    found.push(Diagnosis {
-        kind: if ranks.len() == 1 { SlowRank } else { Imbalance },
-        ranks,
-        cost_s,
-    });
+    found.extend(of_slow_ranks(ranks, slow, available));
     found.extend([
         Diagnosis::of_nobody(MovingImbalance, moving),
         Diagnosis::of_nobody(Serialization, serial),
     ]);
     found
+}
+
+/// A diagnosis for each slow rank that stands out, and one for all the others.
+fn of_slow_ranks(
+    ranks: &[Evidence<'_>],
+    slow: Vec<&Evidence<'_>>,
+    available: f64,
+) -> Vec<Diagnosis> {
+    let cost = |it: &&Evidence<'_>| it.causes.work.total();
+    let is_slow: HashSet<_> = slow.iter().map(|it| it.row.rank).collect();
+    let of_group = |group: Vec<&Evidence<'_>>| {
+        let is_few = group.len() <= MOST_SINGLED_OUT && 2 * group.len() <= ranks.len();
+        Diagnosis {
+            kind: if is_few { DiagnosisKind::SlowRank } else { DiagnosisKind::Imbalance },
+            cost_s: group.iter().filter(|it| is_slow.contains(&it.row.rank)).map(cost).sum(),
+            ranks: descending(group, cost).iter().map(|it| it.row.rank).collect(),
+        }
+    };
+    let mut rest = descending(slow.iter().copied().filter(|it| cost(it) > 0.0), cost);
+    let mut found = Vec::new();
+
+    // The cost goes to whoever is last. If others are nearly as late, curing it alone gains little.
+    let as_slow = rest.first().map(|top| as_slow_as(ranks, top)).filter(|group| group.len() > 1);
+    if let Some(group) = as_slow {
+        let members: HashSet<_> = group.iter().map(|it| it.row.rank).collect();
+        rest.retain(|it| !members.contains(&it.row.rank));
+        found.push(of_group(group));
+    }
+    let bar = rest.get(MOST_SINGLED_OUT).map_or(0.0, |it| 3.0 * cost(it)).max(NAMED * available);
+    let others = rest.split_off(rest.partition_point(|it| cost(it) >= bar));
+    found.extend(rest.into_iter().map(|it| of_group(vec![it])));
+    let least = 0.1 * others.iter().map(cost).sum::<f64>() / others.len() as f64;
+    found.push(of_group(others.into_iter().filter(|it| cost(it) >= least).collect()));
+    found
+}
+
+/// The ranks that spend about as long as `top` at the costliest place, if it spends the most there.
+fn as_slow_as<'e, 'a>(ranks: &'e [Evidence<'a>], top: &Evidence<'_>) -> Vec<&'e Evidence<'a>> {
+    let seconds = |it: &Evidence<'_>| it.causes.at_costliest.inside;
+    let visitors = || ranks.iter().map(seconds).filter(|&seconds| seconds > 0.0);
+    let (least, most) = (visitors().fold(f64::MAX, f64::min), visitors().fold(0.0, f64::max));
+    let bar = most - AS_SLOW * (most - least);
+    let is_uneven = (most - least) * ranks.len() as f64 >= top.causes.work.total() * PERSISTENT;
+    ranks.iter().filter(|it| is_uneven && seconds(top) >= bar && seconds(it) >= bar).collect()
 }
 
 /// Each rank, with the seconds by which it worked longer than each of the others, added up. That is
@@ -224,7 +267,10 @@ fn saturated_master(ranks: &[Evidence<'_>]) -> Option<u32> {
     let is_hub = 10 * master.messages >= 9 * messages
         && others.clone().filter(|it| it.messages > 0).count() >= 3
         && others.all(|it| 2 * it.messages <= master.messages);
+    // A rank that works once for each round of messages, and not for each request, is merely slow.
+    let serves = 3.0 * master.causes.at_costliest.visits > master.messages as f64
+        || calls.total() > work.total();
     let is_busy = master.row.waits.wait_s < 0.25 * master.row.available_s();
     let is_awaited = 2.0 * (work.point_to_point + calls.point_to_point) > master.causes.total();
-    (is_hub && is_busy && is_awaited).then_some(master.row.rank)
+    (is_hub && is_busy && is_awaited && serves).then_some(master.row.rank)
 }

@@ -6,21 +6,23 @@ use trace_format::{SiteId, Time};
 
 use super::delays::{PathId, Segment, TracedWait};
 use super::names::{NameId, Names};
-use super::numbers::{by_key, descending};
 use super::overview::{Layer, Overview};
 use super::ranks::RankWaits;
 use super::tracing::Traced;
 use super::waits::{Location, Pattern};
-use crate::clock;
+use crate::clock::{self, Uncertainty};
 use crate::error::Result;
 use crate::rank_index::PerRank;
 use crate::selection::Selection;
+use crate::sorting::{by_key, descending};
 
 pub struct Ledger {
     pub ranks: PerRank<RankWaits>,
     pub by_path: HashMap<(Location, PathId), f64>,
     pub by_site: HashMap<(NameId, Option<SiteId>), f64>,
     pub rows: Vec<WaitRow>,
+    /// The uncertain waiting between clocks that are known to have disagreed.
+    pub doubtful: f64,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -51,7 +53,7 @@ impl Ledger {
         let Traced { locations, lifetimes, paths, .. } = traced;
         let mut ranks = PerRank::new(selection.trace(), |_| RankWaits::default());
         let mut sums = HashMap::<_, WaitSum>::default();
-        let mut by_path = HashMap::default();
+        let (mut by_path, mut doubtful) = (HashMap::default(), 0.0);
         for stored in traced.waits.forwards() {
             let TracedWait { wait, path, .. } = stored?;
             let length = wait.end - wait.start;
@@ -60,9 +62,12 @@ impl Ledger {
                 continue;
             }
             let [waiter, peer] = [wait.waiter, wait.peer].map(|location| locations.rank(location));
-            let is_certain =
-                clock.uncertainty_between(waiter, peer).seconds().is_some_and(|it| length >= it);
+            let uncertainty = clock.uncertainty_between(waiter, peer);
+            let is_certain = uncertainty.seconds().is_some_and(|it| length >= it);
             let uncertain = if is_certain { 0.0 } else { seconds };
+            if !matches!(uncertainty, Uncertainty::Unviolated(_)) {
+                doubtful += uncertain;
+            }
             ranks[waiter].add(wait.pattern(), seconds, uncertain);
             ranks[peer].waited_for_s += seconds;
             *by_path.entry((wait.waiter, path)).or_default() += seconds;
@@ -92,7 +97,7 @@ impl Ledger {
             WaitRow { pattern, call, sum }
         };
         let rows = descending(by_key(sums).into_iter().map(row), |row| row.sum.total_s);
-        Ok(Self { ranks, by_path, by_site, rows })
+        Ok(Self { ranks, by_path, by_site, rows, doubtful })
     }
 }
 

@@ -97,20 +97,6 @@ pub fn percent(part: f64, whole: f64) -> f64 {
     100.0 * ratio(part, whole)
 }
 
-/// Puts the largest first. Ties keep their order.
-pub fn descending<T>(rows: impl IntoIterator<Item = T>, size: impl Fn(&T) -> f64) -> Vec<T> {
-    let mut rows = Vec::from_iter(rows);
-    rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
-    rows
-}
-
-/// A map's entries by key, so that nothing depends on their hashes.
-pub fn by_key<K: Ord + Copy, V>(entries: impl IntoIterator<Item = (K, V)>) -> Vec<(K, V)> {
-    let mut entries = Vec::from_iter(entries);
-    entries.sort_unstable_by_key(|entry| entry.0);
-    entries
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,10 +7,11 @@ use serde::Serialize;
 use super::delays::{Activity, PathId};
 use super::ledger::Ledger;
 use super::names::NameId;
-use super::numbers::{by_key, descending, ratio};
+use super::numbers::ratio;
 use super::places::Places;
 use super::tracing::Traced;
 use crate::rank_index::RankIndex;
+use crate::sorting::{by_key, descending};
 
 /// Seconds are sums over the ranks, on the threads that call MPI.
 #[derive(Serialize)]

@@ -8,10 +8,11 @@ use trace_format::timeline::{Endpoint, State};
 use trace_format::{SiteId, Trace};
 
 use super::names::{Kind, NameId, Names};
-use super::numbers::{Spread, Tally, by_key, descending, percent, ratio};
+use super::numbers::{Spread, Tally, percent, ratio};
 use super::ranks::{RankRow, TaskTime};
 use super::traffic::{collective_bytes, sent_bytes};
 use crate::rank_index::{PerRank, RankIndex};
+use crate::sorting::{by_key, descending};
 
 pub struct Profile<'a> {
     trace: &'a Trace,

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 use trace_format::{SiteId, Warnings};
 
 use super::causes::{Causes, CriticalRow, DelayRow};
-use super::diagnosis::{Breakdown, Diagnosis, Evidence, diagnose};
+use super::diagnosis::{Breakdown, ClockTrust, Diagnosis, Evidence, diagnose};
 use super::hang::Hang;
 use super::ledger::{Ledger, WaitRow};
 use super::names::Names;
@@ -39,6 +39,8 @@ pub struct Report {
     pub(crate) efficiency: Option<Efficiency>,
     pub(crate) task_time: TaskTime,
     pub(crate) breakdown: Breakdown,
+    #[serde(skip)]
+    pub(crate) clock_trust: ClockTrust,
     pub(crate) ranks: Vec<RankRow>,
     pub(crate) waits: Vec<WaitRow>,
     pub(crate) delays: Vec<DelayRow>,
@@ -61,7 +63,7 @@ pub struct Report {
     #[serde(skip)]
     pub(crate) by_site: Option<Rows>,
     #[serde(skip)]
-    pub(crate) costliest_work: Option<(Place, f64)>,
+    pub(crate) costliest_work: Option<Place>,
     #[serde(skip)]
     pub(crate) overview: Overview,
     #[serde(skip)]
@@ -131,8 +133,13 @@ impl Report {
             messages: messages[index],
         };
         let evidence: Vec<_> = selection.indices().zip(&ranks).map(evidence).collect();
+        let clock_trust = match clock.backward_after {
+            0 if 2.0 * ledger.doubtful <= breakdown.wait_s => ClockTrust::Full,
+            0 => ClockTrust::Vague,
+            _ => ClockTrust::None,
+        };
         let hang = selection.run().hang()?;
-        let diagnoses = diagnose(&evidence, &breakdown, clock.backward_after == 0, hang.as_ref());
+        let diagnoses = diagnose(&evidence, &breakdown, clock_trust, hang.as_ref());
 
         let Traced { locations, lifetimes, paths, waits, costs, .. } = traced;
         let origin = selection.run().origin().seconds();
@@ -144,6 +151,7 @@ impl Report {
             efficiency: Efficiency::new(&ranks),
             task_time,
             breakdown,
+            clock_trust,
             ranks,
             waits: ledger.rows,
             delays: causes.delays,

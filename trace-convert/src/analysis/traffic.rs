@@ -6,8 +6,9 @@ use trace_format::timeline::{Endpoint, State};
 use trace_format::{CommId, Trace, Warnings};
 
 use super::names::{Kind, NameId, Names};
-use super::numbers::{Bin, Tally, by_key, descending, percent};
+use super::numbers::{Bin, Tally, percent};
 use super::ranks::TaskTime;
+use crate::sorting::{by_key, descending};
 
 pub struct Traffic<'a> {
     trace: &'a Trace,

@@ -38,6 +38,7 @@ use crate::replay::Inventory;
 pub(crate) use correction::Corrector;
 use repair::Repair;
 pub use summary::{RankSummary, Summary};
+pub(crate) use uncertainty::Uncertainty;
 
 /// What to do about the ranks' clocks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

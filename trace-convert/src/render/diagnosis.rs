@@ -1,10 +1,12 @@
 //! A diagnosis in words: what is wrong, where, what it costs, and what to change.
 
 use super::hang;
-use super::place::describe;
+use super::place::{Delay, describe, merged};
 use crate::analysis::causes::DelayRow;
-use crate::analysis::numbers::{descending, ratio};
+use crate::analysis::diagnosis::ClockTrust;
+use crate::analysis::numbers::ratio;
 use crate::analysis::{Diagnosis, DiagnosisKind, Pattern, Report};
+use crate::sorting::descending;
 use crate::text::{counted, duration, share};
 
 /// The most ranks, or ranges of them, that a sentence lists.
@@ -17,13 +19,13 @@ pub fn text(report: &Report, diagnosis: &Diagnosis) -> String {
         report
             .costliest_work
             .as_ref()
-            .map(|it| format!(", mostly {}", describe(&it.0)))
+            .map(|it| format!(", mostly {}", describe(it)))
             .unwrap_or_default()
     };
     match diagnosis.kind {
         DiagnosisKind::Hang => report.hang().map(hang::headline).unwrap_or_default(),
-        DiagnosisKind::SlowRank => slow_rank(report, diagnosis, &cost),
-        DiagnosisKind::Imbalance => {
+        DiagnosisKind::SlowRank if ranks.len() == 1 => slow_rank(report, diagnosis, &cost),
+        DiagnosisKind::SlowRank | DiagnosisKind::Imbalance => {
             let place = delays_of(report, ranks)
                 .next()
                 .map(|it| format!(", mostly {}", describe(&it.place)));
@@ -60,12 +62,14 @@ pub fn text(report: &Report, diagnosis: &Diagnosis) -> String {
             longest_call(report, Pattern::LateProgress),
         ),
         DiagnosisKind::Transfer => format!(
-            "MPI is busy for {cost} of the run after all partners have come{}. No rank is late: send less \
-             data or fewer messages, overlap them with work, or check that each rank has a core.",
+            "Time inside MPI costs {cost} of the run, with the waiting that it causes. MPI is busy for {} \
+             after all partners have come{}. Send less data or fewer messages, overlap them with work, or \
+             check that each rank has a core to itself.",
+            share(ratio(report.breakdown.transfer_s, report.available_s())),
             busiest_call(report, false)
         ),
         DiagnosisKind::Io => format!(
-            "MPI-IO takes {cost} of the run{}. Move less data, or use larger and collective transfers.",
+            "MPI-IO costs {cost} of the run with the waiting that it causes{}. Move less data, or use larger and collective transfers.",
             busiest_call(report, true)
         ),
         DiagnosisKind::Unexplained => format!(
@@ -77,25 +81,27 @@ pub fn text(report: &Report, diagnosis: &Diagnosis) -> String {
 
 fn slow_rank(report: &Report, diagnosis: &Diagnosis, cost: &str) -> String {
     let subject = subject(report, &diagnosis.ranks);
-    let mut delays = delays_of(report, &diagnosis.ranks).filter(|it| it.place.call.is_none());
+    let mut delays =
+        merged(delays_of(report, &diagnosis.ranks).filter(|it| it.place.call.is_none()))
+            .into_iter();
     let advice = "Give it less of that work, or check its host.";
     let Some(top) = delays.next() else {
         return format!(
             "{subject} works longer than the others, which costs {cost} of the run. {advice}"
         );
     };
-    let (longer, place) = (duration(top.delay_s), describe(&top.place));
+    let (longer, place) = (duration(top.delay_s), &top.place);
     if top.cost_s >= 0.8 * diagnosis.cost_s {
         return format!(
             "{subject} works {longer} longer than the others {place}, which costs {cost} of the run. {advice}"
         );
     }
-    let part = |delay: &DelayRow| share(delay.cost_s / diagnosis.cost_s);
-    let second = delays.next().map(|it| format!(", and {} {}", part(it), describe(&it.place)));
+    let part = |delay: &Delay| share(delay.cost_s / diagnosis.cost_s);
+    let second = delays.next().map(|it| format!(", and {} {}", part(&it), it.place));
     format!(
         "{subject} works longer than the others, which costs {cost} of the run. Of that, {} arises {place} \
          ({longer} each time){}. {advice}",
-        part(top),
+        part(&top),
         second.unwrap_or_default()
     )
 }
@@ -133,6 +139,10 @@ fn longest_call(report: &Report, pattern: Pattern) -> String {
 
 /// The call, of MPI-IO or not, that has the most time without waiting.
 fn busiest_call(report: &Report, io: bool) -> String {
+    // The call with the most such time may then be one whose waiting cannot be seen.
+    if !io && 4.0 * report.breakdown.unexplained_s > report.breakdown.transfer_s {
+        return String::new();
+    }
     let is_of_kind =
         |name: &str| report.calls.iter().any(|call| call.name == name && call.io == io);
     let sites = report.sites.iter().filter(|site| is_of_kind(&site.call));
@@ -150,9 +160,9 @@ fn busiest_call(report: &Report, io: bool) -> String {
 
 fn doubt(report: &Report) -> &'static str {
     let breakdown = report.breakdown;
-    if report.clock.backward_after > 0 {
+    if report.clock_trust == ClockTrust::None {
         "the ranks' clocks disagree"
-    } else if 2.0 * report.uncertain_wait_s() > report.wait_s() {
+    } else if report.clock_trust == ClockTrust::Vague {
         "the waits are no longer than the clocks' uncertainty"
     } else if breakdown.untraced_wait_s > breakdown.unexplained_s {
         "the ranks that were waited for had paused their logs, or not yet started them"

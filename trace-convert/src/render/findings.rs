@@ -1,8 +1,9 @@
 //! The few things that a reader should know first, in plain words.
 
 use super::diagnosis;
-use crate::analysis::numbers::{descending, ratio};
+use crate::analysis::numbers::ratio;
 use crate::analysis::{DiagnosisKind, Report};
+use crate::sorting::descending;
 use crate::text::{counted, duration, share};
 
 /// A share of the run below this is not worth a sentence.
@@ -44,7 +45,9 @@ fn healthy(report: &Report) -> Option<String> {
 }
 
 fn mpi(report: &Report) -> Option<String> {
-    let (top, parts) = (report.calls.first()?, report.breakdown);
+    // The calls of a hang never end, and would outweigh all others.
+    let (top, parts) =
+        (report.calls.first().filter(|_| report.hang().is_none())?, report.breakdown);
     let of_run = |seconds| share(share_of_run(report, seconds));
     let io = if parts.io_s > 0.0 { format!(", {} I/O", of_run(parts.io_s)) } else { String::new() };
     Some(format!(

@@ -1,13 +1,42 @@
 //! Naming a place in the program in few words.
 
+use crate::analysis::causes::DelayRow;
+use crate::analysis::numbers::ratio;
 use crate::analysis::places::{CallAt, Place};
 use crate::analysis::site::SiteKeys;
+use crate::sorting::descending;
 
 /// Such as `between solver.c:40 and solver.c:52 in "step"`, or `in MPI_Recv at solver.c:52`.
 pub fn describe(place: &Place) -> String {
     let state =
         place.state.as_ref().map(|state| format!(" in \"{}\"", state.trim())).unwrap_or_default();
     format!("{}{state}", stretch(place))
+}
+
+/// The delays of one rank at all the places that read the same.
+pub struct Delay {
+    pub rank: u32,
+    pub place: String,
+    pub cost_s: f64,
+    /// That of a typical costly visit.
+    pub delay_s: f64,
+}
+
+/// Joins the rows whose call paths differ only in frames that their descriptions leave out, and
+/// puts the costliest first.
+pub fn merged<'a>(rows: impl Iterator<Item = &'a DelayRow>) -> Vec<Delay> {
+    let mut delays = Vec::<Delay>::new();
+    for &DelayRow { rank, cost_s, delay_s, ref place, .. } in rows {
+        let place = describe(place);
+        match delays.iter_mut().find(|it| it.rank == rank && it.place == place) {
+            Some(known) => {
+                known.cost_s += cost_s;
+                known.delay_s += (delay_s - known.delay_s) * ratio(cost_s, known.cost_s);
+            }
+            None => delays.push(Delay { rank, place, cost_s, delay_s }),
+        }
+    }
+    descending(delays, |it| it.cost_s)
 }
 
 fn stretch(Place { call, after, before, .. }: &Place) -> String {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::analysis::Report;
+use crate::analysis::{Diagnosis, DiagnosisKind, Report};
 use crate::text::{counted, duration};
 
 /// Such as `4 ranks, 1.50 s, clog2`.
@@ -13,7 +13,10 @@ pub fn of(report: &Report) -> String {
 
 /// The command that cuts the costliest wait out for Perfetto, with as much time again on either side.
 pub fn worst_moment_command(report: &Report) -> Option<String> {
-    let [start, end] = report.worst_moment.filter(|_| !report.diagnoses().is_empty())?;
+    use DiagnosisKind::{Hang, Io, Transfer, Unexplained};
+    let is_of_waits = |it: &Diagnosis| !matches!(it.kind, Hang | Io | Transfer | Unexplained);
+    let [start, end] =
+        report.worst_moment.filter(|_| report.diagnoses().iter().any(is_of_waits))?;
     let (from, until) = ((start - (end - start)).max(0.0), end + (end - start));
     let digits = (2.0 - (end - start).log10()).clamp(1.0, 9.0) as usize + 1;
     let input = match report.run().trace().paths() {

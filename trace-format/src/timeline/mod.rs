@@ -125,10 +125,13 @@ impl<'a> Timeline<'a> {
         for rank in ranks {
             for mut stack in [rank.first_thread].into_iter().chain(rank.other_threads.into_values())
             {
-                while let Some(state) = stack.abandon(rank.latest) {
-                    warnings.warn(
+                let states: Vec<_> = std::iter::from_fn(|| stack.abandon(rank.latest)).collect();
+                // They end innermost first, so the one that started first comes last.
+                if let Some(state) = states.last() {
+                    warnings.warn_many(
                         "unfinished_states",
                         "states that never end, shown up to their rank's last record",
+                        states.len() as u64,
                         || {
                             format!(
                                 "{:?} on {} from {:.6} s",
@@ -138,8 +141,8 @@ impl<'a> Timeline<'a> {
                             )
                         },
                     );
-                    emit(&Item::State(state))?;
                 }
+                states.into_iter().try_for_each(|state| emit(&Item::State(state)))?;
             }
         }
         let mut unmatched = in_flight.into_unmatched();

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::forward::{Delay, Intervals, TracedWait};
 use super::paths::PathId;
-use super::totals::Total;
+use super::totals::{Total, Totals};
 use crate::analysis::lifetimes::Lifetimes;
 use crate::analysis::numbers::ratio;
 use crate::analysis::waits::{Location, Locations, Pattern};
@@ -25,8 +25,9 @@ pub struct Cost {
     pub slower: f64,
     /// The part that comes and goes, as visits differ from the average ones.
     pub irregular: f64,
-    /// The parts for which the waiter waited for a message, and for progress on one.
+    /// The part for which the waiter waited for a message.
     pub point_to_point: f64,
+    /// The short-term part for which it waited for progress on one.
     pub progress: f64,
     /// The seconds of delay in each visit, times the cost that they had.
     weighted_delay: f64,
@@ -60,15 +61,22 @@ impl Cost {
             whole_run.map(|total| f64::from(delay.visits) * ratio(total.seconds, total.visits));
         let part = |seconds: f64| cost * (seconds / delay.seconds).clamp(0.0, 1.0);
         let when = |condition: bool, seconds: f64| if condition { seconds } else { 0.0 };
+        // A single visit does not show what is usual.
+        let is_repeated = whole_run[0].visits > 1.0;
         let is_shared = delay.is_shared != 0;
-        let slower = when(is_shared, part(usual - waiters_usual));
+        let slower = when(is_shared && is_repeated, part(usual - waiters_usual));
+        // The long visits raise the average, by half of their excess if every other one is long.
         Self {
             short_term: short * delay.seconds,
             long_term: long * delay.seconds,
             slower,
-            irregular: if is_shared { cost - slower } else { part(f64::from(delay.spent) - usual) },
+            irregular: if is_shared {
+                cost - slower
+            } else {
+                part(2.0 * (f64::from(delay.spent) - usual))
+            },
             point_to_point: when(pattern.is_point_to_point(), cost),
-            progress: when(pattern == Pattern::LateProgress, cost),
+            progress: when(pattern == Pattern::LateProgress, short * delay.seconds),
             weighted_delay: cost * delay.seconds / f64::from(delay.visits.max(1.0)),
         }
     }
@@ -147,23 +155,35 @@ pub fn backward(
         Segment { start: end, end, location: Location::first_thread(last), padding: 0 };
     let (mut delays, mut worst_cost) = (intervals.delays.backwards(), 0.0);
 
+    let (mut of_wait, mut all_threads) = (Vec::new(), Totals::default());
+    for totals in &intervals.totals {
+        totals.for_each(|path, total| *all_threads.get_mut(path) += total);
+    }
+
     for traced in intervals.waits.backwards() {
-        let traced @ TracedWait { wait, lateness, first_wait, .. } = traced?;
+        let traced @ TracedWait { wait, lateness, first_wait, passed_on, .. } = traced?;
         let length = wait.end - wait.start;
         let own = length * wait.density() * lifetimes.share_inside(wait.start, wait.end);
         let caused = length * threads[wait.waiter.get()].factor_of_next_wait();
         // If the interval does not explain all of the wait, the rest is nobody's.
         let factors = [own, caused].map(|cost| cost / lateness.max(length));
         let is_costly = own + caused > 0.0;
-        if is_costly && first_wait != u64::MAX {
-            threads[wait.peer.get()].add(first_wait, factors[0] + factors[1]);
+        if is_costly && passed_on > 0.0 {
+            threads[wait.peer.get()]
+                .add(first_wait, f64::from(passed_on) * (factors[0] + factors[1]));
         }
+        of_wait.clear();
         for delay in delays.by_ref().take(traced.delays as usize) {
-            let delay = delay?;
-            if is_costly {
+            of_wait.push(delay?);
+        }
+        let call_path = |delay: &Delay| intervals.paths.call_path(delay.path);
+        for parts in of_wait.chunk_by_mut(|a, b| call_path(a) == call_path(b)).filter(|_| is_costly)
+        {
+            favour_the_unusual(parts, &all_threads);
+            for delay in parts.iter().filter(|delay| delay.seconds > 0.0) {
                 let whole_run =
                     [wait.peer, wait.waiter].map(|it| intervals.totals[it.get()].get(delay.path));
-                let cost = Cost::of(&delay, factors, whole_run, wait.pattern());
+                let cost = Cost::of(delay, factors, whole_run, wait.pattern());
                 costs.by_path.entry((wait.peer, delay.path)).or_default().add(&cost);
             }
         }
@@ -178,4 +198,24 @@ pub fn backward(
     let start = lifetimes[locations.rank(segment.location)].start().seconds();
     costs.critical_path.push(Segment { start: start.min(segment.end), ..segment })?;
     Ok(costs)
+}
+
+/// Shares the delay of one call path anew among its stretches of code.
+///
+/// Ranks with different roles run different stretches, all of which then look like a delay. So as
+/// far as some took longer than they do on average, the delay goes to those.
+fn favour_the_unusual(parts: &mut [Delay], all_threads: &Totals) {
+    let unusual = |part: &Delay| {
+        let all = all_threads.get(part.path);
+        (f64::from(part.spent) - f64::from(part.visits) * ratio(all.seconds, all.visits)).max(0.0)
+    };
+    if parts.len() > 1 {
+        let delayed: f64 = parts.iter().map(|part| part.seconds).sum();
+        let excess: f64 = parts.iter().map(unusual).sum();
+        let explained = excess.min(delayed);
+        for part in parts {
+            part.seconds = explained * ratio(unusual(part), excess)
+                + (1.0 - explained / delayed) * part.seconds;
+        }
+    }
 }

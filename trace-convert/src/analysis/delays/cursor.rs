@@ -160,10 +160,7 @@ impl Position {
             None => {
                 let state = self.state();
                 match self.work.iter_mut().rev().take(SEARCHED).find(|work| work.0 == state) {
-                    Some((_, work)) => {
-                        work.seconds += total.seconds;
-                        work.inside += total.inside;
-                    }
+                    Some((_, work)) => *work += total,
                     None => self.work.push((state, Total { visits: 1.0, ..total })),
                 }
             }

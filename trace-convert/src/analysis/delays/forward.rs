@@ -14,6 +14,7 @@ use super::paths::{PathId, Paths};
 use super::totals::{Total, Totals};
 use crate::analysis::lifetimes::Lifetimes;
 use crate::analysis::names::Names;
+use crate::analysis::numbers::ratio;
 use crate::analysis::waits::{Candidate, Location, Locations, choose};
 use crate::context::Stage;
 use crate::error::Result;
@@ -35,7 +36,7 @@ pub struct TracedWait {
     pub wait: Candidate,
     /// The seconds of delay and of waiting in that interval.
     pub lateness: f64,
-    /// The number of the peer's first wait in the interval, or `u64::MAX` if it had none.
+    /// The number of the peer's first wait in the interval.
     pub first_wait: u64,
     /// How many [`Delay`]s it has.
     pub delays: u32,
@@ -43,7 +44,8 @@ pub struct TracedWait {
     pub origin: Location,
     /// The call in which it lies, or [`Paths::PAUSED`] if the trace has none there.
     pub path: PathId,
-    padding: u32,
+    /// The share of the peer's waiting in the interval that counts in `lateness`.
+    pub passed_on: f32,
 }
 
 /// The time that a late thread spent in one path, beyond what the waiter did.
@@ -105,8 +107,7 @@ pub fn forward(
     for (location, thread) in locations.all().zip(&mut threads) {
         let rank = locations.rank(location);
         if selection.keeps(rank) {
-            thread.advance(lifetimes[rank].end().seconds(), &mut program);
-            thread.cursor.flush(&mut program, &mut adder(&mut thread.now.totals));
+            thread.arrive(lifetimes[rank].end().seconds(), &mut program);
         }
     }
     let (totals, wait_counts) = threads.into_iter().map(|it| (it.now.totals, it.now.waits)).unzip();
@@ -132,17 +133,19 @@ struct Thread<'a> {
 }
 
 fn adder(totals: &mut Totals) -> impl FnMut(PathId, Total) {
-    |path, more| {
-        let total = totals.get_mut(path);
-        total.seconds += more.seconds;
-        total.visits += more.visits;
-        total.inside += more.inside;
-    }
+    |path, more| *totals.get_mut(path) += more
 }
 
 impl Thread<'_> {
     fn advance(&mut self, until: f64, program: &mut Program<'_>) {
         self.cursor.advance(until, program, &mut adder(&mut self.now.totals));
+    }
+
+    /// Advances to something that another thread waited for, or to the end. That ends a stretch of
+    /// work even if the trace shows no call there.
+    fn arrive(&mut self, time: f64, program: &mut Program<'_>) {
+        self.advance(time, program);
+        self.cursor.flush(program, &mut adder(&mut self.now.totals));
     }
 
     /// What it has done by `time`, and in the `completion` seconds of its call that follow. Those
@@ -199,28 +202,29 @@ impl Pass<'_> {
     fn add(&mut self, wait: &Candidate) -> Result<()> {
         let Candidate { waiter, peer, start, end, .. } = *wait;
         self.threads[waiter.get()].advance(start, &mut self.program);
-        self.threads[peer.get()].advance(end, &mut self.program);
+        self.threads[peer.get()].arrive(end, &mut self.program);
         let [waiter_then, peer_then] = self.last_synchronisation(waiter, peer);
         self.compare([waiter, peer], [&waiter_then, &peer_then]);
 
         let (stored, late) = (self.delays.len(), &self.threads[peer.get()]);
-        let (waited, first_wait) = match late.now.waits > peer_then.waits {
-            true => (late.now.waited - peer_then.waited, peer_then.waits),
-            false => (0.0, u64::MAX),
-        };
-        let passed_on = late.origin.0;
+        // Waiting that the waiter has shared did not make the peer later than it.
+        let waited_in_all = late.now.waited - peer_then.waited;
+        let waited =
+            (waited_in_all - (self.threads[waiter.get()].now.waited - waiter_then.waited)).max(0.0);
+        let earlier_origin = late.origin.0;
         let delayed = self.store_delays(waited)?;
-        let origin = if waited > delayed && passed_on != waiter { passed_on } else { peer };
+        let origin =
+            if waited > delayed && earlier_origin != waiter { earlier_origin } else { peer };
 
         let thread = &mut self.threads[waiter.get()];
         self.waits.push(TracedWait {
             wait: *wait,
             lateness: delayed + waited,
-            first_wait,
+            first_wait: peer_then.waits,
             delays: (self.delays.len() - stored) as u32,
             origin,
             path: thread.cursor.call().unwrap_or(Paths::PAUSED),
-            padding: 0,
+            passed_on: ratio(waited, waited_in_all) as f32,
         })?;
         thread.cursor.skip(end, &mut self.program);
         thread.now.waits += 1;

@@ -18,4 +18,4 @@ pub use backward::{Cost, Costs, Segment, backward};
 pub use critical_path::profile_critical_path;
 pub use forward::{Intervals, TracedWait, forward};
 pub use paths::{Activity, CallId, PathId, Paths};
-pub use totals::Totals;
+pub use totals::{Total, Totals};

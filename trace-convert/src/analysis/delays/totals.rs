@@ -1,5 +1,6 @@
 //! One thread's time in each path, in a form that is cheap to copy.
 
+use std::ops::AddAssign;
 use std::rc::Rc;
 
 use super::paths::PathId;
@@ -15,6 +16,15 @@ pub struct Total {
     pub visits: f64,
     /// The part of those seconds that lies in the window.
     pub inside: f64,
+}
+
+impl AddAssign for Total {
+    #[inline(always)]
+    fn add_assign(&mut self, more: Self) {
+        self.seconds += more.seconds;
+        self.visits += more.visits;
+        self.inside += more.inside;
+    }
 }
 
 /// A [`Total`] for each path. A copy shares the chunks that have not changed since, so that the

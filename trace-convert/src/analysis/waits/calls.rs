@@ -93,8 +93,8 @@ pub struct Call {
     pub start: f64,
     /// Whether it has sent, received, found or completed anything whose partner is in the trace.
     pub has_partner: bool,
-    /// Whether any such partner is in doubt.
-    pub is_doubted: bool,
+    /// How many of its sends and receives have a partner that is missing or in doubt.
+    pub doubted: u32,
     /// What it stands for, if it is a folded run of polls.
     pub polling: Option<Polling>,
     /// How many calls of its own category are open inside it.
@@ -156,9 +156,9 @@ impl Calls {
             return false;
         }
         self.polls = self.polls.filter(|polls| start - polls.end < LONGEST_GAP);
-        let (has_partner, is_doubted, polling) = (false, false, None);
+        let (has_partner, doubted, polling) = (false, 0, None);
         self.current =
-            Some(Call { category, function, start, has_partner, is_doubted, polling, nested: 0 });
+            Some(Call { category, function, start, has_partner, doubted, polling, nested: 0 });
         true
     }
 

@@ -10,6 +10,9 @@ use crate::scratch::Keyed;
 /// An inferred wait that is shorter than this is more likely a coincidence.
 const SHORTEST_INFERRED: f64 = 20e-6;
 
+/// A relay must outlast the rest of its call this many times, since any rank might be taken for one.
+const CLEAR_RELAY: f64 = 8.0;
+
 /// Times are in seconds on the repaired clocks.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -63,7 +66,8 @@ impl Candidate {
     #[inline]
     pub fn inferred_after(self, time: f64) -> Option<Self> {
         let start = self.start.max(time);
-        (self.end - start > SHORTEST_INFERRED.max(self.rest.into()))
+        let factor = if self.pattern() == Pattern::LateRelay { CLEAR_RELAY } else { 1.0 };
+        (self.end - start > SHORTEST_INFERRED.max(factor * f64::from(self.rest)))
             .then_some(Self { start, ..self })
     }
 

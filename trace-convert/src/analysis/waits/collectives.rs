@@ -11,11 +11,14 @@ use super::calls::{Moment, Span};
 use super::candidate::Candidate;
 use super::pattern::Pattern;
 use crate::replay::Series;
+use crate::sorting::{sort_by, sort_by_key};
 
 /// One rank's part in an operation.
 #[derive(Clone, Copy)]
 pub struct Part {
     pub world_rank: u32,
+    /// On an intercommunicator, this is its side.
+    pub comm: CommId,
     pub comm_rank: u32,
     pub is_root: bool,
     pub entry: Moment,
@@ -25,6 +28,12 @@ pub struct Part {
 
 /// For each communicator with a topology, the world ranks that each world rank receives from.
 pub type Neighbors = HashMap<(CommId, u32), Vec<u32>>;
+
+/// Whether no rank left before all had entered.
+pub fn overlap(parts: &[Part]) -> bool {
+    let last_entry = latest(parts.iter().map(|part| part.entry)).unwrap_or_default();
+    parts.iter().filter_map(|part| part.call).all(|call| last_entry.time <= call.end)
+}
 
 /// Proposes the waits of one operation.
 pub fn propose(
@@ -38,6 +47,7 @@ pub fn propose(
     let first_exit = times.fold(f64::MAX, f64::min);
     let root = parts.iter().find(|part| part.is_root).map(|part| part.entry);
     let entries = Entries::new(parts, first_exit);
+    let group = parts.iter().map(|part| part.comm).min().unwrap_or_default();
     let mut add = |call: Span, needed: Option<Moment>| {
         let wait = needed.and_then(|needed| Candidate::new(pattern, call, needed));
         // Trees and rings pass data through other ranks, so any rank may hold up any other.
@@ -47,7 +57,7 @@ pub fn propose(
         });
         let is_group = series.function.form() == Form::Blocking && entries.last.time <= first_exit;
         let synchronised = |wait: Candidate| match is_group && wait.end == entries.last.time {
-            true => wait.in_group(series.key.comm, first_exit),
+            true => wait.in_group(group, first_exit),
             false => wait,
         };
         found.extend(wait.into_iter().chain(relay).map(synchronised));
@@ -55,7 +65,7 @@ pub fn propose(
 
     match pattern {
         Pattern::EarlyScan => {
-            parts.sort_unstable_by_key(|part| part.comm_rank);
+            sort_by_key(parts, |part| part.comm_rank);
             let mut last = None;
             for part in parts.iter() {
                 part.call
@@ -119,7 +129,7 @@ impl Entries {
         let entries = || parts.iter().map(|part| part.entry);
         let last = latest(entries()).unwrap_or_default();
         let mut sorted = if last.time > first_exit { entries().collect() } else { Vec::new() };
-        sorted.sort_by(|a, b| a.time.total_cmp(&b.time));
+        sort_by(&mut sorted, |a, b| a.time.total_cmp(&b.time));
         Self { last, sorted }
     }
 

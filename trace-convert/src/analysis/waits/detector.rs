@@ -1,17 +1,19 @@
 //! The observer of a replay that collects the candidates for waits.
 
+use foldhash::HashSet;
 use trace_format::mpi::{Form, Function, Operation};
 use trace_format::timeline::Channel;
 use trace_format::{
-    CategoryId, Direction, Event, EventKind, Fact, Half, Place, Relation, Request, Time, Trace,
-    Warnings,
+    CategoryId, Direction, Event, EventKind, Fact, Half, Partner, Place, Relation, Request, Time,
+    Trace, Warnings,
 };
 
 use super::calls::{Calls, Location, Locations, Moment, Span};
 use super::candidate::Candidate;
 use super::collectives::{self, Neighbors, Part};
+use super::epochs::Epochs;
+use super::locks::Locks;
 use super::messages::{self, Messages, Receive, SendKey};
-use super::one_sided::Epochs;
 use super::pattern::Pattern;
 use crate::analysis::lifetimes::Lifetimes;
 use crate::analysis::names::Names;
@@ -22,6 +24,7 @@ use crate::rank_index::{PerRank, RankIndex};
 use crate::replay::{Instance, Inventory, Message, Observer, Series, Trust, replay};
 use crate::scratch::{Sorted, Sorter};
 use crate::selection::Selection;
+use crate::sorting::sort_by_key;
 
 /// Ranks never finish at quite the same time. Their waiting for the last counts only if it is at
 /// least this share of the run, and is otherwise left out, as Scalasca leaves it out of its costs.
@@ -63,7 +66,9 @@ pub fn detect(selection: &Selection, names: &Names<'_>) -> Result<Detected> {
         lifetimes: Lifetimes::new(selection),
         messages: Messages::new(trace.knows(Fact::Requests)),
         epochs: Epochs::default(),
+        locks: Locks::new(&context.temp_dir),
         neighbors: Neighbors::default(),
+        kept_apart: HashSet::default(),
         parts: Vec::new(),
         found: Vec::new(),
         sorter: Sorter::new(&context.temp_dir),
@@ -81,8 +86,8 @@ pub fn detect(selection: &Selection, names: &Names<'_>) -> Result<Detected> {
 struct Thread {
     calls: Calls,
     messages: messages::Thread,
-    /// The partners of the epoch that the current call opens.
-    partners: Vec<u32>,
+    /// The ranks that the current call synchronises with, if it is one-sided.
+    partners: Vec<Partner>,
 }
 
 #[derive(Clone, Copy)]
@@ -118,7 +123,10 @@ struct Detector<'a> {
     lifetimes: Lifetimes,
     messages: Messages,
     epochs: Epochs,
+    locks: Locks,
     neighbors: Neighbors,
+    /// The positions of the series whose calls have proved to be on each side of an intercommunicator.
+    kept_apart: HashSet<usize>,
     parts: Vec<Part>,
     /// The candidates that have yet to go to the sorter.
     found: Vec<Candidate>,
@@ -178,13 +186,20 @@ impl Detector<'_> {
             operation @ (Post | StartAccess | CompleteAccess | WaitForAccess)
                 if !call.is_poll() =>
             {
-                let (member, partners) = ((place.comm, place.rank), std::mem::take(partners));
+                let (member, partners) =
+                    ((place.comm, place.rank), partners.iter().map(|it| it.rank).collect());
                 call.has_partner |=
                     self.epochs.leave(operation, member, partners, (entry, span), &mut self.found);
             }
+            operation @ (Lock | Flush | Unlock) => {
+                let mut each =
+                    partners.iter().map(|&it| self.locks.leave(operation, place.comm, it, span));
+                self.failure = self.failure.take().or(each.find_map(Result::err));
+            }
             _ => {}
         }
-        let (call, is_known) = (*call, call.has_partner && !call.is_doubted);
+        partners.clear();
+        let (call, is_known) = (*call, call.has_partner && call.doubted == 0);
         if is_known || !call.may_block() && !call.is_poll() {
             let seconds = call.seconds(self.now) + calls.seconds_polling();
             self.examined[rank] +=
@@ -213,12 +228,9 @@ impl Detector<'_> {
             }
             EventKind::Polling(polling) => call.polling = Some(polling),
             EventKind::Partner(partner)
-                if matches!(
-                    call.function.operation(),
-                    Operation::Post | Operation::StartAccess
-                ) =>
+                if matches!(partner.relation, Relation::Epoch | Relation::ExclusiveLock) =>
             {
-                partners.push(partner.rank);
+                partners.push(partner);
             }
             _ => {}
         }
@@ -271,6 +283,14 @@ impl Detector<'_> {
         let messages = std::mem::replace(&mut self.messages, Messages::new(false));
         messages
             .finish(self.threads.iter_mut().map(|thread| &mut thread.messages), &mut self.found);
+        let locks =
+            std::mem::replace(&mut self.locks, Locks::new(&self.selection.context().temp_dir));
+        locks.finish(|wait| {
+            let share = self.lifetimes.share_inside(wait.start, wait.end);
+            self.examined[self.locations.rank(wait.waiter)] += share * (wait.end - wait.start);
+            self.found.push(wait);
+            self.store_found();
+        })?;
         self.propose_finalize();
         self.store_found();
         let Self { failure, sorter, locations, lifetimes, examined, warnings, .. } = self;
@@ -342,6 +362,15 @@ impl<'a> Observer<'a> for Detector<'a> {
             EventKind::Leave(mark) if self.functions[mark.category.index()].is_some() => {
                 self.leave(rank, event.place, mark.category);
             }
+            // The replay asks for the end of a message only if it can have a partner.
+            EventKind::Message(_) => {
+                let location = self.locate(rank, event.place);
+                self.threads[location.get()]
+                    .calls
+                    .current
+                    .iter_mut()
+                    .for_each(|call| call.doubted += 1);
+            }
             EventKind::Partner(partner) if partner.relation == Relation::Neighbor => {
                 self.neighbors
                     .entry((event.place.comm, event.place.rank))
@@ -368,7 +397,7 @@ impl<'a> Observer<'a> for Detector<'a> {
         if let Some(call) = &mut calls.current {
             call.has_partner = true;
             let peer = half.peer.and_then(|peer| RankIndex::of(self.trace, peer));
-            call.is_doubted |= !peer.is_some_and(|peer| self.is_kept[peer]);
+            call.doubted -= u32::from(peer.is_some_and(|peer| self.is_kept[peer]));
         }
         if half.direction == Direction::Send {
             let moment = calls.moment(location, self.now);
@@ -416,7 +445,7 @@ impl<'a> Observer<'a> for Detector<'a> {
             return self.messages.matched(key, receive, &mut receiver.messages, &mut self.found);
         }
         self.messages.discard(key, &mut self.found);
-        receiver.calls.current.iter_mut().for_each(|call| call.is_doubted = true);
+        receiver.calls.current.iter_mut().for_each(|call| call.doubted += 1);
         let what = "messages on channels that lack sends or receives, whose waits cannot be told";
         self.warnings.warn_many("uneven_channels", what, is_doubted.into(), || {
             let rank = self.locations.rank(receive.call.location).rank(self.trace).number();
@@ -436,6 +465,7 @@ impl<'a> Observer<'a> for Detector<'a> {
             let (entry, call) = (member.entry.moment, member.exit.and_then(|exit| exit.call));
             self.parts.push(Part {
                 world_rank: member.rank.rank(self.trace).number(),
+                comm: member.comm,
                 comm_rank: member.comm_rank,
                 is_root: member.details.is_some_and(|it| it.root == member.comm_rank as i32),
                 entry,
@@ -447,7 +477,18 @@ impl<'a> Observer<'a> for Detector<'a> {
         if !self.is_believed(series, instance) {
             return;
         }
-        collectives::propose(series, &mut self.parts, &self.neighbors, &mut self.found);
+        // Calls that may have been on an intercommunicator were not, once its sides fail to meet.
+        let is_ambiguous = series.key.is_inter && !self.trace.knows(Fact::IntercommunicatorCalls);
+        if is_ambiguous && !collectives::overlap(&self.parts) {
+            self.kept_apart.insert(instance.id.0);
+        }
+        let is_apart = is_ambiguous && self.kept_apart.contains(&instance.id.0);
+        if is_apart {
+            sort_by_key(&mut self.parts, |part| part.comm);
+        }
+        for parts in self.parts.chunk_by_mut(|a, b| !is_apart || a.comm == b.comm) {
+            collectives::propose(series, parts, &self.neighbors, &mut self.found);
+        }
         let is_whole = self.parts.len() >= self.trace.communicator(series.key.comm).members().len()
             && self.trace.ranks().len() == self.trace.world_size() as usize;
         for call in

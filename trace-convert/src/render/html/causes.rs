@@ -11,19 +11,20 @@ use crate::text::{duration, share};
 const MOST_ROWS: usize = 8;
 
 pub fn write(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
-    let Some(top) = report.delays.first() else { return Ok(()) };
+    let delays = place::merged(report.delays.iter());
+    let Some(top) = delays.first() else { return Ok(()) };
     writeln!(f, "<section><h2>Where the waiting begins</h2>")?;
     writeln!(
         f,
         "<p>Each second of waiting, traced back to the rank and the code that made others late.</p>"
     )?;
     writeln!(f, r#"<table class="delays">"#)?;
-    for row in report.delays.iter().take(MOST_ROWS).filter(|row| row.cost_s >= 0.01 * top.cost_s) {
+    for row in delays.iter().take(MOST_ROWS).filter(|row| row.cost_s >= 0.01 * top.cost_s) {
         writeln!(
             f,
             r#"<tr><td>rank {}<td>{}<td>{} each time<td>{} of the run<td><i class="cause" style="width:{:.1}%"></i>"#,
             row.rank,
-            Text(&place::describe(&row.place)),
+            Text(&row.place),
             duration(row.delay_s),
             share(ratio(row.cost_s, report.available_s())),
             percent(row.cost_s, top.cost_s),

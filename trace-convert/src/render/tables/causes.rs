@@ -1,8 +1,9 @@
 //! The tables of waits and their causes, which mpiP does not have.
 
 use super::table::{Maker, Table, cells, fixed, ms, optional};
-use crate::analysis::numbers::{descending, percent};
+use crate::analysis::numbers::percent;
 use crate::render::place::describe;
+use crate::sorting::descending;
 
 /// A row below this share of its table's first is shown only with `--verbose`.
 const MINOR: f64 = 0.01;

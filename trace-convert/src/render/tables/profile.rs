@@ -3,9 +3,10 @@
 use trace_format::SiteId;
 
 use super::table::{Maker, Table, cells, digits, fixed, ms, optional, seconds};
-use crate::analysis::numbers::{Bin, Spread, descending};
+use crate::analysis::numbers::{Bin, Spread};
 use crate::analysis::profile::{CallRow, CallTime, Volume, VolumeRow};
 use crate::analysis::ranks::RankRow;
+use crate::sorting::descending;
 
 impl Maker<'_> {
     /// A row for each call site if the trace has them, and else one for each function.
