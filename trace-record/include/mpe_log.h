@@ -52,8 +52,8 @@ int MPE_Log_get_event_number(void);
 int MPE_Log_get_state_eventIDs(int *start, int *end);
 int MPE_Log_get_solo_eventID(int *event);
 
-/* A state lasts from one event to another, and a lone event is an instant. It is enough for one rank
-   to describe each. The colour is an X11 name, and the format says how to read the cargo. */
+/* A state lasts from one event to another, and a lone event is an instant. One rank may describe
+   each for all. The colour is an X11 name, and the format says how to read the cargo. */
 int MPE_Describe_state(int start, int end, const char *name, const char *color);
 int MPE_Describe_info_state(int start, int end, const char *name, const char *color,
                             const char *format);

@@ -18,7 +18,7 @@ pub struct Handle(pub isize);
 pub struct Abi {
     /// Whether handles are `int`s. If not, they are pointers.
     pub has_int_handles: bool,
-    /// The `int`s in an `MPI_Status`, and the index of its source. The tag and the error follow that.
+    /// The `int`s in an `MPI_Status`, and the index of its source, which tag and error follow.
     pub status_length: usize,
     pub status_source: usize,
     /// Whether the status of `MPI_Isendrecv` tells of its message. MPICH leaves it as it was.

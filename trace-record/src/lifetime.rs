@@ -43,6 +43,16 @@ unsafe fn initialise(real: impl Fn() -> c_int) -> c_int {
     outermost.unwrap_or_else(real)
 }
 
+/// The loader runs this before `main`, where a program may look for MPI by a weak reference.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: unsafe extern "C" fn() = {
+    unsafe extern "C" fn on_load() {
+        loader::hide_missing_functions();
+    }
+    on_load
+};
+
 /// A library that is loaded after `MPI_Init`, as mpi4py can be, asks this before anything else. So
 /// do libraries that look for MPI in any process, which must be told that there is none.
 #[unsafe(no_mangle)]
@@ -57,7 +67,7 @@ unsafe extern "C-unwind" fn MPI_Initialized(flag: Option<&mut c_int>) -> c_int {
     SUCCESS
 }
 
-/// A program with sessions may still call `MPI_Init`, so it is only told at its end that it did not.
+/// A program with sessions may still call `MPI_Init`, so the warning waits for its end.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn MPI_Session_init(info: Arg, handler: Arg, session: Arg) -> c_int {
     extern "C" fn explain() {

@@ -105,7 +105,7 @@ pub unsafe fn largest<const N: usize>(own: [i64; N]) -> [i64; N] {
     all
 }
 
-/// The part of `comm` that gives the same colour, in the same order. Without a colour there is none.
+/// The part of `comm` that gives the same colour, in the same order, if this rank gives one.
 pub unsafe fn split(comm: Handle, color: Option<c_int>) -> Option<Handle> {
     let mut part = Arg::from(abi().comm_null);
     pmpi!(MPI_Comm_split(comm, color.unwrap_or(UNDEFINED), 0, &mut part));

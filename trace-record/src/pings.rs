@@ -45,7 +45,7 @@ impl Pings {
         if highest <= !not_lowest {
             return None;
         }
-        // Two clocks may get one colour. Then one of them is compared by the program's messages alone.
+        // If two clocks get one colour, one of them is compared by the program's messages alone.
         let peers = mpi::split(world, clock.map(|id| (id ^ id >> 32) as c_int & c_int::MAX));
         let leads = peers.is_some_and(|peers| mpi::rank(peers) == 0);
         if let Some(peers) = peers {

@@ -65,7 +65,7 @@ pub type Slot = usize;
 pub struct Requests {
     pub all: Slab<Tracked>,
     by_handle: HashMap<Handle, Slot>,
-    /// MPIs give one and the same handle to all sends that are complete as soon as they start. These
+    /// MPIs give the same handle to all sends that are complete as soon as they start. These
     /// are the later ones, which waits are taken to complete in order.
     sharers: HashMap<Handle, VecDeque<Slot>>,
     /// The receives that matched probes have begun, by their message handles.

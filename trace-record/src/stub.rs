@@ -1,4 +1,4 @@
-//! The few instructions at the start of each exported function, which note where it was called from.
+//! The few instructions at the start of each exported function, which note its caller.
 //!
 //! A stub jumps to a Rust function and leaves the integer arguments as they are. It adds its own in
 //! the floating-point registers, which no function of MPI or MPE uses. So the caller's frame is

@@ -19,7 +19,10 @@ macro_rules! wrappers {
                 call.$handler $arguments
             }
             const PARAMETERS: usize = <[&str]>::len(&[$(stringify!($parameter)),*]);
-            wrappers!(@forms [$($twin)?] $name Blocking 0 $($nonblocking Nonblocking 1 $persistent Persistent 2)?);
+            wrappers!(
+                @forms [$($twin)?]
+                $name Blocking 0 $($nonblocking Nonblocking 1 $persistent Persistent 2)?
+            );
         };)*
 
         /// Each row's names, its parameters, and whether it has large-count twins.
@@ -39,12 +42,13 @@ macro_rules! wrappers {
     (@export $name:ident $suffix:literal $form:ident $more:literal) => {
         const _: () = {
             use $crate::entry::enter;
+            use $crate::loader::Symbol;
             static ROW: $crate::calls::Row = $crate::calls::Row {
                 name: stringify!($name),
                 form: trace_format::mpi::Form::$form,
                 parameters: PARAMETERS + $more,
                 is_large: !$suffix.is_empty(),
-                real: $crate::loader::Symbol::terminated(concat!("P", stringify!($name), $suffix, "\0")),
+                real: Symbol::terminated(concat!("P", stringify!($name), $suffix, "\0")),
                 state: std::sync::OnceLock::new(),
                 handler,
             };

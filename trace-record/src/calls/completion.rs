@@ -70,7 +70,7 @@ impl Call<'_> {
         code
     }
 
-    /// A test that completes nothing is folded with those around it, even if it had nothing to test.
+    /// A test that completes nothing is folded with those around it, even one of null requests.
     pub unsafe fn test(&self, count: Arg, handles: Arg, done: Done) -> c_int {
         let (poll, mut watched) = (self.poll(), Watchlist::new());
         self.watch(&mut self.session.requests.lock(), count, handles, &mut watched);

@@ -80,8 +80,10 @@ impl Call<'_> {
         {
             static WARNING: Once = Once::new();
             WARNING.call_once(|| {
-                warn("this MPI does not say which message MPI_Isendrecv takes for a wildcard, so those \
-                      receives are left out, and later ones may be paired with the wrong sends")
+                warn(
+                    "this MPI does not say which message MPI_Isendrecv takes for a wildcard, \
+                      so those receives are left out, and later ones may pair with the wrong sends",
+                )
             });
         }
         self.post_with(comm, Some(to), from, assumed_bytes)

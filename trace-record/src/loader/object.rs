@@ -187,7 +187,7 @@ fn mapping(bias: usize, segments: &[Elf64_Phdr], address: usize) -> Option<Range
     loaded.map(|segment| span(bias, segment)).find(|span| span.contains(&address))
 }
 
-/// Finds the build id among ELF notes. Each is three numbers, a name and a value, padded to 4 bytes.
+/// Finds the build id in ELF notes: each is three numbers, a name and a value, padded to 4 bytes.
 fn build_id(mut notes: &[u8]) -> Option<&[u8]> {
     const NT_GNU_BUILD_ID: usize = 3;
     loop {

@@ -1,8 +1,9 @@
 //! Hiding the recorder's functions that the program's MPI does not have.
 //!
 //! A program that runs on several versions of MPI, as mpi4py's wheels do, refers weakly to newer
-//! functions such as `MPI_Send_c`, and does without those whose address is null. The recorder
-//! exports them all, so the loader gives each an address. This puts the nulls back.
+//! functions such as `MPI_Send_c`, and does without those whose address is null. Some programs
+//! learn in that way whether there is an MPI at all. The recorder exports all these functions, so
+//! the loader gives each an address. This puts the nulls back.
 
 use std::ffi::{CStr, CString};
 use std::ptr;

@@ -45,11 +45,13 @@ functions! {
     mpe_log_info_event_(number: Integer, bytes: Arg, length: Arg)
         => mpe::event(None, *number, cargo(bytes, length));
     mpe_log_bare_event_(number: Integer) => mpe::event(None, *number, None);
-    mpe_log_send_(to: Integer, tag: Integer, bytes: Integer) => mpe::MPE_Log_send(*to, *tag, *bytes);
+    mpe_log_send_(to: Integer, tag: Integer, bytes: Integer)
+        => mpe::MPE_Log_send(*to, *tag, *bytes);
     mpe_log_receive_(from: Integer, tag: Integer, bytes: Integer)
         => mpe::MPE_Log_receive(*from, *tag, *bytes);
-    mpe_log_pack_(cargo: *mut u8, position: &mut c_int, token: &u8, count: Integer, values: *const u8)
-        => mpe::MPE_Log_pack(cargo, position, *token, *count, values);
+    mpe_log_pack_(
+        cargo: *mut u8, position: &mut c_int, token: &u8, count: Integer, values: *const u8
+    ) => mpe::MPE_Log_pack(cargo, position, *token, *count, values);
 }
 
 unsafe fn texts<'a>(strings: [Arg; 3], lengths: [Arg; 3]) -> [&'a [u8]; 3] {

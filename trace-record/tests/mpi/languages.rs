@@ -4,7 +4,7 @@ use std::fs;
 
 use trace_format::Trace;
 
-use crate::job::{Job, source, succeed, variable};
+use crate::job::{Job, RECORDER, source, succeed, variable};
 use crate::read::{call_paths, calls, sizes, warnings};
 
 const FORTRAN: &str = "tests/programs/exchange.F90";
@@ -64,6 +64,13 @@ fn a_weak_reference_finds_only_what_mpi_has() {
     let job = Job::of("tests/programs/optional.c");
     let (unrecorded, _) = succeed(job.launch(1, "./program").env_remove("LD_PRELOAD"));
     assert_eq!(succeed(&mut job.launch(1, "./program")).0, unrecorded);
+}
+
+#[test]
+fn a_program_that_looks_for_mpi_does_not_take_the_recorder_for_one() {
+    let job = Job::new();
+    job.compile("cc", "tests/programs/absent.c", "-fPIE -pie -o program -ldl");
+    assert_eq!(succeed(job.command(job.path("program")).env("LD_PRELOAD", &*RECORDER)).1, "");
 }
 
 #[test]
