@@ -13,7 +13,30 @@
 pub struct Function {
     operation: Operation,
     form: Form,
-    has_varying_counts: bool,
+    variant: Variant,
+}
+
+/// What the end of a name adds to its operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Variant {
+    Plain,
+    VaryingCounts,
+    AllRequests,
+    AnyRequest,
+}
+
+impl Variant {
+    fn of(operation: Operation, name: &str) -> Self {
+        let ends_in = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+        match operation {
+            Operation::Collective(_) if ends_in(&["v", "w", "reduce_scatter"]) => {
+                Self::VaryingCounts
+            }
+            Operation::Wait | Operation::Test if ends_in(&["all"]) => Self::AllRequests,
+            Operation::Wait | Operation::Test if ends_in(&["any", "some"]) => Self::AnyRequest,
+            _ => Self::Plain,
+        }
+    }
 }
 
 /// Whether a function does its operation itself, or leaves that to later calls.
@@ -171,12 +194,10 @@ impl Function {
         let name = name.strip_suffix("_c").unwrap_or(&name);
         let known = |(name, form): (String, Form)| {
             let operation = look_up(&name)?;
-            let has_varying_counts = matches!(operation, Operation::Collective(_))
-                && (name.ends_with(['v', 'w']) || name == "reduce_scatter");
-            Some(Self { operation, form, has_varying_counts })
+            Some(Self { operation, form, variant: Variant::of(operation, &name) })
         };
         let other =
-            Self { operation: Operation::Other, form: Form::Blocking, has_varying_counts: false };
+            Self { operation: Operation::Other, form: Form::Blocking, variant: Variant::Plain };
         Some(readings(name).find_map(known).unwrap_or(other))
     }
 
@@ -195,7 +216,19 @@ impl Function {
     /// Whether it is a collective with a count for each rank, any of which may be zero.
     #[inline]
     pub fn has_varying_counts(self) -> bool {
-        self.has_varying_counts
+        self.variant == Variant::VaryingCounts
+    }
+
+    /// Whether it is a wait or a test that succeeds only once all of its requests are complete.
+    #[inline]
+    pub fn takes_all_requests(self) -> bool {
+        self.variant == Variant::AllRequests
+    }
+
+    /// Whether it is a wait or a test that succeeds as soon as any of its requests is complete.
+    #[inline]
+    pub fn takes_any_request(self) -> bool {
+        self.variant == Variant::AnyRequest
     }
 }
 

@@ -4,12 +4,12 @@ use foldhash::HashMap;
 use serde::Serialize;
 use trace_format::{SiteId, Time};
 
-use super::delays::{PathId, Segment, TracedWait};
+use super::delays::{Seconds, Segment, TracedWait};
 use super::names::{NameId, Names};
 use super::overview::{Layer, Overview};
 use super::ranks::RankWaits;
 use super::tracing::Traced;
-use super::waits::{Location, Pattern};
+use super::waits::Pattern;
 use crate::clock::{self, Uncertainty};
 use crate::error::Result;
 use crate::rank_index::PerRank;
@@ -18,7 +18,7 @@ use crate::sorting::{by_key, descending};
 
 pub struct Ledger {
     pub ranks: PerRank<RankWaits>,
-    pub by_path: HashMap<(Location, PathId), f64>,
+    pub by_path: Seconds,
     pub by_site: HashMap<(NameId, Option<SiteId>), f64>,
     pub rows: Vec<WaitRow>,
     /// The uncertain waiting between clocks that are known to have disagreed.

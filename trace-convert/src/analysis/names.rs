@@ -54,8 +54,6 @@ pub struct Names<'a> {
     texts: Vec<&'a str>,
     /// For each site, the first that has the same functions and lines.
     sites: Vec<SiteId>,
-    /// By category.
-    completes_all: Vec<bool>,
 }
 
 impl<'a> Names<'a> {
@@ -70,22 +68,13 @@ impl<'a> Names<'a> {
             (*id, Kind::of(category))
         };
         let by_category = trace.categories().iter().map(entry).collect();
-        let is_wait_all =
-            |category: &Category| category.name().to_ascii_lowercase().contains("waitall");
-        let completes_all = trace.categories().iter().map(is_wait_all).collect();
-        Self { by_category, texts, sites: merge_sites(trace), completes_all }
+        Self { by_category, texts, sites: merge_sites(trace) }
     }
 
     /// The site that stands for all that a reader could not tell from this one.
     #[inline]
     pub fn site(&self, site: Option<SiteId>) -> Option<SiteId> {
         self.sites.get(site?.index()).copied()
-    }
-
-    /// Whether a wait returns only when all of its requests are complete.
-    #[inline]
-    pub fn completes_all(&self, category: CategoryId) -> bool {
-        self.completes_all[category.index()]
     }
 
     #[inline]

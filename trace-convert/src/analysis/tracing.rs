@@ -1,12 +1,11 @@
 //! The passes that find the waits and trace them to their causes, in their order.
 
-use foldhash::HashMap;
 use trace_format::Warnings;
 
-use super::delays::{self, Costs, Intervals, PathId, Paths, Totals, TracedWait};
+use super::delays::{self, Costs, Intervals, Paths, Seconds, Totals, TracedWait};
 use super::lifetimes::Lifetimes;
 use super::names::Names;
-use super::waits::{self, Detected, Location, Locations};
+use super::waits::{self, Detected, Locations};
 use crate::error::Result;
 use crate::rank_index::PerRank;
 use crate::scratch::Tape;
@@ -23,7 +22,7 @@ pub struct Traced {
     pub totals: Vec<Totals>,
     pub costs: Costs,
     /// The seconds on the critical path.
-    pub critical: HashMap<(Location, PathId), f64>,
+    pub critical: Seconds,
     /// Each rank's seconds in calls that cannot wait, or whose partners are all known.
     pub examined: PerRank<f64>,
     pub warnings: Warnings,

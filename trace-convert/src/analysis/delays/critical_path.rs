@@ -12,14 +12,17 @@ use crate::error::Result;
 use crate::scratch::Tape;
 use crate::selection::Selection;
 
-/// The seconds of the window on the path, for each thread and path. `segments` are last first.
+/// Some seconds for each thread and path.
+pub type Seconds = HashMap<(Location, PathId), f64>;
+
+/// The seconds of the window that lie on the critical path. `segments` are last first.
 pub fn profile_critical_path(
     selection: &Selection,
     names: &Names<'_>,
     locations: &Locations,
     segments: &Tape<Segment>,
     paths: Paths,
-) -> Result<(HashMap<(Location, PathId), f64>, Paths)> {
+) -> Result<(Seconds, Paths)> {
     let mut program = Program { names, paths, window: selection.window() };
     let (mut cursors, mut seconds) = (HashMap::default(), HashMap::default());
     for segment in segments.backwards() {

@@ -15,7 +15,7 @@ mod paths;
 mod totals;
 
 pub use backward::{Cost, Costs, Segment, backward};
-pub use critical_path::profile_critical_path;
+pub use critical_path::{Seconds, profile_critical_path};
 pub use forward::{Intervals, TracedWait, forward};
 pub use paths::{Activity, CallId, PathId, Paths};
 pub use totals::{Total, Totals};

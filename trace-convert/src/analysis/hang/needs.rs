@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use trace_format::CommId;
+use trace_format::mpi::Function;
 use trace_format::mpi::{Flow, Operation};
 
 use super::collectives::{self, Arrival, Turn};
@@ -67,15 +68,14 @@ impl<'s, 't> Needs<'s, 't> {
         let mut lacks: Vec<_> = pending.iter().map(|pending| self.lack(pending)).collect();
         lacks.sort_by_key(|lack| lack.want);
 
-        let name = self.scene.trace.category(call.spot.0).name();
         let function = self.scene.trace.category(call.spot.0).function();
         if function.is_some_and(|function| function.operation() == Operation::BufferedSend) {
             lacks.clear();
         }
         // A loop may poll for several things in turn, and end with any of them.
-        let needs_all = name.ends_with("Testall") && call.own.is_empty();
-        let mut is_any =
-            call.polling.is_some() && !needs_all || name.ends_with("any") || name.ends_with("some");
+        let needs_all = function.is_some_and(Function::takes_all_requests) && call.own.is_empty();
+        let mut is_any = call.polling.is_some() && !needs_all
+            || function.is_some_and(Function::takes_any_request);
         let mut want = lacks.first().map_or(Want::Unknown, |lack| lack.want);
         match want {
             // Whatever is not understood may be what lets the call return.

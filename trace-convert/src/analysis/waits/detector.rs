@@ -1,20 +1,19 @@
 //! The observer of a replay that collects the candidates for waits.
 
-use foldhash::HashSet;
-use trace_format::mpi::{Form, Function, Operation};
+use trace_format::mpi::{Function, Operation};
 use trace_format::timeline::Channel;
 use trace_format::{
     CategoryId, Direction, Event, EventKind, Fact, Half, Partner, Place, Relation, Request, Time,
     Trace, Warnings,
 };
 
-use super::calls::{Calls, Location, Locations, Moment, Span};
+use super::calls::{Calls, Location, Locations, Moment};
 use super::candidate::Candidate;
-use super::collectives::{self, Neighbors, Part};
 use super::epochs::Epochs;
+use super::finalize;
+use super::instances::{Instances, Point};
 use super::locks::Locks;
 use super::messages::{self, Messages, Receive, SendKey};
-use super::pattern::Pattern;
 use crate::analysis::lifetimes::Lifetimes;
 use crate::analysis::names::Names;
 use crate::clock::Corrector;
@@ -24,11 +23,6 @@ use crate::rank_index::{PerRank, RankIndex};
 use crate::replay::{Instance, Inventory, Message, Observer, Series, Trust, replay};
 use crate::scratch::{Sorted, Sorter};
 use crate::selection::Selection;
-use crate::sorting::sort_by_key;
-
-/// Ranks never finish at quite the same time. Their waiting for the last counts only if it is at
-/// least this share of the run, and is otherwise left out, as Scalasca leaves it out of its costs.
-const NOTABLE_AT_FINALIZE: f64 = 0.02;
 
 /// What one replay finds.
 pub struct Detected {
@@ -67,9 +61,7 @@ pub fn detect(selection: &Selection, names: &Names<'_>) -> Result<Detected> {
         messages: Messages::new(trace.knows(Fact::Requests)),
         epochs: Epochs::default(),
         locks: Locks::new(&context.temp_dir),
-        neighbors: Neighbors::default(),
-        kept_apart: HashSet::default(),
-        parts: Vec::new(),
+        instances: Instances::new(selection),
         found: Vec::new(),
         sorter: Sorter::new(&context.temp_dir),
         failure: None,
@@ -98,14 +90,6 @@ enum End {
     Receive(Receive, bool),
 }
 
-/// An entry into a collective operation, or an exit.
-#[derive(Clone, Copy)]
-struct Point {
-    moment: Moment,
-    /// As an exit, where the thread may have waited. A call that another call made has no wait.
-    call: Option<Span>,
-}
-
 struct Detector<'a> {
     selection: &'a Selection,
     trace: &'a Trace,
@@ -124,10 +108,7 @@ struct Detector<'a> {
     messages: Messages,
     epochs: Epochs,
     locks: Locks,
-    neighbors: Neighbors,
-    /// The positions of the series whose calls have proved to be on each side of an intercommunicator.
-    kept_apart: HashSet<usize>,
-    parts: Vec<Part>,
+    instances: Instances<'a>,
     /// The candidates that have yet to go to the sorter.
     found: Vec<Candidate>,
     sorter: Sorter<Candidate>,
@@ -167,13 +148,7 @@ impl Detector<'_> {
         }
         let (entry, span) = (calls.moment(location, self.now), calls.span(location, self.now));
         let Some(call) = &mut calls.current else { return };
-        self.messages.leave(
-            messages,
-            call,
-            span,
-            self.names.completes_all(category),
-            &mut self.found,
-        );
+        self.messages.leave(messages, call, span, &mut self.found);
         match call.function.operation() {
             // A trace that does not say what a probe found still shows where one waited.
             Probe | MatchedProbe if !call.has_partner && call.may_block() => {
@@ -248,37 +223,6 @@ impl Detector<'_> {
         }
     }
 
-    /// Proposes each rank's wait for the last one to reach `MPI_Finalize`.
-    fn propose_finalize(&mut self) {
-        let entry = |rank| {
-            let time = self.lifetimes[rank].finalizing?.seconds();
-            Some(Moment { location: Location::first_thread(rank), time })
-        };
-        let Some(entries) = self.selection.indices().map(entry).collect::<Option<Vec<_>>>() else {
-            return;
-        };
-        let Some(&last) = entries.iter().max_by(|a, b| a.time.total_cmp(&b.time)) else { return };
-        let waiting: f64 = entries.iter().map(|entry| last.time - entry.time).sum();
-        let running: f64 = self
-            .selection
-            .indices()
-            .map(|rank| last.time - self.lifetimes[rank].start().seconds())
-            .sum();
-        if waiting >= NOTABLE_AT_FINALIZE * running {
-            let span = |entry: &Moment| Span {
-                location: entry.location,
-                density: 1.0,
-                start: entry.time,
-                end: last.time,
-            };
-            self.found.extend(
-                entries
-                    .iter()
-                    .filter_map(|entry| Candidate::new(Pattern::Finalize, span(entry), last)),
-            );
-        }
-    }
-
     fn finish(mut self) -> Result<Detected> {
         let messages = std::mem::replace(&mut self.messages, Messages::new(false));
         messages
@@ -291,50 +235,14 @@ impl Detector<'_> {
             self.found.push(wait);
             self.store_found();
         })?;
-        self.propose_finalize();
+        finalize::propose(self.selection, &self.lifetimes, &mut self.found);
         self.store_found();
-        let Self { failure, sorter, locations, lifetimes, examined, warnings, .. } = self;
+        let Self {
+            failure, sorter, locations, lifetimes, examined, mut warnings, instances, ..
+        } = self;
+        warnings.merge(instances.warnings);
         failure.map_or(Ok(()), Err)?;
         Ok(Detected { candidates: sorter.finish()?, locations, lifetimes, examined, warnings })
-    }
-
-    /// Whether the parts of an operation can be relied on. It warns of what they lack.
-    fn is_believed(&mut self, series: &Series, instance: &Instance<Point>) -> bool {
-        let (trace, window) = (self.trace, self.selection.window());
-        let is_inside = |call: Span| {
-            window.touches(Time::from_seconds(call.start), Time::from_seconds(call.end))
-        };
-        let Some(first) = self.parts.iter().find(|part| part.call.is_some_and(is_inside)) else {
-            return instance.trust != Trust::Suspect;
-        };
-        let name = trace.category(series.key.category).name();
-        let example =
-            || format!("{name:?} on rank {} at {:.6} s", first.world_rank, first.entry.time);
-        if instance.trust == Trust::Suspect {
-            let what =
-                "collective calls that some ranks logged fewer of, whose waits cannot be told";
-            self.warnings.warn("uneven_collectives", what, example);
-            return false;
-        }
-        if !trace.knows(Fact::Communicators) {
-            let what = "collective calls without a communicator, taken to be on all ranks";
-            self.warnings.warn("collectives_without_communicator", what, example);
-        }
-        let members = trace.communicator(series.key.comm).members();
-        if self.parts.len() < members.len() {
-            let kept = members
-                .filter_map(|(_, rank)| RankIndex::of(trace, rank))
-                .filter(|&rank| self.is_kept[rank]);
-            let (present, expected) = (self.parts.len(), kept.count());
-            let what = "collectives that lack members, with waits only for those present";
-            self.warnings.warn_many(
-                "incomplete_collectives",
-                what,
-                (present < expected).into(),
-                || format!("{}, {present} of {expected}", example()),
-            );
-        }
-        true
     }
 }
 
@@ -372,10 +280,7 @@ impl<'a> Observer<'a> for Detector<'a> {
                     .for_each(|call| call.doubted += 1);
             }
             EventKind::Partner(partner) if partner.relation == Relation::Neighbor => {
-                self.neighbors
-                    .entry((event.place.comm, event.place.rank))
-                    .or_default()
-                    .push(partner.rank);
+                self.instances.add_neighbor(event.place, partner.rank);
             }
             EventKind::Request(_)
             | EventKind::Found(_)
@@ -459,41 +364,7 @@ impl<'a> Observer<'a> for Detector<'a> {
 
     fn collective(&mut self, instance: &Instance<Point>) {
         let series = &self.inventory.series[instance.id.0];
-        let is_blocking = series.function.form() == Form::Blocking;
-        self.parts.clear();
-        for member in instance.members.iter().filter(|member| self.is_kept[member.rank]) {
-            let (entry, call) = (member.entry.moment, member.exit.and_then(|exit| exit.call));
-            self.parts.push(Part {
-                world_rank: member.rank.rank(self.trace).number(),
-                comm: member.comm,
-                comm_rank: member.comm_rank,
-                is_root: member.details.is_some_and(|it| it.root == member.comm_rank as i32),
-                entry,
-                call: call.map(
-                    |call| if is_blocking { Span { start: entry.time, ..call } } else { call },
-                ),
-            });
-        }
-        if !self.is_believed(series, instance) {
-            return;
-        }
-        // Calls that may have been on an intercommunicator were not, once its sides fail to meet.
-        let is_ambiguous = series.key.is_inter && !self.trace.knows(Fact::IntercommunicatorCalls);
-        if is_ambiguous && !collectives::overlap(&self.parts) {
-            self.kept_apart.insert(instance.id.0);
-        }
-        let is_apart = is_ambiguous && self.kept_apart.contains(&instance.id.0);
-        if is_apart {
-            sort_by_key(&mut self.parts, |part| part.comm);
-        }
-        for parts in self.parts.chunk_by_mut(|a, b| !is_apart || a.comm == b.comm) {
-            collectives::propose(series, parts, &self.neighbors, &mut self.found);
-        }
-        let is_whole = self.parts.len() >= self.trace.communicator(series.key.comm).members().len()
-            && self.trace.ranks().len() == self.trace.world_size() as usize;
-        for call in
-            self.parts.iter().filter_map(|part| part.call).filter(|_| is_blocking && is_whole)
-        {
+        for call in self.instances.add(series, instance, &mut self.found) {
             let seconds =
                 self.lifetimes.share_inside(call.start, call.end) * (call.end - call.start);
             self.examined[self.locations.rank(call.location)] += seconds;

@@ -125,19 +125,18 @@ impl Messages {
         }
     }
 
-    /// Takes the end of an outermost call. `completes_all` is for `MPI_Waitall`.
+    /// Takes the end of an outermost call.
     #[inline(always)]
     pub fn leave(
         &mut self,
         thread: &mut Thread,
         call: &mut Call,
         span: Span,
-        completes_all: bool,
         found: &mut Vec<Candidate>,
     ) {
         // Without requests, a wait that received nothing is taken to complete the oldest send.
         if call.function.operation() == Operation::Wait && !thread.uncompleted.is_empty() {
-            let count = if completes_all {
+            let count = if call.function.takes_all_requests() {
                 thread.uncompleted.len()
             } else {
                 usize::from(!thread.has_received)

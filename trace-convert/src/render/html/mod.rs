@@ -41,7 +41,7 @@ impl Display for Page<'_> {
 <header><h1>Where the time went</h1><p>{subject}</p></header>
 "#
         )?;
-        list("findings", &findings::of(report), f)?;
+        list("findings", findings::of(report), f)?;
         if let Some(hang) = report.hang() {
             writeln!(f, "<section><h2>Who waits for whom</h2>{}", hang::svg(hang))?;
             list("warnings", hang::lines(hang), f)?;
