@@ -4,6 +4,7 @@
 mod cli;
 mod commands;
 mod console;
+mod memory;
 mod opening;
 mod output;
 
@@ -14,6 +15,7 @@ use cli::{Cli, UsageError};
 use console::Console;
 
 fn main() -> ExitCode {
+    memory::watch_threads();
     let cli = Cli::from_arguments();
     let console = Console::new(cli.quiet);
     match commands::run(cli.command, &console) {

@@ -129,6 +129,7 @@ impl Opened {
                 )
             })?
             .into_parts();
+        crate::memory::remove_on_exhaustion(&name);
         *slot = Some(name);
         drop(slot);
         Ok(Self { file, pending: Some((temporary, path)) })
@@ -162,14 +163,14 @@ impl<T: Send + 'static> Temporary<T> {
         let shared = Self(Arc::clone(&slot));
         // Catching SIGHUP would undo `nohup`.
         let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
-        thread::Builder::new().spawn(move || {
+        thread::spawn(move || {
             // With SIGXFSZ caught, passing the limit on file sizes is an error like a full disk.
             if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
                 let mut slot = shared.lock();
                 drop(slot.take());
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
             }
-        })?;
+        });
         Ok(Self(slot))
     }
 }

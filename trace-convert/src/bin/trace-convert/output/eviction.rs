@@ -4,7 +4,6 @@
 //! can cost more than the conversion.
 
 use std::fs::File;
-use std::io;
 use std::ops::Range;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
@@ -21,11 +20,10 @@ pub struct Evictor {
 }
 
 impl Evictor {
-    pub fn start(file: File) -> io::Result<Self> {
+    pub fn start(file: File) -> Self {
         let (ends, incoming) = mpsc::channel();
-        thread::Builder::new()
-            .spawn(move || incoming.into_iter().for_each(|end| evict(&file, KEPT..end)))?;
-        Ok(Self { end: KEPT, ends })
+        thread::spawn(move || incoming.into_iter().for_each(|end| evict(&file, KEPT..end)));
+        Self { end: KEPT, ends }
     }
 
     /// Stays a step behind `position`, since the latest bytes have yet to reach the file.

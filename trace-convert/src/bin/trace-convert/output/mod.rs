@@ -20,7 +20,10 @@ use eviction::Evictor;
 pub fn write_archive(selection: &Selection, options: &Options, anchor: &Path) -> Result<Warnings> {
     let temporary = Temporary::watching_signals()?;
     let staged = temporary.lock().insert(PendingArchive::new(selection, anchor)?).staged_anchor();
+    staged.parent().into_iter().for_each(crate::memory::remove_on_exhaustion);
     let warnings = selection.export_archive(options, staged)?;
+    // From here on, the folder may hold the archive that is being replaced.
+    crate::memory::keep_on_exhaustion();
     temporary.lock().take().map(PendingArchive::commit).transpose()?;
     Ok(warnings)
 }
@@ -36,7 +39,7 @@ pub struct Output {
 impl Output {
     pub fn create(destination: &Destination) -> Result<Self> {
         let opened = destination.open()?;
-        let evictor = Evictor::start(opened.file()?)?;
+        let evictor = Evictor::start(opened.file()?);
         Ok(Self { file: opened.file()?, written: 0, evictor, opened })
     }
 

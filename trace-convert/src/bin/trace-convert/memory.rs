@@ -1,0 +1,87 @@
+//! Ending in good order when memory runs out.
+//!
+//! Rust would abort, which says little and leaves the unfinished output behind.
+#![allow(unsafe_code, reason = "only an allocator is told that memory has run out")]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::{fs, io, panic};
+
+const MESSAGE: &str = "error: out of memory; raise the limit (see `ulimit -d` and `ulimit -v`) or \
+    use a larger machine, name the files of fewer ranks, or try --clock recorded\n";
+/// The bytes that are set aside, so that a folder can still be removed.
+const RESERVE: usize = 256 << 10;
+
+/// The unfinished output, and the reserve.
+static UNFINISHED: Mutex<Option<(PathBuf, Vec<u8>)>> = Mutex::new(None);
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
+
+/// The system's allocator, which ends the program where that fails.
+struct Allocator;
+
+// SAFETY: each method passes its arguments on to the system's allocator, and its result back.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        checked(unsafe { System.alloc(layout) })
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        checked(unsafe { System.alloc_zeroed(layout) })
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        checked(unsafe { System.realloc(block, layout, size) })
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+/// Has a temporary file or folder removed if memory runs out.
+pub fn remove_on_exhaustion(path: &Path) {
+    let unfinished = Some((path.to_owned(), Vec::with_capacity(RESERVE)));
+    *UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner) = unfinished;
+}
+
+/// Takes [`remove_on_exhaustion`] back.
+pub fn keep_on_exhaustion() {
+    *UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner) = None;
+}
+
+/// Treats a thread that gets no stack as any other lack of memory. The standard library panics.
+pub fn watch_threads() {
+    let usual = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        let text = info.payload_as_str().unwrap_or_default();
+        if text.starts_with("failed to spawn thread") || text.contains("alternative stack") {
+            exhausted();
+        }
+        usual(info);
+    }));
+}
+
+#[inline]
+fn checked(block: *mut u8) -> *mut u8 {
+    if block.is_null() { exhausted() } else { block }
+}
+
+#[cold]
+fn exhausted() -> ! {
+    thread_local!(static IS_ENDING: Cell<bool> = const { Cell::new(false) });
+    // Any other thread that runs out waits at the lock for the end.
+    let mut lock = (!IS_ENDING.replace(true)).then(|| UNFINISHED.lock());
+    if let Some(Ok(unfinished)) = &mut lock
+        && let Some((path, reserve)) = unfinished.take()
+    {
+        drop(reserve);
+        let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+    }
+    let _ = io::stderr().write_all(MESSAGE.as_bytes());
+    signal_hook::low_level::exit(1)
+}
