@@ -60,6 +60,12 @@ impl Curve {
         before + along * (after - before)
     }
 
+    /// The curve, if it has a single piece.
+    pub fn line(&self) -> Option<Line> {
+        let [first, last] = self.values[..] else { return None };
+        Some(Line { grid: self.grid, first, rise: last - first })
+    }
+
     pub fn first(&self) -> f64 {
         self.values[0]
     }
@@ -88,6 +94,21 @@ impl Curve {
 
     fn rise_per_piece(&self) -> f64 {
         (self.values[self.values.len() - 1] - self.first()) / f64::from(self.grid.pieces)
+    }
+}
+
+/// A straight [`Curve`]. It gives the very same values in less time.
+#[derive(Clone, Copy, Debug)]
+pub struct Line {
+    grid: Grid,
+    first: f64,
+    rise: f64,
+}
+
+impl Line {
+    #[inline]
+    pub fn at(self, time: f64) -> f64 {
+        self.first + (time - self.grid.start) * self.grid.pieces_per_second * self.rise
     }
 }
 

@@ -84,7 +84,10 @@ struct Gatherer<'a> {
     survey: &'a Survey<'a>,
     clocks: &'a ClockMap,
     mispaired: &'a Mispaired,
-    times: PerRank<ContinuousClock>,
+    /// None if the recorded times are continuous, and their parts do not matter.
+    times: Option<PerRank<ContinuousClock>>,
+    /// The continuous time of the latest event.
+    latest: f64,
     builder: Builder<'a>,
     /// By clock.
     tests: Vec<HostTest>,
@@ -105,8 +108,9 @@ impl<'a> Gatherer<'a> {
             survey,
             clocks,
             mispaired,
-            times,
-            builder: Builder::new(&clocks.spans),
+            times: (survey.has_steps() || clocks.is_in_parts).then_some(times),
+            latest: 0.0,
+            builder: Builder::new(&clocks.spans, survey.histories.len()),
             tests: vec![HostTest::default(); clocks.spans.len()],
             violations: Violations::default(),
             is_involved: PerRank::new(survey.trace, |_| false),
@@ -149,13 +153,22 @@ impl<'a> Gatherer<'a> {
 
 impl StampObserver for Gatherer<'_> {
     #[inline(always)]
-    fn stamp(&mut self, rank: RankIndex, event: &Event<'_>) -> Stamp {
-        let continuous = self.times[rank].time(event);
-        let mut clock = self.clocks.of_rank[rank];
-        if self.clocks.is_in_parts {
-            clock += self.survey.histories[rank].part(&self.times[rank]);
+    fn advance(&mut self, rank: RankIndex, event: &Event<'_>) {
+        if let Some(times) = &mut self.times {
+            self.latest = times[rank].time(event);
         }
-        Stamp { rank, clock, continuous, time: event.time.seconds() }
+    }
+
+    #[inline(always)]
+    fn stamp(&self, rank: RankIndex, event: &Event<'_>) -> Stamp {
+        let (clock, time) = (self.clocks.of_rank[rank], event.time.seconds());
+        let Some(times) = &self.times else { return Stamp { rank, clock, continuous: time, time } };
+        let part = if self.clocks.is_in_parts {
+            self.survey.histories[rank].part(&times[rank])
+        } else {
+            0
+        };
+        Stamp { rank, clock: clock + part, continuous: self.latest, time }
     }
 
     #[inline]

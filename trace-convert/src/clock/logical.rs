@@ -56,6 +56,7 @@ pub fn order(
         fit,
         assumed_limit,
         correctors: corrections.iter().map(Corrector::new).collect(),
+        latest: (0.0, 0.0),
         released: None,
         result: Ordering {
             delays: PerRank::new(survey.trace, |_| Vec::new()),
@@ -74,6 +75,8 @@ struct LogicalClock<'a> {
     fit: &'a Fit,
     assumed_limit: f64,
     correctors: PerRank<Corrector<'a>>,
+    /// The continuous time and the repaired time of the latest event.
+    latest: (f64, f64),
     /// The collective call that a rank last left, and the time of the last entry into it.
     released: Option<((usize, u64), f64)>,
     result: Ordering,
@@ -96,8 +99,13 @@ impl LogicalClock<'_> {
 
 impl StampObserver for LogicalClock<'_> {
     #[inline(always)]
-    fn stamp(&mut self, rank: RankIndex, event: &Event<'_>) -> Stamp {
-        let (continuous, time) = self.correctors[rank].advance(event);
+    fn advance(&mut self, rank: RankIndex, event: &Event<'_>) {
+        self.latest = self.correctors[rank].advance(event);
+    }
+
+    #[inline(always)]
+    fn stamp(&self, rank: RankIndex, _: &Event<'_>) -> Stamp {
+        let (continuous, time) = self.latest;
         Stamp { rank, clock: self.clocks[rank], continuous, time }
     }
 

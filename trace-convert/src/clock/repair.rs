@@ -194,6 +194,7 @@ fn corrections(survey: &Survey<'_>, evidence: &Evidence, fit: &Fit) -> PerRank<C
         let moves = evidence.is_involved[rank] || rank.rank(survey.trace).clock_id().is_some();
         Correction {
             curve: moves.then(|| curve.clone()),
+            has_steps: survey.histories[rank].largest_step > 0.0,
             jumps: survey.jumps[rank].clone(),
             delays: Vec::new(),
         }

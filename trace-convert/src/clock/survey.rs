@@ -16,7 +16,7 @@ const COARSEST_TICK: f64 = 10e-3;
 const FEWEST_REPEATS: u64 = 100;
 
 /// The times of one event.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Stamp {
     pub rank: RankIndex,
     /// The number of its rank's clock, and its continuous time there.
@@ -34,8 +34,10 @@ impl Stamp {
 
 /// An [`Observer`] that sees nothing but time stamps.
 pub trait StampObserver {
-    /// Stamps the next event of a rank.
-    fn stamp(&mut self, rank: RankIndex, event: &Event<'_>) -> Stamp;
+    /// Shows the next event of a rank.
+    fn advance(&mut self, rank: RankIndex, event: &Event<'_>);
+    /// Stamps the event that was shown last.
+    fn stamp(&self, rank: RankIndex, event: &Event<'_>) -> Stamp;
     fn message(&mut self, message: Message<Stamp>);
     fn release(&mut self, _exit: &mut Stamp, _instance: &Instance<Stamp>) {}
     fn collective(&mut self, instance: &Instance<Stamp>);
@@ -126,23 +128,24 @@ fn find_tick(trace: &Trace, histories: &PerRank<History>) -> f64 {
     if repeats >= FEWEST_REPEATS && tick <= COARSEST_TICK { tick } else { 0.0 }
 }
 
-struct Adapter<'a, O> {
-    trace: &'a Trace,
+struct Adapter<O> {
     observer: O,
+    /// For each category, whether it starts persistent requests.
+    is_start: Vec<bool>,
     events_left: u64,
-    latest: Stamp,
     /// The threads of each rank that are in `MPI_Start`, with when they entered it.
     starting: PerRank<Vec<(u32, Stamp)>>,
 }
 
-impl<'a, O> Adapter<'a, O> {
-    fn new(trace: &'a Trace, observer: O, events_left: u64) -> Self {
+impl<O> Adapter<O> {
+    fn new(trace: &Trace, observer: O, events_left: u64) -> Self {
         let starting = PerRank::new(trace, |_| Vec::new());
-        Self { trace, observer, events_left, latest: Stamp::default(), starting }
+        let is_start = trace.categories().iter().map(|it| it.role() == Role::Start).collect();
+        Self { observer, is_start, events_left, starting }
     }
 }
 
-impl<O: StampObserver> Observer<'_> for Adapter<'_, O> {
+impl<O: StampObserver> Observer<'_> for Adapter<O> {
     type End = Stamp;
     type Point = Stamp;
 
@@ -152,14 +155,13 @@ impl<O: StampObserver> Observer<'_> for Adapter<'_, O> {
 
     #[inline(always)]
     fn event(&mut self, rank: RankIndex, event: &Event<'_>) {
-        self.latest = self.observer.stamp(rank, event);
+        self.observer.advance(rank, event);
         self.events_left = self.events_left.saturating_sub(1);
-        let is_start = |category| self.trace.category(category).role() == Role::Start;
         match event.kind {
-            EventKind::Enter(mark) if is_start(mark.category) => {
-                self.starting[rank].push((event.place.thread, self.latest));
+            EventKind::Enter(mark) if self.is_start[mark.category.index()] => {
+                self.starting[rank].push((event.place.thread, self.observer.stamp(rank, event)));
             }
-            EventKind::Leave(mark) if is_start(mark.category) => {
+            EventKind::Leave(mark) if self.is_start[mark.category.index()] => {
                 self.starting[rank].retain(|&(thread, _)| thread != event.place.thread);
             }
             _ => {}
@@ -170,11 +172,13 @@ impl<O: StampObserver> Observer<'_> for Adapter<'_, O> {
     #[inline(always)]
     fn end(&mut self, rank: RankIndex, event: &Event<'_>, half: &Half) -> Stamp {
         let start = self.starting[rank].iter().rfind(|start| start.0 == event.place.thread);
-        start.filter(|_| half.direction == Direction::Send).map_or(self.latest, |start| start.1)
+        start
+            .filter(|_| half.direction == Direction::Send)
+            .map_or_else(|| self.observer.stamp(rank, event), |start| start.1)
     }
 
-    fn point(&mut self, _: RankIndex, _: &Event<'_>) -> Stamp {
-        self.latest
+    fn point(&mut self, rank: RankIndex, event: &Event<'_>) -> Stamp {
+        self.observer.stamp(rank, event)
     }
 
     #[inline(always)]

@@ -16,10 +16,14 @@ use crate::clock::curve::Grid;
 use crate::replay::Trust;
 
 /// The convex hulls that all links of messages may have together, and that one link may have.
-const MOST_HULLS: usize = 1 << 15;
+const MOST_HULLS: usize = 1 << 14;
 const MOST_HULLS_OF_A_LINK: usize = 1 << 11;
-/// The readings that all collective calls may have together.
+/// The readings that all collective calls may have together, or if that is more, for each rank.
 const MOST_CALL_READINGS: usize = 100_000;
+const CALL_READINGS_OF_A_RANK: usize = 128;
+
+/// The number of periods for collective calls, as long as all of them are kept.
+const UNSAMPLED: u32 = 1 << 31;
 
 pub struct Builder<'a> {
     /// The earliest and the latest reading of each clock.
@@ -30,6 +34,7 @@ pub struct Builder<'a> {
     calls: BTreeMap<(u64, u32), Call>,
     call_periods: u32,
     call_readings: usize,
+    most_call_readings: usize,
     is_complete: bool,
 }
 
@@ -40,13 +45,14 @@ struct Call {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(spans: &'a [[f64; 2]]) -> Self {
+    pub fn new(spans: &'a [[f64; 2]], ranks: usize) -> Self {
         Self {
             spans,
             messages: HashMap::default(),
             calls: BTreeMap::new(),
-            call_periods: 1 << 31,
+            call_periods: UNSAMPLED,
             call_readings: 0,
+            most_call_readings: MOST_CALL_READINGS.max(CALL_READINGS_OF_A_RANK * ranks),
             is_complete: true,
         }
     }
@@ -106,8 +112,13 @@ impl<'a> Builder<'a> {
     fn keep(&mut self, link: u64, call: Call) {
         let first = call.entries[0];
         let grid = Grid::new(self.spans[first.clock as usize], self.call_periods);
-        let is_full = self.call_periods == 1 && self.call_readings > MOST_CALL_READINGS;
-        match self.calls.entry((link, grid.locate(first.time).0)) {
+        let is_full = self.call_periods == 1 && self.call_readings > self.most_call_readings;
+        let mut period = grid.locate(first.time).0;
+        // Calls on different communicators can have the same clocks and the same time.
+        while self.call_periods == UNSAMPLED && self.calls.contains_key(&(link, period)) {
+            period += 1;
+        }
+        match self.calls.entry((link, period)) {
             Entry::Vacant(_) if is_full => self.is_complete = false,
             Entry::Vacant(place) => {
                 self.call_readings += call.entries.len() + call.exits.len();
@@ -123,7 +134,7 @@ impl<'a> Builder<'a> {
     }
 
     fn limit_calls(&mut self) {
-        while self.call_readings > MOST_CALL_READINGS && self.call_periods > 1 {
+        while self.call_readings > self.most_call_readings && self.call_periods > 1 {
             // No link needs more periods than there are calls.
             let enough = self.calls.len().next_power_of_two() as u32;
             self.set_call_periods((self.call_periods / 2).min(enough));

@@ -23,7 +23,9 @@ const PRECISION: f64 = 0.1e-6;
 /// A violation of so many seconds is no sign that anything was assumed wrongly.
 const SLIGHT_VIOLATION: f64 = 50e-6;
 /// The edges that collective calls add to the first try at straight clocks.
-const CALL_EDGES: usize = 16_000;
+const CALL_EDGES: usize = 4000;
+/// With so many calls of each link in a first try, it is worth making the fit precise.
+const PRECISE_PERIODS: usize = 32;
 /// A fit in pieces has a row for this many events, so that it costs about as much as reading them.
 const EVENTS_PER_ROW: u64 = 32;
 /// The least and the most rows that it may have.
@@ -172,7 +174,8 @@ fn straight_within(list: &[Constraint<'_>], setting: Setting<'_>, slope_limit: f
     }
     let budget = CALL_EDGES.min(setting.rows());
     let periods = (budget / constraints::size_of_links(&calls).max(1)).max(4);
-    let leeway = if messages.is_empty() { 0.1 } else { 0.9 };
+    // Calls alone give a precise fit only if the tightest are chosen, which a small fit can afford.
+    let leeway = if messages.is_empty() && periods >= PRECISE_PERIODS { 0.1 } else { 0.9 };
     let mut chosen = messages;
     chosen.extend(constraints::tightest(&calls, &recorded(spans), spans, periods));
 
@@ -182,7 +185,7 @@ fn straight_within(list: &[Constraint<'_>], setting: Setting<'_>, slope_limit: f
     for _ in 0..MOST_ROUNDS {
         let Some(solution) = problem::solve(&chosen, spans, &guess, model) else { break };
         fit = Fit::new(solution.curves, Shape::Straight, setting);
-        // Where messages set the margin, a call that holds with some of it would change little.
+        // A call that holds with some of the margin would change little.
         let least = chosen.iter().map(|one| one.slack(&fit.curves)).fold(solution.margin, f64::min);
         let enough = least - leeway * least.abs().min(least + tick);
         let short: Vec<_> =
