@@ -1,6 +1,7 @@
 //! Generates the benchmark workloads and times `trace-convert` on them.
 
 mod bench;
+mod clocks;
 mod reader;
 mod timing;
 
@@ -65,6 +66,12 @@ struct Args {
 enum Instead {
     /// Run every job at ten times the length, and on 16,384 ranks, under a login node's limits
     Scale,
+    /// Time merges of wide runs, and of runs with the clocks and faults of real clusters
+    Clocks {
+        /// How many seeded mixtures of pattern, clocks and faults to time
+        #[arg(long, default_value_t = 500)]
+        mixtures: u64,
+    },
     /// Only write a workload's per-rank files
     Generate { pattern: Pattern, ranks: u32, steps: u32, folder: PathBuf },
 }
@@ -75,6 +82,10 @@ fn main() -> Result<()> {
     match &args.instead {
         None => speed(&args, &program()?),
         Some(Instead::Scale) => scale(&program()?, args.runs),
+        Some(Instead::Clocks { mixtures }) => {
+            clocks::mixtures(&program()?, *mixtures, args.runs)?;
+            clocks::wide_runs(&program()?, LIMITS, args.runs)
+        }
         Some(Instead::Generate { pattern, ranks, steps, folder }) => {
             Ok(Workload::new(*pattern, *ranks, *steps).write(folder)?)
         }
