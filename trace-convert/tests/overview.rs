@@ -108,6 +108,16 @@ fn random_nesting_overlaps_ties_and_unfinished_states_add_up() {
 }
 
 #[test]
+fn starts_that_never_end_do_not_pile_up() {
+    let sandbox = Sandbox::new();
+    let script: String =
+        (1..500).map(|step| format!("{step} +a, {step} +b, {step}.5 -b,")).collect();
+    for trace in checked(&sandbox, "", &sandbox.script(&[script])) {
+        assert!((16..20).contains(&trace.named("a").count()));
+    }
+}
+
+#[test]
 fn of_many_ranks_the_culprit_comes_first_and_the_others_are_summed_up_by_host() {
     let sandbox = Sandbox::new();
     let logs = halo(&sandbox, 100, 60, 37);

@@ -92,3 +92,42 @@ impl Anchor<'_> {
 pub fn shown_name(name: &str) -> &str {
     if name.is_empty() { "(unnamed)" } else { name }
 }
+
+/// This lets code that is not hot be compiled once for both formats.
+impl Encoder for &mut dyn Encoder {
+    fn process(&mut self, rank: &Rank) -> io::Result<()> {
+        (**self).process(rank)
+    }
+
+    fn track(&mut self, track: &Track) -> io::Result<()> {
+        (**self).track(track)
+    }
+
+    fn state(&mut self, track: TrackId, span: Span, state: &State<'_>) -> io::Result<()> {
+        (**self).state(track, span, state)
+    }
+
+    fn slice(&mut self, track: TrackId, span: Span, slice: &Slice<'_>) -> io::Result<()> {
+        (**self).slice(track, span, slice)
+    }
+
+    fn instant(&mut self, track: TrackId, time: Nanos, instant: &Instant<'_>) -> io::Result<()> {
+        (**self).instant(track, time, instant)
+    }
+
+    fn anchor(&mut self, track: TrackId, anchor: &Anchor<'_>) -> io::Result<()> {
+        (**self).anchor(track, anchor)
+    }
+
+    fn sample(&mut self, track: TrackId, time: Nanos, value: f64) -> io::Result<()> {
+        (**self).sample(track, time, value)
+    }
+
+    fn position(&self) -> u64 {
+        (**self).position()
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
+        (**self).finish()
+    }
+}

@@ -99,6 +99,7 @@ impl<'a, E: Encoder> Viewer<'a> for Full<'a, E> {
         }
     }
 
+    #[inline(never)]
     fn call(&mut self, call: &State<'a>, targets: &[Partner]) -> Result<()> {
         let waits = self.waits.as_mut().map_or(Ok(&[][..]), |waits| waits.of(call))?;
         let parts: Vec<_> = waits.iter().map(diagnosis::wait).collect();

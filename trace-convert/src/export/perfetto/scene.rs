@@ -52,19 +52,21 @@ pub fn play<'a>(selection: &'a Selection, viewer: &mut impl Viewer<'a>) -> Resul
         timeline.push(
             shown,
             #[inline(always)]
-            |item| match item {
-                Item::State(state) if !extras.targets.is_empty() => extras.show(state, viewer),
-                Item::Message(Message { send, receive, .. }) => {
-                    if std::mem::take(&mut lacks_send) && receive.time - send.time < 2e-9 {
-                        pace.delay_receive(Some(send));
+            |item| {
+                match item {
+                    Item::State(_) if !extras.targets.is_empty() => {
+                        return extras.show(item, viewer);
                     }
-                    viewer.item(item)
+                    Item::Message(Message { send, receive, .. }) if lacks_send => {
+                        lacks_send = false;
+                        if receive.time - send.time < 2e-9 {
+                            pace.delay_receive(Some(send));
+                        }
+                    }
+                    Item::Unmatched(_) => lacks_send = false,
+                    _ => {}
                 }
-                Item::Unmatched(_) => {
-                    lacks_send = false;
-                    viewer.item(item)
-                }
-                _ => viewer.item(item),
+                viewer.item(item)
             },
         )?;
         if lacks_send {
@@ -72,12 +74,11 @@ pub fn play<'a>(selection: &'a Selection, viewer: &mut impl Viewer<'a>) -> Resul
         }
         Ok(())
     })?;
-    warnings.merge(timeline.finish(|item| match *item {
-        Item::State(mut state) => {
+    warnings.merge(timeline.finish(|&(mut item)| {
+        if let Item::State(state) = &mut item {
             state.end = trace.position(state.place.rank).map_or(state.end, |at| paces[at].end());
-            extras.show(&state, viewer)
         }
-        _ => viewer.item(item),
+        extras.show(&item, viewer)
     })?);
     extras.finish(selection, viewer)?;
     warnings.merge(moves);
@@ -112,11 +113,14 @@ impl Extras {
         Ok(())
     }
 
-    fn show<'a>(&mut self, state: &State<'a>, viewer: &mut impl Viewer<'a>) -> Result<()> {
-        match self.targets.remove(&(state.place.rank, state.place.thread)) {
-            Some(targets) => viewer.call(state, &targets),
-            None => viewer.item(&Item::State(*state)),
+    #[inline(never)]
+    fn show<'a>(&mut self, item: &Item<'a>, viewer: &mut impl Viewer<'a>) -> Result<()> {
+        if let Item::State(state) = item
+            && let Some(targets) = self.targets.remove(&(state.place.rank, state.place.thread))
+        {
+            return viewer.call(state, &targets);
         }
+        viewer.item(item)
     }
 
     /// A log that was never resumed is paused to the end of the run.

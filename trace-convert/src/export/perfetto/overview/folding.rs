@@ -117,7 +117,7 @@ impl<'a> Folding<'a> {
         }
     }
 
-    /// Counts an event, or a short state that overlaps another, without making any run longer.
+    /// Counts an event, or a state that no run can contain, without making any run longer.
     pub fn count(&mut self, short: &Short<'_, 'a>, width: Nanos) {
         match self.open.last_mut().filter(|run| short.end - run.start <= width) {
             Some(run) => {

@@ -83,8 +83,8 @@ pub fn write(
         let mut bytes = Unseekable(Vec::new());
         let encoder = output::Encoder::new(&mut bytes, None)?;
         let drawn = Output::to(encoder, selection.context(), |out| match format {
-            Format::Json => draw(&plan, Json::new(trace, out)?),
-            Format::Pftrace => draw(&plan, Protobuf::new(trace, out)?),
+            Format::Json => draw(&plan, &mut Json::new(trace, out)?),
+            Format::Pftrace => draw(&plan, &mut Protobuf::new(trace, out)?),
             _ => Err(Error::new(ErrorKind::InvalidOption, "an overview is .pftrace or JSON")),
         })?;
         if let Some((description, found)) = drawn {
@@ -95,7 +95,7 @@ pub fn write(
     }
 }
 
-fn draw(plan: &Plan<'_>, encoder: impl Encoder) -> Result<Option<(String, Warnings)>> {
+fn draw(plan: &Plan<'_>, encoder: &mut dyn Encoder) -> Result<Option<(String, Warnings)>> {
     plan.draw(Canvas::new(plan.selection, encoder))
 }
 

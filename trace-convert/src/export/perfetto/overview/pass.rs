@@ -137,7 +137,7 @@ struct Pass<'a, E> {
 }
 
 impl<'a, E: Encoder> Viewer<'a> for Pass<'a, E> {
-    #[inline]
+    #[inline(never)]
     fn item(&mut self, item: &Item<'a>) -> Result<()> {
         let choice = self.plan.choice;
         match item {

@@ -15,6 +15,9 @@ use crate::export::perfetto::pace::{Nanos, nanos};
 
 /// The most messages that are drawn for one call.
 const MESSAGES_OF_CALL: usize = 8;
+/// Of the states that lie in this many others, only MPI calls are kept. Recursion, and starts that
+/// never end, can pile up any number of long states.
+const DEPTH: u32 = 16;
 
 /// What the rows of all threads draw with.
 pub struct Drawing<'a, E> {
@@ -70,10 +73,11 @@ impl<'a> ThreadRow<'a> {
     ) -> io::Result<()> {
         let [start, end] = [state.start, state.end].map(|time| drawing.canvas.nanos(time));
         let lengths = waits.iter().map(|wait| nanos(wait.start, wait.end));
-        let is_kept = end - start >= drawing.width
+        let is_notable = end - start >= drawing.width
             || !state.finished
             || lengths.clone().any(|length| length > drawing.costly)
             || self.folding.is_around_drawn(start) && !state.overlaps;
+        let is_kept = is_notable && (state.depth < DEPTH || in_mpi.is_some());
         if in_mpi.is_some() {
             let room = if is_kept { MESSAGES_OF_CALL - self.links.len() } else { 0 };
             self.last_call = Some((state.start, room));
@@ -93,7 +97,7 @@ impl<'a> ThreadRow<'a> {
         let parent_start = state.parent_start.map(|time| drawing.canvas.nanos(time));
         let name = drawing.names.of(state.category);
         let short = Short { item, name, start, end, parent_start, load };
-        match state.overlaps {
+        match state.overlaps || is_notable {
             true => self.folding.count(&short, drawing.width),
             false => self.folding.fold(&short, drawing.width),
         }
