@@ -6,7 +6,7 @@
 //! id. Only `.pftrace` has such ids, and ours are short texts that hash to the colours below.
 
 use trace_format::mpi::{Flow, Operation};
-use trace_format::{Category, Trace};
+use trace_format::{Category, Shape, Trace};
 
 /// A position in [`Color::SEEDS`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,6 @@ pub enum Color {
     Green,
     Forest,
     Olive,
-    Teal,
     Cyan,
     Sky,
     Blue,
@@ -33,16 +32,18 @@ pub enum Color {
 
 impl Color {
     /// For each colour in turn, a text that Perfetto's UI draws in it.
-    pub const SEEDS: [&'static str; 18] = [
-        "axz", "brf", "acd", "grr", "azq", "bgu", "cog", "hji", "anx", "aih", "cic", "ahd", "cqn",
-        "qjs", "biy", "diu", "ani", "aiy",
+    pub const SEEDS: [&'static str; 17] = [
+        "axz", "brf", "acd", "grr", "azq", "bgu", "cog", "hji", "aih", "cic", "ahd", "cqn", "qjs",
+        "biy", "diu", "ani", "aiy",
     ];
 
     /// The colour of each of the trace's categories.
     pub fn of_categories(trace: &Trace) -> Vec<Self> {
-        let mut greens =
-            [Self::Green, Self::Lime, Self::Teal, Self::Forest, Self::Olive].into_iter().cycle();
-        let color = |category| Self::of_call(category).or_else(|| greens.next());
+        let mut greens = [Self::Green, Self::Forest, Self::Lime, Self::Olive].into_iter().cycle();
+        let color = |category: &Category| match category.shape() {
+            Shape::State => Self::of_call(category).or_else(|| greens.next()),
+            Shape::Instant => Some(Self::Lime),
+        };
         trace.categories().iter().filter_map(color).collect()
     }
 

@@ -113,7 +113,7 @@ impl Stretch {
         let &(rank, time) = self.ranks.iter().max_by_key(|entry| entry.1)?;
         let share = time as f64 / (self.end - self.start).max(1) as f64;
         let (name, color) = match self.ranks.len() {
-            1 => (format!("rank {rank}"), Color::of_rank(rank)),
+            count if count == 1 || share > 0.99 => (format!("rank {rank}"), Color::of_rank(rank)),
             _ if share > 0.5 => {
                 (format!("rank {rank}: {:.0}%", 100.0 * share), Color::of_rank(rank))
             }

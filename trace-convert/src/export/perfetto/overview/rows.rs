@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use trace_format::Rank;
 
 use crate::selection::{RankSet, Selection};
+use crate::sorting;
 use crate::text::counted;
 
 /// The most ranks that are all drawn, and the most groups of the others.
@@ -49,10 +50,12 @@ impl<'a> Rows<'a> {
         }
         let (named, mut typical) = (drawn.len(), others.clone());
         if is_crowded {
-            typical.sort_by(|a, b| waiting(a.number()).total_cmp(&waiting(b.number())));
+            sorting::sort_by(&mut typical, |a, b| {
+                waiting(a.number()).total_cmp(&waiting(b.number()))
+            });
             let last = typical.len() - 1;
             typical = (0..TYPICAL).map(|step| typical[step * last / (TYPICAL - 1)]).collect();
-            typical.sort_by_key(|rank| rank.number());
+            sorting::sort_by_key(&mut typical, |rank| rank.number());
         }
         others.retain(|rank| is_crowded && !typical.contains(rank));
         drawn.extend(typical);
@@ -115,7 +118,7 @@ fn label(ranks: &[&Rank]) -> String {
 
 fn list(ranks: &[&Rank]) -> String {
     let mut numbers: Vec<_> = ranks.iter().map(|rank| rank.number()).collect();
-    numbers.sort_unstable();
+    sorting::sort_by_key(&mut numbers, |&number| number);
     let exact = numbers.iter().copied().collect::<RankSet>().to_string();
     match numbers[..] {
         [first, .., last] if exact.len() > LONGEST_LIST => format!("{first}-{last}"),
