@@ -31,9 +31,7 @@ pub fn warnings(inputs: &[PathBuf]) -> Warnings {
 /// The subfolders of reruns that hold any log, each with its run's id, the oldest first.
 pub fn subfolders(folder: &Path) -> Vec<(u64, PathBuf)> {
     let runs = entries(folder).filter_map(|path| Some((id_of(&path)?, path)));
-    let mut runs: Vec<_> = runs.filter(|(_, run)| logs_in(run).next().is_some()).collect();
-    runs.sort();
-    runs
+    crate::sorting::by_key(runs.filter(|(_, run)| logs_in(run).next().is_some()))
 }
 
 /// The files directly in `folder` that are named as the recorder names its logs.

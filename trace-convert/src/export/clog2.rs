@@ -9,8 +9,8 @@ use trace_format::clog2::{
     StateDef, TableEntry, TableKind, Writer,
 };
 use trace_format::{
-    Category, CategoryId, CommId, Direction, Ending, Event, EventKind, Format, Half, Mark, Rank,
-    Request, Shape, Time, Trace, Warnings,
+    Category, CategoryId, CommId, Direction, Ending, Event, EventKind, Half, Mark, Rank, Request,
+    Shape, Time, Trace, Warnings,
 };
 
 use super::pairing::PairingCheck;
@@ -275,7 +275,7 @@ impl Merger<'_, '_> {
         let [start, end] = self.numbers[id.index()];
         self.defined[id.index()] = true;
         // What came from CLOG2 fits it, even if it fills its field.
-        let spare = usize::from(self.trace.format() == Format::Clog2);
+        let spare = usize::from(category.clog2_events().is_some());
         let name = fit_text(category.name(), 32 + spare, &mut self.warnings).as_bytes();
         let format = fit_text(category.format().as_str(), 40 + spare, &mut self.warnings);
         let format = self.safe_format(format.as_bytes());

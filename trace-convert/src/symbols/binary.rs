@@ -17,6 +17,7 @@ use object::{
 use trace_format::Frame;
 
 use super::names::demangle;
+use crate::sorting::sort_by_key;
 
 type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<File>>;
 type Dwarf<'a> = Context<EndianSlice<'a, RunTimeEndian>>;
@@ -71,7 +72,7 @@ impl Binary {
         let mut functions: Vec<_> = (elf.symbols().chain(elf.dynamic_symbols()))
             .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0)
             .collect();
-        functions.sort_by_key(ObjectSymbol::address);
+        sort_by_key(&mut functions, ObjectSymbol::address);
 
         for (address, frames) in &mut open {
             // A return address is that of the instruction after the call, perhaps on the next line.

@@ -9,7 +9,10 @@ use super::communicators::{self, Slots};
 use super::declarations::Declarations;
 use super::events::{File, Streams};
 use super::index::Indexer;
+use super::note::Note;
 use super::padding::Convention;
+use super::raw::RawRecord;
+use super::record::code;
 use super::survey::{Survey, valid_rank};
 use super::{CommKind, Preamble, Reader, definitions, preamble};
 use crate::bytes::text;
@@ -197,9 +200,9 @@ fn index_by_rank(
             |record, bytes| match stretches.last_mut() {
                 Some((line, stretch, count)) if *line == record.line() => {
                     (stretch.end, *count) =
-                        (bytes.end, *count + record.event_count(has_full_padding))
+                        (bytes.end, *count + event_count(record, has_full_padding))
                 }
-                _ => stretches.push((record.line(), bytes, record.event_count(has_full_padding))),
+                _ => stretches.push((record.line(), bytes, event_count(record, has_full_padding))),
             },
         );
         for (line, bytes, count) in stretches.drain(..) {
@@ -215,6 +218,18 @@ fn index_by_rank(
         counts.entry(rank).or_default().add(count);
     }
     Ok(counts.into_iter().collect())
+}
+
+/// How many events a record stands for, in a file whose padding is or is not of version 2.
+#[inline(always)]
+fn event_count(record: RawRecord<'_>, has_full_padding: bool) -> u64 {
+    match record.code {
+        code::EVENT | code::CARGO | code::MESSAGE => {
+            1 + u64::from(has_full_padding && record.padding().request().is_some())
+        }
+        code::SOURCE => Note::of(record).map_or(1, |note| note.event_count() as u64),
+        _ => 1,
+    }
 }
 
 /// A rank's own `MPI_COMM_SELF` is the one place that names its host.

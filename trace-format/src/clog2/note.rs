@@ -268,7 +268,7 @@ impl<'a> Note<'a> {
             14 => Self::Expect(pattern),
             15 => Self::Found(pattern, f.i64(4)),
             16 => Self::Partner(Partner {
-                rank: super::survey::valid_rank(value)?,
+                rank: u32::try_from(value).ok().filter(|&rank| rank < crate::limits::RANKS)?,
                 relation: *RELATIONS.get(f.i32(0) as usize)?,
                 bytes: f.i64(4),
             }),

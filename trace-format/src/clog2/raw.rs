@@ -1,6 +1,5 @@
 //! One record's bytes, and decoding them.
 
-use super::note::Note;
 use super::padding::Padding;
 use super::record::{HEADER_LENGTH, LENGTHS, code, padding_offset};
 use super::{
@@ -142,18 +141,6 @@ impl<'a> RawRecord<'a> {
     pub(super) fn padding(self) -> Padding {
         let fields = Fields { bytes: self.bytes, order: ByteOrder::Little };
         Padding(fields.i32(padding_offset(self.code)) as u32)
-    }
-
-    /// How many events it stands for, in a file whose padding is or is not of version 2.
-    #[inline(always)]
-    pub(super) fn event_count(self, has_full_padding: bool) -> u64 {
-        match self.code {
-            code::EVENT | code::CARGO | code::MESSAGE => {
-                1 + u64::from(has_full_padding && self.padding().request().is_some())
-            }
-            code::SOURCE => Note::of(self).map_or(1, |note| note.event_count() as u64),
-            _ => 1,
-        }
     }
 
     /// The cargo of an event, which for a bare one is empty.

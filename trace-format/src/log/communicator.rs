@@ -1,7 +1,6 @@
 //! Logging the creation and freeing of communicators.
 
-use super::journal::Header;
-use super::{Moment, Run, field, stable_hash};
+use super::{Header, Moment, Run, field, stable_hash};
 use crate::clog2::{Body, Comm, CommKind, GlobalId, TableEntry, TableKind};
 use crate::{Time, limits};
 

@@ -10,9 +10,9 @@ use spin::relax::Yield;
 use super::description::Catalog;
 use super::file::LogFile;
 use super::options::FailureHook;
-use super::polling::Polls;
+use super::polls::Polls;
 use super::request::Numbers;
-use super::{Options, field};
+use super::{Header, Options, field};
 use crate::clog2::note::Note;
 use crate::clog2::padding::Padding;
 use crate::clog2::sites::SiteEncoder;
@@ -23,9 +23,6 @@ use crate::{Ending, Error, ErrorKind, Result, Time, limits};
 /// which waits for the record to reach the cache and makes each a fifth dearer.
 pub(super) type Lock = SpinMutex<Journal, Yield>;
 pub(super) type Locked<'a> = SpinMutexGuard<'a, Journal, Yield>;
-
-/// A record without its body.
-pub(super) type Header = Record<'static>;
 
 #[derive(Debug)]
 pub(super) struct Journal {

@@ -36,6 +36,7 @@ mod logger;
 mod moment;
 mod options;
 mod polling;
+mod polls;
 mod request;
 mod run;
 mod status;
@@ -50,6 +51,9 @@ pub use polling::Poll;
 pub use request::Request;
 pub use run::Run;
 pub use status::Status;
+
+/// A record without its body.
+type Header = crate::clog2::Record<'static>;
 
 /// FNV-1a, which unlike the standard library's hash is the same in every build of every rank.
 fn stable_hash(bytes: impl IntoIterator<Item = u8>) -> u64 {

@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
-use super::journal::{Header, Locked};
-use super::{CallSite, Communicator, Instant, Logger, State, field, pattern};
+use super::journal::Locked;
+use super::{CallSite, Communicator, Header, Instant, Logger, State, field, pattern};
 use crate::cargo::Value;
 use crate::clog2::note::Note;
 use crate::clog2::padding::Padding;

@@ -3,14 +3,13 @@
 //! The run's start and what it polls for are logged once. Its count and its end are the last records
 //! of the log, and each further call rewrites them, so that a process that is killed has them too.
 
-use std::ops::Range;
-
 use foldhash::HashSet;
 
-use super::journal::{Header, Journal};
+use super::journal::Journal;
+use super::polls::{Object, Polls, Run};
 use super::request::in_batches;
-use super::{CallSite, Communicator, Logger, Request, State, pattern};
-use crate::clog2::note::{Note, Pattern, Step};
+use super::{CallSite, Communicator, Header, Logger, Request, State, pattern};
+use crate::clog2::note::{Note, Step};
 use crate::clog2::padding::Padding;
 use crate::clog2::{Body, Record};
 use crate::{Polling, Time};
@@ -38,39 +37,6 @@ pub struct Poll {
     pub start: Time,
 }
 
-/// Something that is polled for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Object {
-    Request(u32),
-    Message(Communicator, Pattern),
-}
-
-/// One thread's run.
-#[derive(Debug)]
-struct Run {
-    /// The record that ends its state.
-    end: Header,
-    on: Communicator,
-    polling: Polling,
-    objects: HashSet<Object>,
-}
-
-impl Run {
-    fn count_header(&self) -> Header {
-        self.on.local().header(self.end.time, self.end.thread)
-    }
-}
-
-/// The runs that can still grow, in the order of their ends.
-#[derive(Debug, Default)]
-pub(super) struct Polls {
-    runs: Vec<Run>,
-    /// The offsets of their counts and ends.
-    records: Range<u64>,
-    /// What the latest call polled for, and the calls before it in its run did not.
-    new_objects: Vec<Object>,
-}
-
 impl Logger {
     /// Logs a test that has completed none of `requests`.
     ///
@@ -83,7 +49,7 @@ impl Logger {
 
     /// Likewise logs a probe that has found no message, where none is a wildcard.
     pub fn failed_probe(&self, poll: Poll, on: Communicator, from: Option<u32>, tag: Option<i32>) {
-        self.failed(poll, on, [Object::Message(on, pattern(from, tag))]);
+        self.failed(poll, on, [Object::Message(on.id, pattern(from, tag))]);
     }
 
     fn failed(&self, poll: Poll, on: Communicator, objects: impl IntoIterator<Item = Object>) {
@@ -97,7 +63,7 @@ impl Logger {
         let is_first = resumed.is_none();
         let mut run = resumed.unwrap_or_else(|| Run {
             end: Header { body: Body::Event(poll.state.end), ..on.header(now, thread) },
-            on,
+            count_comm: on.local().id,
             polling: Polling { calls: 0, elsewhere: 0.0 },
             objects: HashSet::default(),
         });
@@ -121,7 +87,7 @@ impl Logger {
             in_batches(requests, |batch| {
                 journal.append_note(header(on, time), Note::Requests(Step::Await, batch));
             });
-            if let [Object::Message(on, pattern)] = new_objects[..] {
+            if let [Object::Message(_, pattern)] = new_objects[..] {
                 journal.append_note(header(on.local(), time), Note::Expect(pattern));
             }
             new_objects.clear();

@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use trace_format::{CommId, Half, Place, Trace};
 
 use super::{Difference, NearMiss, is_recorded};
+use crate::sorting::sort_by_key;
 
 /// Tells a send, or a posted receive, from all others. Later ones are greater.
 pub type Serial = u64;
@@ -119,12 +120,12 @@ impl<'t> Messages<'t> {
     /// Ends the pass, and matches the receives that are still posted, as MPI would have.
     pub fn close(&mut self, mut posted: Vec<(Serial, Pattern)>) {
         let mut channels: Vec<_> = self.queues.keys().copied().collect();
-        channels.sort_unstable();
+        sort_by_key(&mut channels, |&channel| channel);
         for channel in channels {
             self.to.entry(channel.receiver).or_default().push(channel);
             self.from.entry(channel.sender).or_default().push(channel);
         }
-        posted.sort_unstable_by_key(|&(serial, _)| serial);
+        sort_by_key(&mut posted, |&(serial, _)| serial);
         for (serial, pattern) in posted {
             if let Some(channel) = self.oldest(pattern) {
                 self.queues.entry(channel).or_default().sends.pop_front();

@@ -12,6 +12,7 @@ use super::graph::{Gate, Graph, Node};
 use super::messages::Pattern;
 use super::threads::{Call, Pending, RankState};
 use super::{NearMiss, Scene, Want, is_recorded};
+use crate::sorting::sort_by_key;
 
 /// Ranks that something is needed from. Many calls can share one, such as a barrier's absentees.
 #[derive(Clone)]
@@ -66,7 +67,7 @@ impl<'s, 't> Needs<'s, 't> {
             call.awaited.iter().map(|id| rank.requests.get(id).unwrap_or(&Pending::Unknown));
         let pending: Vec<_> = call.own.iter().chain(awaited).collect();
         let mut lacks: Vec<_> = pending.iter().map(|pending| self.lack(pending)).collect();
-        lacks.sort_by_key(|lack| lack.want);
+        sort_by_key(&mut lacks, |lack| lack.want);
 
         let function = self.scene.trace.category(call.spot.0).function();
         if function.is_some_and(|function| function.operation() == Operation::BufferedSend) {

@@ -14,6 +14,7 @@ use super::collectives::{Arrival, Turn};
 use super::graph::Node;
 use super::{Absence, Absent, Blocked, Hang, HangKind, Scene, Variant};
 use crate::analysis::site::SiteKeys;
+use crate::sorting::sort_by_key;
 
 /// The hang, if there is one. With `patience`, whatever has lasted that many seconds is overdue.
 pub fn reach(scene: &Scene<'_>, patience: Option<f64>) -> Option<Hang> {
@@ -102,14 +103,14 @@ impl Rows<'_, '_> {
     fn variants(&mut self, turn: Turn) -> Vec<Variant> {
         let mut groups: Vec<(Arrival<'_>, Vec<u32>)> = Vec::new();
         let mut arrivals = self.scene.collectives.arrivals(turn).unwrap_or_default().to_vec();
-        arrivals.sort_by_key(|arrival| arrival.rank);
+        sort_by_key(&mut arrivals, |arrival| arrival.rank);
         for arrival in arrivals {
             match groups.iter_mut().find(|(first, _)| first.signature == arrival.signature) {
                 Some((_, ranks)) => ranks.push(arrival.rank),
                 None => groups.push((arrival, vec![arrival.rank])),
             }
         }
-        groups.sort_by_key(|(_, ranks)| Reverse(ranks.len()));
+        sort_by_key(&mut groups, |(_, ranks)| Reverse(ranks.len()));
         let variant = |(Arrival { signature, site, .. }, ranks): (Arrival<'_>, _)| Variant {
             ranks,
             call: signature.name.to_owned(),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::analysis::hang::{Absent, Blocked, Hang};
 use crate::analysis::site::SiteKeys;
+use crate::sorting::sort_by_key;
 
 /// Up to this many groups, calls that wait for different ranks or tags are kept apart.
 const MOST_DETAILED: usize = 10;
@@ -40,7 +41,7 @@ pub fn blocked(hang: &Hang) -> Vec<Vec<&Blocked>> {
         groups = grouped(false);
     }
     let in_cycle: BTreeMap<_, _> = hang.cycle.iter().zip(0..).collect();
-    groups.sort_by_cached_key(|group| {
+    sort_by_key(&mut groups, |group| {
         let first = group[0];
         let place = in_cycle.get(&first.rank).copied().unwrap_or(usize::MAX);
         (!is_cause(first), position(group, place), first.rank)

@@ -95,7 +95,8 @@ fn runs(folder: &Path) -> Vec<(u64, PathBuf)> {
     // Logs of an earlier and larger run may lie beside those that have replaced the others.
     let first = Status::read(folder.join("rank0.clog2")).ok();
     let own = first.or_else(|| logs_in(folder).find_map(|log| Status::read(log).ok()));
-    runs.extend(own.map(|status| (status.run_id, folder.to_owned())));
-    runs.sort();
+    if let Some(Status { run_id, .. }) = own {
+        runs.insert(runs.partition_point(|run| run.0 < run_id), (run_id, folder.to_owned()));
+    }
     runs
 }
