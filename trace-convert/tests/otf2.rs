@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use common::{MPE_CASES, Sandbox, fixture, from_env, mpe_ranks, public_trace};
 use serde_json::Value;
 use trace_format::otf2::{Anchor, Body, Definition, Reader};
+use trace_format::timeline::Item;
+use trace_format::{Event, EventKind, Trace};
 
 /// The folders that a `sources.tsv` lists, each with its columns.
 fn archives(folder: &Path) -> Vec<(PathBuf, BTreeMap<String, String>)> {
@@ -255,18 +257,6 @@ fn the_archive_of_every_fixture_and_cut_can_be_replayed() {
 
 #[test]
 fn a_sound_archive_is_written_again_without_loss() {
-    for name in ["handmade-chain", "python-devices"] {
-        let (sandbox, input) = (Sandbox::new(), fixture("otf2").join(name));
-        sandbox.ok("convert --clock recorded -o copy.otf2", &[&input]);
-        let rows = |input: &Path| {
-            let table = sandbox.ok("convert --clock recorded --to csv -o -", &[input]);
-            let is_added = |row: &&str| {
-                ["program", "MPI_Init", "MPI_Finalize"].iter().any(|it| row.contains(it))
-            };
-            table.text().lines().filter(|row| !is_added(row)).count()
-        };
-        assert_eq!(rows(Path::new("copy.otf2")), rows(&input));
-    }
     let (sandbox, input) = (Sandbox::new(), fixture("otf2/handmade-chain"));
     assert!(!sandbox.ok("convert -o copy.otf2", &[&input]).stderr.contains("warning"));
     let rows = |input: &Path| {
@@ -275,6 +265,58 @@ fn a_sound_archive_is_written_again_without_loss() {
     assert_eq!(rows(Path::new("copy.otf2")), rows(&input));
     let expected = Totals { messages: 5, collective_ends: 6, requests: 3 };
     assert_eq!(check_replayable(&sandbox.path("copy.otf2")), expected);
+}
+
+#[test]
+fn counters_and_source_lines_are_written_again() {
+    let (sandbox, input) = (Sandbox::new(), fixture("otf2/python-devices"));
+    sandbox.ok("convert -o copy.otf2", &[&input]);
+    let marks = |path: &Path| {
+        let trace = Trace::open([path]).unwrap();
+        let describe = |event: Event<'_>| match event.kind {
+            EventKind::Counter(it) => Some(format!("{:?} {}", trace.counter(it.counter), it.value)),
+            EventKind::Partner(partner) => Some(format!("{partner:?}")),
+            EventKind::Enter(mark) => {
+                let frame = &trace.sites()[mark.site?.index()].frames[0];
+                frame.line.map(|_| format!("{frame} {:?} on {}", mark.cargo, event.place))
+            }
+            _ => None,
+        };
+        trace.rank_events(1).filter_map(describe).collect::<Vec<_>>()
+    };
+    assert_eq!(marks(&input).len(), 16);
+    assert_eq!(marks(&sandbox.path("copy.otf2")), marks(&input));
+    assert!(sandbox.ok("convert -o out.clog2", &[&input]).stderr.contains("counters, left out: 2"));
+}
+
+#[test]
+fn a_window_keeps_each_collective_call_with_its_partners() {
+    let (sandbox, input) = (Sandbox::new(), fixture("otf2/eztrace-ring"));
+    let barriers = |words: &str| {
+        sandbox.ok(&format!("convert -o t.otf2 {words}"), &[&input]);
+        check_replayable(&sandbox.path("t.otf2"));
+        // In a call that every rank needs every other for, none leaves before all have entered.
+        let trace = Trace::open([sandbox.path("t.otf2")]).unwrap();
+        let mut calls = BTreeMap::<u32, Vec<_>>::new();
+        for item in trace.timeline().flatten() {
+            if let Item::State(state) = item
+                && state.collective.is_some_and(|call| call.root < 0)
+            {
+                calls.entry(state.place.rank).or_default().push((state.start, state.end));
+            }
+        }
+        for (one, other) in calls.values().zip(calls.values().cycle().skip(1)) {
+            assert!(one.iter().zip(other).all(|(one, other)| one.0 <= other.1), "{words}");
+        }
+        calls.get(&0).map_or(0, Vec::len)
+    };
+    let (all, duration) =
+        (barriers(""), sandbox.json("info", &[&input])["duration_s"].as_f64().unwrap());
+    let counts: BTreeSet<_> = (1..40)
+        .map(|step| barriers(&format!("--from {}", duration * f64::from(step) / 40.0)))
+        .collect();
+    assert!(counts.len() > 3 && counts.last() <= Some(&all), "{counts:?}");
+    assert_eq!(barriers("--min-duration 0.0001"), 0);
 }
 
 #[test]

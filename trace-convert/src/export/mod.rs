@@ -81,7 +81,8 @@ impl Selection {
         }
         let pending = PendingArchive::new(self, anchor)?;
         let staged = pending.staged_anchor();
-        let warnings = filtered(self, options, |selection, _| otf2::write(selection, &staged))?;
+        let warnings =
+            filtered(self, options, |selection, _| otf2::write(selection, options, &staged))?;
         pending.commit().map(|()| warnings)
     }
 
@@ -136,7 +137,8 @@ fn export(
 
 /// The registry of output formats.
 fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Result<Warnings> {
-    filtered(selection, options, |selection, report| match options.target.format {
+    let format = options.target.format;
+    let mut warnings = filtered(selection, options, |selection, report| match format {
         Format::Clog2 => clog2::write(selection, out),
         Format::Slog2 => slog2::write(selection, options, report, out),
         Format::Json => perfetto::write_json(selection, report, out),
@@ -148,7 +150,15 @@ fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Resu
             ErrorKind::InvalidOption,
             "an OTF2 archive is several files, which `export_archive` writes",
         )),
-    })
+    })?;
+    if matches!(format, Format::Clog2 | Format::Slog2 | Format::Rlog | Format::Dlog) {
+        for counter in selection.trace().counters() {
+            warnings.warn("counters_left_out", "counters, left out", || {
+                format!("{:?}", counter.name())
+            });
+        }
+    }
+    Ok(warnings)
 }
 
 /// Calls `write` with what the filter of `options` keeps of the selection, and with the report of

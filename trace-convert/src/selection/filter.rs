@@ -48,6 +48,11 @@ impl Filter {
         self
     }
 
+    /// Whether it may keep a call on one rank and leave out the same call on another.
+    pub(crate) fn drops_short_states(&self) -> bool {
+        self.min_duration > 0.0
+    }
+
     /// What the filter keeps of `trace`, or nothing if it is the default.
     pub(crate) fn resolve(&self, trace: &Trace, warnings: &mut Warnings) -> Result<Option<Choice>> {
         if *self == Self::default() {

@@ -139,6 +139,11 @@ impl Agreement {
         }
     }
 
+    /// Gives up every communicator, or else those whose members did not all make the same calls.
+    pub fn distrust(&mut self, all: bool) {
+        self.series.retain(|_, series| !all && series.pending.is_empty());
+    }
+
     /// Whether all members finished a call alike, and every call before it.
     pub fn is_whole(&self, comm: u32, number: u64) -> bool {
         self.series.get(&comm).is_some_and(|it| (it.first..it.agreed).contains(&number))

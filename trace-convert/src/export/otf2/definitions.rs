@@ -13,6 +13,7 @@ use trace_format::{ByteOrder, CounterId, Frame, Mark, Trace};
 use super::CREATOR;
 use super::communicators::Communicators;
 use super::file::{self, FileWriter};
+use super::locations::{Location, Locations};
 use crate::error::Result;
 use crate::export::arguments::{self, Argument};
 
@@ -25,15 +26,6 @@ const MPI: u8 = 4;
 
 /// The most strings that are remembered. One that is forgotten is defined again under a new id.
 const STRINGS: usize = 1 << 16;
-
-/// A thread as it is defined.
-pub struct Location {
-    pub id: u64,
-    /// The archive's number for its rank.
-    pub rank: u32,
-    pub thread: u32,
-    pub events: u64,
-}
 
 pub struct Definitions<'a> {
     trace: &'a Trace,
@@ -51,7 +43,7 @@ pub struct Definitions<'a> {
     attributes: HashMap<(u32, u8), u32>,
     /// By file and line.
     sources: HashMap<(&'a str, u32), u32>,
-    metrics: HashMap<CounterId, u32>,
+    metrics: HashMap<(CounterId, Location), u32>,
     /// By communicator.
     windows: HashMap<u32, u32>,
 }
@@ -61,6 +53,13 @@ fn number<K: std::hash::Hash + Eq>(ids: &mut HashMap<K, u32>, key: K) -> (u32, b
     let next = ids.len() as u32;
     let id = *ids.entry(key).or_insert(next);
     (id, id == next)
+}
+
+/// Empties a table of ids, and lists its keys by id.
+fn in_order<K: Ord>(ids: &mut HashMap<K, u32>) -> Vec<(u32, K)> {
+    let mut list: Vec<_> = ids.drain().map(|(key, id)| (id, key)).collect();
+    list.sort_unstable();
+    list
 }
 
 impl<'a> Definitions<'a> {
@@ -92,6 +91,7 @@ impl<'a> Definitions<'a> {
             date,
         })?;
         definitions.string("")?;
+        definitions.define_counters()?;
         Ok(definitions)
     }
 
@@ -207,11 +207,9 @@ impl<'a> Definitions<'a> {
         Ok((id, value))
     }
 
-    /// A metric class whose one member is the counter, with values of `f64` at any time.
-    pub fn metric(&mut self, counter: CounterId) -> Result<u32> {
-        let (id, is_new) = number(&mut self.metrics, counter);
-        if is_new {
-            let counter = self.trace.counter(counter);
+    /// A metric class for each counter, with values of `f64` at any time.
+    fn define_counters(&mut self) -> Result<()> {
+        for (id, counter) in (0..).zip(self.trace.counters()) {
             let (name, unit) = (self.string(counter.name())?, self.string(counter.unit())?);
             self.put(Definition::MetricMember {
                 id,
@@ -229,10 +227,27 @@ impl<'a> Definitions<'a> {
                 id,
                 members,
                 occurrence: 2,
-                recorder_kind: Some(2),
+                recorder_kind: Some(1),
             })?;
         }
-        Ok(id)
+        Ok(())
+    }
+
+    /// The metric instance of a counter on a thread, which is defined with the locations at the end.
+    pub fn metric(&mut self, counter: CounterId, thread: Location) -> u32 {
+        self.trace.counters().len() as u32 + number(&mut self.metrics, (counter, thread)).0
+    }
+
+    fn define_metric_instances(&mut self, locations: &Locations) -> Result<()> {
+        for (position, (counter, thread)) in in_order(&mut self.metrics) {
+            let (id, class) =
+                (self.trace.counters().len() as u32 + position, counter.index() as u32);
+            let recorder = locations.id(thread.meter());
+            // The first thread's counters may be those of the whole process.
+            let (scope_kind, scope) = (u8::from(thread.thread == 0), locations.id(thread));
+            self.put(Definition::MetricInstance { id, class, recorder, scope_kind, scope })?;
+        }
+        Ok(())
     }
 
     /// The window on one of the archive's communicators, which is defined with those at the end.
@@ -240,20 +255,23 @@ impl<'a> Definitions<'a> {
         number(&mut self.windows, comm).0
     }
 
-    /// Defines the hosts, the locations and the communicators, and writes the anchor.
+    /// Defines the hosts, the locations with their counts of `events` and the communicators, and
+    /// writes the anchor.
     pub fn finish(
         mut self,
-        locations: &[Location],
+        locations: &Locations,
+        events: &[u64],
         communicators: &Communicators<'_>,
         has_mpi: bool,
     ) -> Result<()> {
-        self.define_locations(locations, &communicators.world_ranks)?;
+        self.define_locations(locations, events, &communicators.world_ranks)?;
+        self.define_metric_instances(locations)?;
         if has_mpi {
             self.define_communicators(communicators)?;
         }
         self.file.finish()?;
         let creator = format!("{CREATOR} {}", env!("CARGO_PKG_VERSION"));
-        let mut anchor = Anchor::new(locations.len() as u64, self.count);
+        let mut anchor = Anchor::new(events.len() as u64, self.count);
         anchor.byte_order = ByteOrder::Little;
         anchor.event_chunk_size = EVENT_CHUNK_SIZE;
         anchor.definition_chunk_size = self.chunk_size;
@@ -261,7 +279,12 @@ impl<'a> Definitions<'a> {
         Ok(fs::write(self.anchor, anchor.to_bytes()?)?)
     }
 
-    fn define_locations(&mut self, locations: &[Location], world_ranks: &[u32]) -> Result<()> {
+    fn define_locations(
+        &mut self,
+        locations: &Locations,
+        events: &[u64],
+        world_ranks: &[u32],
+    ) -> Result<()> {
         let trace = self.trace;
         let rank =
             |number: u32| Some(&trace.ranks()[trace.position(world_ranks[number as usize])?]);
@@ -284,13 +307,16 @@ impl<'a> Definitions<'a> {
             let name = self.string(&format!("MPI Rank {world_rank}"))?;
             self.put(Definition::LocationGroup { id, name, kind: 1, node, creator: Some(NONE) })?;
         }
-        for &Location { id, rank: group, thread, events } in locations {
+        for (&location, &events) in locations.all().iter().zip(events) {
+            let Location { is_meter, thread, rank: group } = location;
             let name = match rank(group).and_then(|rank| rank.thread_name(thread)) {
+                _ if is_meter => self.string("Counters")?,
                 Some(name) => self.string(name)?,
                 None if thread == 0 => self.string("Master thread")?,
                 None => self.string(&format!("Thread {thread}"))?,
             };
-            self.put(Definition::Location { id, name, kind: 1, events, group })?;
+            let (id, kind) = (locations.id(location), if is_meter { 3 } else { 1 });
+            self.put(Definition::Location { id, name, kind, events, group })?;
         }
         Ok(())
     }
@@ -313,9 +339,7 @@ impl<'a> Definitions<'a> {
             let (name, parent) = (self.string(&comm.name)?, if id == 0 { NONE } else { 0 });
             self.put(Definition::Comm { id, name, group, parent, flags: Some(0) })?;
         }
-        let mut windows: Vec<_> = self.windows.drain().map(|(comm, id)| (id, comm)).collect();
-        windows.sort_unstable();
-        for (id, comm) in windows {
+        for (id, comm) in in_order(&mut self.windows) {
             let name = self.string(&format!("window {id}"))?;
             self.put(Definition::RmaWin { id, name, comm, flags: Some(0) })?;
         }

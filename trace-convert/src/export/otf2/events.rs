@@ -9,8 +9,9 @@ use trace_format::{
     Event, EventKind, Fact, Mark, Place, Reading, RequestId, Time, Trace, Warnings,
 };
 
-use super::definitions::{Definitions, EVENT_CHUNK_SIZE, Location, TICKS_PER_SECOND};
+use super::definitions::{Definitions, EVENT_CHUNK_SIZE, TICKS_PER_SECOND};
 use super::file;
+use super::locations::{Location, Locations};
 use super::messages::Underway;
 use super::plan::{OpenCall, Plan};
 use super::states::{Open, States};
@@ -27,9 +28,9 @@ pub struct Archiver<'a> {
     pub trace: &'a Trace,
     pub plan: Plan<'a>,
     pub definitions: Definitions<'a>,
-    /// The first thread of each rank in order, and then the others.
+    locations: Locations,
+    /// By location id.
     pub threads: Vec<Thread>,
-    further_threads: HashMap<(u32, u32), usize>,
     /// By world rank and the trace's id.
     pub requests: HashMap<(u32, RequestId), Underway>,
     /// How many requests, and how many halves whose peer is written, there have been.
@@ -43,7 +44,6 @@ pub struct Archiver<'a> {
 
 pub struct Thread {
     pub states: States,
-    location: Location,
     is_started: bool,
     /// The collective call whose beginning has been written.
     call: Option<OpenCall>,
@@ -59,25 +59,18 @@ impl<'a> Archiver<'a> {
     pub fn new(selection: &'a Selection, plan: Plan<'a>, anchor: &Path) -> Result<Self> {
         let (trace, folder, ranks) =
             (selection.trace(), anchor.with_extension(""), plan.ranks.len());
-        let mut places: Vec<_> = (0..)
-            .zip(&plan.ranks)
-            .flat_map(|(number, rank)| rank.threads().map(move |thread| (thread, number)))
-            .collect();
-        places.sort_unstable();
-        let buffer = (BUFFERS / places.len()).clamp(256, 256 << 10);
-        let start = |&(thread, rank): &(u32, u32)| {
-            // ViTE needs the ids of first threads to be ranks, and pipit needs small ids.
-            let id = u64::from(thread) * ranks as u64 + u64::from(rank);
+        let locations = Locations::new(ranks as u32, &plan.locations);
+        let buffer = (BUFFERS / locations.all().len()).clamp(256, 256 << 10);
+        let start = |id| {
             let file = file::create(folder.join(format!("{id}.evt")), buffer, EVENT_CHUNK_SIZE)?;
-            let (states, location) = (States::new(file), Location { id, rank, thread, events: 0 });
-            Ok(Thread { states, location, is_started: false, call: None, request: None })
+            Ok(Thread { states: States::new(file), is_started: false, call: None, request: None })
         };
         let (origin, end) = plan.span.unwrap_or_default();
         Ok(Self {
             trace,
             definitions: Definitions::new(trace, anchor, ranks, ticks(end - origin))?,
-            threads: places.iter().map(start).collect::<Result<_>>()?,
-            further_threads: places.into_iter().zip(0..).skip(ranks).collect(),
+            threads: (0..locations.all().len()).map(start).collect::<Result<_>>()?,
+            locations,
             plan,
             requests: HashMap::default(),
             request_count: 0,
@@ -119,9 +112,12 @@ impl<'a> Archiver<'a> {
             }
             EventKind::Partner(partner) => self.partner(index, place, partner),
             &EventKind::Counter(Reading { counter, value, .. }) => {
+                let (thread, now) = (self.locations.all()[index], self.threads[index].states.now);
                 let (metric, values) =
-                    (self.definitions.metric(counter)?, [MetricValue::from(value)]);
-                self.threads[index].states.put(Body::Metric { metric, values: values[..].into() })
+                    (self.definitions.metric(counter, thread), [MetricValue::from(value)]);
+                let meter = &mut self.threads[self.locations.id(thread.meter()) as usize].states;
+                meter.now = now;
+                meter.put(Body::Metric { metric, values: values[..].into() })
             }
             EventKind::Resume => self.threads[index].states.put(Body::MeasurementOnOff { mode: 1 }),
             EventKind::Pause => self.threads[index].states.put(Body::MeasurementOnOff { mode: 2 }),
@@ -133,10 +129,7 @@ impl<'a> Archiver<'a> {
     #[inline]
     fn thread_at(&mut self, &Event { time, place, .. }: &Event<'_>) -> Result<Option<usize>> {
         let Some(rank) = self.plan.communicators.number(place.rank) else { return Ok(None) };
-        let index = match place.thread {
-            0 => rank as usize,
-            thread => self.further_threads[&(thread, rank)],
-        };
+        let index = self.locations.id(Location::thread(rank, place.thread)) as usize;
         let (now, states) = (ticks(time - self.origin), &mut self.threads[index].states);
         if now < states.now {
             let what = "records that are earlier than the one before, moved up to its time";
@@ -247,17 +240,17 @@ impl<'a> Archiver<'a> {
     /// Ends every rank, and writes the remaining files.
     pub fn finish(mut self) -> Result<Warnings> {
         let mut ends = vec![0; self.plan.ranks.len()];
-        for Thread { location, states, .. } in &self.threads {
+        for (location, Thread { states, .. }) in self.locations.all().iter().zip(&self.threads) {
             ends[location.rank as usize] = states.now.max(ends[location.rank as usize]);
         }
         for index in 0..self.threads.len() {
-            self.end_thread(index, ends[self.threads[index].location.rank as usize])?;
+            self.end_thread(index, ends[self.locations.all()[index].rank as usize])?;
         }
-        let mut locations = Vec::new();
-        for Thread { states, location, .. } in self.threads {
-            let path = self.folder.join(format!("{}.def", location.id));
+        let mut events = Vec::new();
+        for (id, Thread { states, .. }) in self.threads.into_iter().enumerate() {
+            let path = self.folder.join(format!("{id}.def"));
             file::create(path, 64, *CHUNK_SIZES.start())?.finish()?;
-            locations.push(Location { events: states.file.event_count(), ..location });
+            events.push(states.file.event_count());
             states.file.finish()?;
         }
         let communicators = &self.plan.communicators;
@@ -265,18 +258,19 @@ impl<'a> Archiver<'a> {
             let what = "ranks that keep their name but get a lower number, since OTF2 has no gaps";
             self.warnings.warn("renumbered_ranks", what, || format!("rank {rank} is {number}"));
         }
-        self.definitions.finish(&locations, communicators, self.plan.has_mpi)?;
+        self.definitions.finish(&self.locations, &events, communicators, self.plan.has_mpi)?;
         Ok(self.warnings)
     }
 
     /// Ends what is open on a thread at `end`, the time of its rank's last record.
     fn end_thread(&mut self, index: usize, end: u64) -> Result<()> {
-        let Location { rank, thread, .. } = self.threads[index].location;
-        if thread == 0 && !self.threads[index].is_started {
+        let rank = self.locations.all()[index].rank;
+        let is_first = index == rank as usize;
+        if is_first && !self.threads[index].is_started {
             self.start_rank(index, end)?;
         }
         let [root, _, finalize] =
-            self.additions(rank as usize).map(|is_added| is_added && thread == 0);
+            self.additions(rank as usize).map(|is_added| is_added && is_first);
         let states = &mut self.threads[index].states;
         states.now = end;
         while let Some(Open { key: (category, _), .. }) = states.leave_latest(&[])? {

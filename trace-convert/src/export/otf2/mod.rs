@@ -9,6 +9,7 @@ mod communicators;
 mod definitions;
 mod events;
 mod file;
+mod locations;
 mod messages;
 mod placement;
 mod plan;
@@ -19,6 +20,7 @@ use std::path::Path;
 
 use trace_format::Warnings;
 
+use super::Options;
 use crate::error::Result;
 use crate::selection::Selection;
 use events::Archiver;
@@ -29,8 +31,8 @@ use plan::Plan;
 const CREATOR: &str = "trace-convert";
 
 /// Writes the files of an archive, none of which exists yet.
-pub fn write(selection: &Selection, anchor: &Path) -> Result<Warnings> {
-    let (plan, mut warnings) = Plan::make(selection)?;
+pub fn write(selection: &Selection, options: &Options, anchor: &Path) -> Result<Warnings> {
+    let (plan, mut warnings) = Plan::make(selection, options.filter.drops_short_states())?;
     fs::create_dir(anchor.with_extension(""))?;
     let mut archiver = Archiver::new(selection, plan, anchor)?;
     selection.events(|event| archiver.push(event))?;

@@ -1,6 +1,6 @@
 //! The first pass, which finds what the archive must leave out, and what it must add.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
 use trace_format::mpi::{Form, Operation};
@@ -11,6 +11,7 @@ use trace_format::{
 
 use super::collectives::{Agreement, Kind, Numbering};
 use super::communicators::Communicators;
+use super::locations::Location;
 use crate::error::Result;
 use crate::export::pairing::PairingCheck;
 use crate::selection::{Selection, Window};
@@ -19,6 +20,8 @@ pub struct Plan<'a> {
     pub communicators: Communicators<'a>,
     /// By the archive's rank.
     pub ranks: Vec<RankPlan>,
+    /// The locations besides each rank's first thread.
+    pub locations: BTreeSet<Location>,
     /// The earliest and the latest time.
     pub span: Option<(Time, Time)>,
     /// Whether the run used MPI at all.
@@ -28,6 +31,8 @@ pub struct Plan<'a> {
     /// By category, the blocking collective operation that it is.
     kinds: Vec<Option<Kind>>,
     pub agreement: Agreement,
+    /// Whether damage or a pause may have cost a rank some calls in the middle of its log.
+    may_lack_calls: bool,
     /// The calls that ended before the window.
     pub numbering: Numbering,
 }
@@ -37,8 +42,8 @@ pub struct RankPlan {
     pub has_init: bool,
     pub has_finalize: bool,
     root: Root,
-    /// Its threads, each with the collective call that it is in.
-    threads: BTreeMap<u32, Option<OpenCall>>,
+    /// The collective call that each thread is in.
+    calls: BTreeMap<u32, Option<OpenCall>>,
 }
 
 /// Whether all that a rank's first thread has logged so far lies in one state.
@@ -69,11 +74,6 @@ impl RankPlan {
         matches!(self.root, Root::Open(..) | Root::Ended)
     }
 
-    /// The threads that have events, and the first in any case.
-    pub fn threads(&self) -> impl Iterator<Item = u32> {
-        [0].into_iter().chain(self.threads.keys().copied().filter(|&thread| thread > 0))
-    }
-
     fn follow_root(&mut self, kind: &EventKind<'_>) {
         self.root = match (self.root, kind) {
             (Root::Unstarted, EventKind::Enter(mark)) => Root::Open(mark.category, 1),
@@ -91,7 +91,7 @@ impl RankPlan {
 
 impl<'a> Plan<'a> {
     /// It also returns the warnings of the cut, and of pairs that the archive cannot keep.
-    pub fn make(selection: &'a Selection) -> Result<(Self, Warnings)> {
+    pub fn make(selection: &'a Selection, drops_short_states: bool) -> Result<(Self, Warnings)> {
         let trace = selection.trace();
         let kind = |category: &trace_format::Category| {
             let is_blocking = category.function()?.form() == Form::Blocking;
@@ -100,6 +100,8 @@ impl<'a> Plan<'a> {
         let mut plan = Self {
             communicators: Communicators::new(selection),
             ranks: selection.ranks().map(|_| RankPlan::default()).collect(),
+            locations: BTreeSet::new(),
+            may_lack_calls: selection.ranks().any(|rank| rank.events_before_gap().is_some()),
             span: None,
             has_mpi: false,
             unmatched: HashSet::default(),
@@ -126,6 +128,10 @@ impl<'a> Plan<'a> {
         warnings.merge(changed);
         plan.unmatched.extend(matcher.into_unmatched());
         plan.numbering = before;
+        // Calls pair by their order, so after one that is missing the others find wrong partners.
+        if drops_short_states || plan.may_lack_calls {
+            plan.agreement.distrust(drops_short_states);
+        }
         Ok((plan, warnings))
     }
 
@@ -168,6 +174,10 @@ impl<'a> Plan<'a> {
         let Some(number) = self.communicators.number(place.rank) else { return };
         let (start, end) = self.span.unwrap_or((time, time));
         self.span = Some((start.min(time), end.max(time)));
+        let thread = Location::thread(number, place.thread);
+        if place.thread > 0 {
+            self.locations.insert(thread);
+        }
         let entered = match kind {
             EventKind::Enter(mark) => self.open_call(mark.category, place),
             _ => None,
@@ -183,7 +193,7 @@ impl<'a> Plan<'a> {
         if is_drawn && place.thread == 0 {
             rank.follow_root(kind);
         }
-        let call = rank.threads.entry(place.thread).or_default();
+        let call = rank.calls.entry(place.thread).or_default();
         match kind {
             EventKind::Enter(mark) => {
                 *call = entered.or(*call);
@@ -204,6 +214,8 @@ impl<'a> Plan<'a> {
                 }
             }
             EventKind::Message(_) => self.has_mpi = true,
+            EventKind::Counter(_) => drop(self.locations.insert(thread.meter())),
+            EventKind::Resume => self.may_lack_calls = true,
             _ => {}
         }
     }
