@@ -70,22 +70,22 @@ impl<'a> Decoder<'a> {
         self.c64().map(u64::cast_signed)
     }
 
-    /// A count of at most `width`, and that many bytes. Most numbers have no more than one.
+    /// A count of at most `width`, and that many bytes. Most numbers have no more than two.
     #[inline(always)]
     fn compressed(&mut self, width: u8) -> Option<u64> {
-        let (value, rest) = match self.rest {
-            [0, rest @ ..] => (0, rest),
-            [1, value, rest @ ..] => (u64::from(*value), rest),
-            &[count @ 2..=8, ref rest @ ..]
-                if count <= width && self.order == ByteOrder::Little && rest.len() >= 8 =>
-            {
-                let word = u64::from_le_bytes(*rest.first_chunk()?);
-                (word & u64::MAX >> (64 - 8 * count), &rest[count.into()..])
+        let is_little = self.order == ByteOrder::Little;
+        let (value, rest) = match *self.rest {
+            [1, value, ref rest @ ..] => (value.into(), rest),
+            [0, ref rest @ ..] => (0, rest),
+            [2, low, high, ref rest @ ..] if is_little => {
+                (u16::from_le_bytes([low, high]).into(), rest)
             }
-            _ => {
-                let (value, length) = wide(self.rest, self.order, width)?;
-                (value, self.rest.get(usize::from(length)..)?)
+            [ESCAPE, ref rest @ ..] => (u64::MAX, rest),
+            [count, ref rest @ ..] if count <= width => {
+                let (digits, rest) = rest.split_at_checked(count.into())?;
+                (join(digits, self.order), rest)
             }
+            _ => return None,
         };
         self.rest = rest;
         Some(value)
@@ -164,20 +164,14 @@ impl<'a> Decoder<'a> {
     }
 }
 
-/// Any compressed number at the start of `bytes`, and how many bytes it takes.
+/// The number that at most eight bytes stand for.
 #[inline(never)]
-fn wide(bytes: &[u8], order: ByteOrder, width: u8) -> Option<(u64, u8)> {
-    let (&count, rest) = bytes.split_first()?;
-    if count > width {
-        return (count == ESCAPE).then_some((u64::MAX, 1));
-    }
-    let digits = rest.get(..count.into())?.iter();
+fn join(digits: &[u8], order: ByteOrder) -> u64 {
     let append = |value: u64, &digit: &u8| value << 8 | u64::from(digit);
-    let value = match order {
-        ByteOrder::Little => digits.rfold(0, append),
-        ByteOrder::Big => digits.fold(0, append),
-    };
-    Some((value, count + 1))
+    match order {
+        ByteOrder::Little => digits.iter().rfold(0, append),
+        ByteOrder::Big => digits.iter().fold(0, append),
+    }
 }
 
 /// Appends values to some bytes.

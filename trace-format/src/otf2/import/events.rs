@@ -213,24 +213,27 @@ impl<'a> Translator<'a> {
                 break;
             }
             let out = &mut Out { sink, time: timer.time(ticks) };
-            let region = |id| pass.catalog().region(location.global(Kind::Region, id));
             match body {
-                Body::Enter { region: id } => match region(id) {
-                    Some(region) if !region.call.is_placed() => {
-                        let mark = self.lane.start(region, &[]);
-                        out.push(self.lane.place, EventKind::Enter(mark));
+                Body::Enter { region: id } => {
+                    match pass.catalog().region(location.global(Kind::Region, id)) {
+                        Some(region) if !region.call.is_placed() => {
+                            let mark = self.lane.start(region, &[]);
+                            out.push(self.lane.place, EventKind::Enter(mark));
+                        }
+                        Some(&region) => {
+                            let Some(end) = calls::prompt_end(next) else { break };
+                            let mark = self.lane.start(&region, &[]);
+                            self.enter_collective(pass, mark, end, out);
+                        }
+                        None => break,
                     }
-                    Some(&region) => {
-                        let Some(end) = calls::prompt_end(next) else { break };
-                        let mark = self.lane.start(&region, &[]);
-                        self.enter_collective(pass, mark, end, out);
+                }
+                Body::Leave { region: id } => {
+                    match pass.catalog().region(location.global(Kind::Region, id)) {
+                        Some(region) => self.lane.end(region, &[], out),
+                        None => break,
                     }
-                    None => break,
-                },
-                Body::Leave { region: id } => match region(id) {
-                    Some(region) => self.lane.end(region, &[], out),
-                    None => break,
-                },
+                }
                 Body::MpiCollectiveBegin {} => {}
                 Body::MpiCollectiveEnd { .. } if self.lane.call.is_some() => {}
                 _ if self.message_record(pass, body, out) => {}

@@ -139,6 +139,7 @@ impl<'a> Translator<'a> {
         Some((side.place(place), half, id))
     }
 
+    #[inline(always)]
     fn send(
         &mut self,
         pass: &mut Pass<'_, '_>,
