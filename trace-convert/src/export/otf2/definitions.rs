@@ -43,7 +43,8 @@ pub struct Definitions<'a> {
     attributes: HashMap<(u32, u8), u32>,
     /// By file and line.
     sources: HashMap<(&'a str, u32), u32>,
-    metrics: HashMap<(CounterId, Location), u32>,
+    /// By counter and thread.
+    metrics: HashMap<(CounterId, u32), u32>,
     /// By communicator.
     windows: HashMap<u32, u32>,
 }
@@ -53,13 +54,6 @@ fn number<K: std::hash::Hash + Eq>(ids: &mut HashMap<K, u32>, key: K) -> (u32, b
     let next = ids.len() as u32;
     let id = *ids.entry(key).or_insert(next);
     (id, id == next)
-}
-
-/// Empties a table of ids, and lists its keys by id.
-fn in_order<K: Ord>(ids: &mut HashMap<K, u32>) -> Vec<(u32, K)> {
-    let mut list: Vec<_> = ids.drain().map(|(key, id)| (id, key)).collect();
-    list.sort_unstable();
-    list
 }
 
 impl<'a> Definitions<'a> {
@@ -91,7 +85,6 @@ impl<'a> Definitions<'a> {
             date,
         })?;
         definitions.string("")?;
-        definitions.define_counters()?;
         Ok(definitions)
     }
 
@@ -207,10 +200,17 @@ impl<'a> Definitions<'a> {
         Ok((id, value))
     }
 
-    /// A metric class for each counter, with values of `f64` at any time.
-    fn define_counters(&mut self) -> Result<()> {
-        for (id, counter) in (0..).zip(self.trace.counters()) {
-            let (name, unit) = (self.string(counter.name())?, self.string(counter.unit())?);
+    /// A metric class whose one member is a counter on some thread, with values of `f64` at any
+    /// time. The thread is in its name, since ViTE crashes on the metric instances that could tell.
+    pub fn metric(&mut self, counter: CounterId, thread: u32) -> Result<u32> {
+        let (id, is_new) = number(&mut self.metrics, (counter, thread));
+        if is_new {
+            let counter = self.trace.counter(counter);
+            let name = match thread {
+                0 => self.string(counter.name())?,
+                _ => self.string(&format!("{} (thread {thread})", counter.name()))?,
+            };
+            let unit = self.string(counter.unit())?;
             self.put(Definition::MetricMember {
                 id,
                 name,
@@ -227,27 +227,10 @@ impl<'a> Definitions<'a> {
                 id,
                 members,
                 occurrence: 2,
-                recorder_kind: Some(1),
+                recorder_kind: Some(0),
             })?;
         }
-        Ok(())
-    }
-
-    /// The metric instance of a counter on a thread, which is defined with the locations at the end.
-    pub fn metric(&mut self, counter: CounterId, thread: Location) -> u32 {
-        self.trace.counters().len() as u32 + number(&mut self.metrics, (counter, thread)).0
-    }
-
-    fn define_metric_instances(&mut self, locations: &Locations) -> Result<()> {
-        for (position, (counter, thread)) in in_order(&mut self.metrics) {
-            let (id, class) =
-                (self.trace.counters().len() as u32 + position, counter.index() as u32);
-            let recorder = locations.id(thread.meter());
-            // The first thread's counters may be those of the whole process.
-            let (scope_kind, scope) = (u8::from(thread.thread == 0), locations.id(thread));
-            self.put(Definition::MetricInstance { id, class, recorder, scope_kind, scope })?;
-        }
-        Ok(())
+        Ok(id)
     }
 
     /// The window on one of the archive's communicators, which is defined with those at the end.
@@ -265,7 +248,6 @@ impl<'a> Definitions<'a> {
         has_mpi: bool,
     ) -> Result<()> {
         self.define_locations(locations, events, &communicators.world_ranks)?;
-        self.define_metric_instances(locations)?;
         if has_mpi {
             self.define_communicators(communicators)?;
         }
@@ -339,7 +321,9 @@ impl<'a> Definitions<'a> {
             let (name, parent) = (self.string(&comm.name)?, if id == 0 { NONE } else { 0 });
             self.put(Definition::Comm { id, name, group, parent, flags: Some(0) })?;
         }
-        for (id, comm) in in_order(&mut self.windows) {
+        let mut windows: Vec<_> = self.windows.drain().map(|(comm, id)| (id, comm)).collect();
+        windows.sort_unstable();
+        for (id, comm) in windows {
             let name = self.string(&format!("window {id}"))?;
             self.put(Definition::RmaWin { id, name, comm, flags: Some(0) })?;
         }

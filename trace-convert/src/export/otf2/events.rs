@@ -114,9 +114,11 @@ impl<'a> Archiver<'a> {
             &EventKind::Counter(Reading { counter, value, .. }) => {
                 let (thread, now) = (self.locations.all()[index], self.threads[index].states.now);
                 let (metric, values) =
-                    (self.definitions.metric(counter, thread), [MetricValue::from(value)]);
-                let meter = &mut self.threads[self.locations.id(thread.meter()) as usize].states;
-                meter.now = now;
+                    (self.definitions.metric(counter, thread.thread)?, [MetricValue::from(value)]);
+                let meter = &mut self.threads
+                    [self.locations.id(Location::meter(thread.rank)) as usize]
+                    .states;
+                meter.now = meter.now.max(now);
                 meter.put(Body::Metric { metric, values: values[..].into() })
             }
             EventKind::Resume => self.threads[index].states.put(Body::MeasurementOnOff { mode: 1 }),

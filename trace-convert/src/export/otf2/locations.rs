@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-/// A thread, or the meter that holds its counters. pipit fails on a thread's own counters unless
-/// all of them are read at every event, so they go to a location of their own.
+/// A thread, or the meter that holds a rank's counters. pipit fails on a thread's own counters
+/// unless all of them are read at every event, so they go to a location of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Location {
     pub is_meter: bool,
@@ -17,8 +17,8 @@ impl Location {
         Self { is_meter: false, thread, rank }
     }
 
-    pub fn meter(self) -> Self {
-        Self { is_meter: true, ..self }
+    pub fn meter(rank: u32) -> Self {
+        Self { is_meter: true, thread: 0, rank }
     }
 }
 

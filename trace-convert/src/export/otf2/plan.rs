@@ -174,9 +174,8 @@ impl<'a> Plan<'a> {
         let Some(number) = self.communicators.number(place.rank) else { return };
         let (start, end) = self.span.unwrap_or((time, time));
         self.span = Some((start.min(time), end.max(time)));
-        let thread = Location::thread(number, place.thread);
         if place.thread > 0 {
-            self.locations.insert(thread);
+            self.locations.insert(Location::thread(number, place.thread));
         }
         let entered = match kind {
             EventKind::Enter(mark) => self.open_call(mark.category, place),
@@ -214,7 +213,7 @@ impl<'a> Plan<'a> {
                 }
             }
             EventKind::Message(_) => self.has_mpi = true,
-            EventKind::Counter(_) => drop(self.locations.insert(thread.meter())),
+            EventKind::Counter(_) => drop(self.locations.insert(Location::meter(number))),
             EventKind::Resume => self.may_lack_calls = true,
             _ => {}
         }
