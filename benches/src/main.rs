@@ -2,6 +2,7 @@
 
 mod bench;
 mod clocks;
+mod otf2;
 mod reader;
 mod timing;
 
@@ -72,6 +73,11 @@ enum Instead {
         #[arg(long, default_value_t = 500)]
         mixtures: u64,
     },
+    /// Convert to OTF2 and back under those limits, and time reading beside otf2-print
+    Otf2 {
+        /// Only time reading, on this archive
+        archive: Option<PathBuf>,
+    },
     /// Only write a workload's per-rank files
     Generate { pattern: Pattern, ranks: u32, steps: u32, folder: PathBuf },
 }
@@ -85,6 +91,11 @@ fn main() -> Result<()> {
         Some(Instead::Clocks { mixtures }) => {
             clocks::mixtures(&program()?, *mixtures, args.runs)?;
             clocks::wide_runs(&program()?, LIMITS, args.runs)
+        }
+        Some(Instead::Otf2 { archive: Some(archive) }) => otf2::read(archive, args.runs),
+        Some(Instead::Otf2 { archive: None }) => {
+            let program = program()?;
+            otf2::convert(|| under_limits(&program), STEPS, args.runs)
         }
         Some(Instead::Generate { pattern, ranks, steps, folder }) => {
             Ok(Workload::new(*pattern, *ranks, *steps).write(folder)?)
@@ -134,12 +145,14 @@ fn speed(args: &Args, program: &Path) -> Result<()> {
     JOBS.into_iter().try_for_each(|(name, words)| bench.job(name, both(), words, &bench.files))
 }
 
+fn under_limits(program: &Path) -> Command {
+    let mut shell = Command::new("sh");
+    shell.arg("-c").arg(format!(r#"{LIMITS} && exec "$0" "$@""#)).arg(program);
+    shell
+}
+
 fn scale(program: &Path, runs: u32) -> Result<()> {
-    let limited = || {
-        let mut shell = Command::new("sh");
-        shell.arg("-c").arg(format!(r#"{LIMITS} && exec "$0" "$@""#)).arg(program);
-        shell
-    };
+    let limited = || under_limits(program);
     for length in [1, 10] {
         let bench = Bench::new(Workload::new(Pattern::Halo, 64, length * STEPS / 64), runs)?;
         for (name, words) in JOBS.into_iter().chain(FURTHER_JOBS) {

@@ -20,6 +20,7 @@
 
 mod anchor;
 mod chunk;
+mod compound;
 mod definition;
 mod event;
 mod files;

@@ -321,9 +321,9 @@ impl<'a> Definitions<'a> {
             let (name, parent) = (self.string(&comm.name)?, if id == 0 { NONE } else { 0 });
             self.put(Definition::Comm { id, name, group, parent, flags: Some(0) })?;
         }
-        let mut windows: Vec<_> = self.windows.drain().map(|(comm, id)| (id, comm)).collect();
-        windows.sort_unstable();
-        for (id, comm) in windows {
+        let mut windows = vec![0; self.windows.len()];
+        self.windows.iter().for_each(|(&comm, &id)| windows[id as usize] = comm);
+        for (id, comm) in (0..).zip(windows) {
             let name = self.string(&format!("window {id}"))?;
             self.put(Definition::RmaWin { id, name, comm, flags: Some(0) })?;
         }

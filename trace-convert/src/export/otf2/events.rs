@@ -12,14 +12,13 @@ use trace_format::{
 use super::definitions::{Definitions, EVENT_CHUNK_SIZE, TICKS_PER_SECOND};
 use super::file;
 use super::locations::{Location, Locations};
-use super::messages::Underway;
 use super::plan::{OpenCall, Plan};
 use super::states::{Open, States};
 use crate::error::Result;
 use crate::selection::Selection;
 
 /// The bytes that all event files together may buffer.
-const BUFFERS: usize = 48 << 20;
+const BUFFERS: usize = 16 << 20;
 
 /// The region that is put around a rank whose states do not all lie in one.
 const ROOT: &str = "program";
@@ -49,6 +48,13 @@ pub struct Thread {
     call: Option<OpenCall>,
     /// The request that the thread's next event belongs to.
     pub request: Option<(RequestId, u64)>,
+}
+
+/// A request whose start has been written, with its id in the archive, which is never used again.
+pub enum Underway {
+    Send(u64),
+    Receive(u64),
+    Collective(OpenCall, u64),
 }
 
 fn ticks(seconds: f64) -> u64 {

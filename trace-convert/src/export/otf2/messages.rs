@@ -4,16 +4,9 @@ use trace_format::otf2::Body;
 use trace_format::{Direction, Event, Half, Partner, Place, Relation, Request, RequestId};
 
 use super::collectives::Kind;
-use super::events::Archiver;
+use super::events::{Archiver, Underway};
 use super::plan::OpenCall;
 use crate::error::Result;
-
-/// A request whose start has been written, with its id in the archive, which is never used again.
-pub enum Underway {
-    Send(u64),
-    Receive(u64),
-    Collective(OpenCall, u64),
-}
 
 impl Archiver<'_> {
     /// Writes one half of a message, which belongs to `request` if the event before named one.

@@ -54,20 +54,21 @@ impl Details {
     }
 }
 
-/// The local communicator id and the details of a collective operation whose Begin and End are
-/// the next two records, as they are unless something is logged inside the call.
-#[inline(always)]
-pub(super) fn prompt_end(mut records: Usual<'_>) -> Option<(u32, Details)> {
-    let Body::MpiCollectiveBegin {} = records.take_event()? else { return None };
-    let Body::MpiCollectiveEnd { operation, comm, root, sent, received } = records.take_event()?
-    else {
-        return None;
-    };
-    Some((comm, Details { operation, root, sizes: [sent, received] }))
-}
-
 impl<'a> Translator<'a> {
-    /// Starts a call with what [`prompt_end`] found.
+    /// The local communicator id and the details of a collective operation whose Begin and End are
+    /// the next two records, as they are unless something is logged inside the call.
+    #[inline(always)]
+    pub fn prompt_end(mut records: Usual<'_>) -> Option<(u32, Details)> {
+        let Body::MpiCollectiveBegin {} = records.take_event()? else { return None };
+        let Body::MpiCollectiveEnd { operation, comm, root, sent, received } =
+            records.take_event()?
+        else {
+            return None;
+        };
+        Some((comm, Details { operation, root, sizes: [sent, received] }))
+    }
+
+    /// Starts a call with what [`Self::prompt_end`] found.
     pub fn enter_collective(
         &mut self,
         pass: &mut Pass<'_, '_>,

@@ -5,7 +5,6 @@ use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
 
-use super::calls;
 use super::catalog::{Call, Region};
 use super::clock::{self, Timer};
 use super::communicators::Side;
@@ -185,10 +184,6 @@ impl<'a> Translator<'a> {
         Self { notes, postings: Postings::new(hindsight), ..self }
     }
 
-    pub fn first_thread(&self) -> Place {
-        Place::world(self.rank, 0)
-    }
-
     /// Gives `sink` events until it has at least `wanted`, or there are no more.
     #[inline(always)]
     pub fn fill(&mut self, pass: &mut Pass<'_, '_>, sink: &mut impl Sink<'a>, wanted: usize) {
@@ -221,7 +216,7 @@ impl<'a> Translator<'a> {
                             out.push(self.lane.place, EventKind::Enter(mark));
                         }
                         Some(&region) => {
-                            let Some(end) = calls::prompt_end(next) else { break };
+                            let Some(end) = Self::prompt_end(next) else { break };
                             let mark = self.lane.start(&region, &[]);
                             self.enter_collective(pass, mark, end, out);
                         }

@@ -8,7 +8,8 @@ use super::definitions::{Definitions, UNDEFINED};
 use super::events::{AnyOut, Translator};
 use super::locations::{Kind, Location};
 use super::survey::{Pass, Survey};
-use crate::cargo::{self, CargoFormat};
+use super::values::{TEXT_BYTES, Values};
+use crate::cargo::CargoFormat;
 use crate::otf2::{Body, Field, Record, Value};
 use crate::{CategoryId, EventKind, Mark, SiteId};
 
@@ -16,37 +17,7 @@ const STRING_ID: u8 = 11;
 const SOURCE_ID: u8 = 20;
 const CONTEXT_ID: u8 = 21;
 
-/// The most bytes of a text that a cargo takes.
-const TEXT_BYTES: usize = 4096;
-
-/// Named values, as a cargo and its format.
-#[derive(Default)]
-pub(super) struct Values {
-    format: String,
-    cargo: Vec<u8>,
-    site: Option<SiteId>,
-}
-
 impl Values {
-    fn add<'v>(&mut self, name: &str, value: impl Into<Field<'v>>) {
-        let (token, value) = match value.into() {
-            Field::Unsigned(value) => match i64::try_from(value) {
-                Ok(value) => ('l', cargo::Value::I64(value)),
-                Err(_) => ('X', cargo::Value::Hex64(value)),
-            },
-            Field::Signed(value) => ('l', cargo::Value::I64(value)),
-            Field::Real(value) => ('E', cargo::Value::F64(value)),
-            Field::Text(text @ [_, ..]) => {
-                ('s', cargo::Value::Text(text.get(..TEXT_BYTES).unwrap_or(text)))
-            }
-            _ => return,
-        };
-        let separator = if self.format.is_empty() { "" } else { ", " };
-        self.format.extend([separator, &name.replace('%', "percent"), "=%"]);
-        self.format.push(token);
-        value.pack(&mut self.cargo).expect("a vector takes any bytes");
-    }
-
     /// Adds a record's attributes. One that names a place in the program becomes the site.
     fn add_attributes(
         &mut self,

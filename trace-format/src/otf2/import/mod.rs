@@ -18,6 +18,7 @@ mod messages;
 mod requests;
 mod salvage;
 mod survey;
+mod values;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -60,8 +61,12 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
     for (number, process) in (0..).zip(processes) {
         let Some(first) = process.locations.first() else { continue };
         let bytes = |source: usize| sources[source].bytes;
-        let translator = Translator::new(number, &process.locations, timer, bytes);
-        let found = survey.take_rank(translator)?;
+        let mut translator = Translator::new(number, &process.locations, timer, bytes);
+        let found = survey.take_rank(number, |pass| {
+            let mut events = 0;
+            translator.fill(pass, &mut events, usize::MAX);
+            events
+        })?;
         if found.events > 0 {
             let rank = roster.enrol(number, &sources[first.source])?;
             rank.events = found.events;

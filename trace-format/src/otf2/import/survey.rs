@@ -7,10 +7,9 @@ use foldhash::HashMap;
 use super::catalog::{Catalog, Lists, Region};
 use super::communicators::{Resolver, Side, Subject};
 use super::definitions::Definitions;
-use super::events::Translator;
 use super::locations::Location;
-use super::marks::Values;
 use super::requests::{Completions, Hindsight};
+use super::values::Values;
 use crate::knowledge::Knowledge;
 use crate::trace::{Buffer, Contents, OpenOptions, Roster, Scratch, Source};
 use crate::{CounterId, Error, ErrorKind, Fact, Place, Result, Warnings};
@@ -144,13 +143,16 @@ impl<'d> Survey<'d> {
         }
     }
 
-    /// Runs through one rank. Ranks must come in order.
-    pub fn take_rank(&mut self, mut translator: Translator<'_>) -> Result<Findings> {
-        let (start, mut events) = (self.notes.len(), 0);
-        translator.fill(&mut Pass::Survey(self), &mut events, usize::MAX);
-        self.rank.events = events as u64;
+    /// Has `count_events` run through one rank. Ranks must come in order.
+    pub fn take_rank(
+        &mut self,
+        rank: u32,
+        count_events: impl FnOnce(&mut Pass<'_, 'd>) -> usize,
+    ) -> Result<Findings> {
+        let start = self.notes.len();
+        self.rank.events = count_events(&mut Pass::Survey(self)) as u64;
         let unfinished = self.transfers.drain().count();
-        Pass::Survey(self).leave_out(unfinished, "IoOperationBegin", translator.first_thread());
+        Pass::Survey(self).leave_out(unfinished, "IoOperationBegin", Place::world(rank, 0));
         std::mem::replace(&mut self.failure, Ok(()))?;
         Ok(Findings { notes: start..self.notes.len(), ..std::mem::take(&mut self.rank) })
     }
