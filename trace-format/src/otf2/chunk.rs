@@ -47,7 +47,9 @@ pub(super) fn find_size(bytes: &[u8]) -> usize {
         bytes[offset - 1] == END_OF_CHUNK
             && Header::parse(&bytes[offset..]).is_some_and(|header| Some(header.first) == next)
     };
-    (least..bytes.len().min(most)).find(starts_chunk).unwrap_or(most)
+    // Any size is allowed, but tracers use round ones.
+    let sizes = least..bytes.len().min(most);
+    sizes.clone().step_by(least).chain(sizes).find(starts_chunk).unwrap_or(most)
 }
 
 /// A position in a file's chunks.
