@@ -202,6 +202,36 @@ fn a_rank_that_serves_all_others_in_turn_is_a_saturated_master() {
 }
 
 #[test]
+fn the_workers_are_not_blamed_for_a_server_that_waits_for_them() {
+    let report = simulate(5, |job| {
+        for worker in (1..5).cycle().take(40) {
+            job.work_on(worker, 0.02);
+            job.message(worker, 0, "MPI_Send", 20);
+        }
+    });
+    assert_eq!(verdicts(&report), json!([]));
+    assert!(report["findings"][0].to_string().contains("healthy"), "{}", report["findings"]);
+    assert!((report["ranks"][0]["idle_s"].as_f64().unwrap() - 0.2).abs() < 1e-3);
+}
+
+#[test]
+fn ranks_that_share_slow_code_are_named_together_though_only_one_is_waited_for() {
+    let report = simulate(6, |job| {
+        for _ in 0..STEPS {
+            job.work(|rank| if rank < 4 { 0.01 } else { 0.0 });
+            (0..4).for_each(|rank| job.call("MPI_Comm_rank", rank, 10));
+            for (rank, seconds) in [(4, 0.0301), (5, 0.03)] {
+                job.call("MPI_Comm_rank", rank, 20);
+                job.work_on(rank, seconds);
+                job.call("MPI_Comm_size", rank, 22);
+            }
+            job.exchange(Exchange::Barrier, 30);
+        }
+    });
+    assert_eq!(verdicts(&report), json!([["slow_rank", [4, 5]]]));
+}
+
+#[test]
 fn many_slow_ranks_are_one_imbalance() {
     let report = simulate(16, |job| {
         for _ in 0..STEPS {
@@ -255,8 +285,8 @@ fn each_phase_has_its_own_waits_and_efficiency() {
     assert_eq!(phases, json!([["solve", [200, 120, 120, 40]], ["assemble", [40, 0, 0, 100]]]));
     assert_eq!(
         report["diagnoses"][0]["text"].as_str().unwrap().split_once(" works ").unwrap().1,
-        "40.0 ms longer than the others between solver.c:20 and solver.c:30 in \"solve\", which costs 50% \
-         of the run. Give it less of that work, or check its host."
+        "40.0 ms longer than the others each time between solver.c:20 and solver.c:30 in \"solve\", which costs 50% \
+         of the run. Give it less of that work."
     );
 }
 

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::causes::RankCauses;
 use super::hang::Hang;
+use super::numbers::ratio;
 use super::ranks::RankRow;
 use crate::sorting::descending;
 
@@ -22,6 +23,8 @@ const INHERENT: f64 = 0.15;
 const UNHEALTHY: f64 = 0.25;
 /// The share of a rank's cost that must be there on the whole for the rank to be slow.
 const PERSISTENT: f64 = 0.6;
+/// A slow rank keeps all of its cost if this share of it is there on the whole.
+const NEARLY_ALL: f64 = 0.8;
 /// Ranks are as slow as the slowest at some place if they lack less than this share of its excess.
 const AS_SLOW: f64 = 0.2;
 /// The most slow ranks that get a diagnosis each.
@@ -75,6 +78,8 @@ pub struct Breakdown {
     pub unexplained_s: f64,
     /// The waiting that no delay explains, as when a rank was paused or started late.
     pub untraced_wait_s: f64,
+    /// The time between the polls of waits, in which ranks may have slept or worked.
+    pub between_polls_s: f64,
 }
 
 /// How far the ranks' times can be compared.
@@ -113,16 +118,7 @@ pub fn diagnose(
     use DiagnosisKind::*;
     let sum = |of: &dyn Fn(&Evidence<'_>) -> f64| ranks.iter().map(of).sum::<f64>();
     let available = sum(&|it| it.row.available_s());
-    let mut found = of_delays(ranks, available);
-    let progress = descending(ranks, |it| it.causes.work.progress);
-    let stalled = progress
-        .iter()
-        .take_while(|it| it.causes.work.progress >= 0.2 * sum(&|it| it.causes.work.progress));
-    found.push(Diagnosis {
-        kind: LateProgress,
-        ranks: stalled.take(MOST_SINGLED_OUT).map(|it| it.row.rank).collect(),
-        cost_s: sum(&|it| it.row.waits.late_progress_s),
-    });
+    let found = of_delays(ranks, available);
 
     // Waits that cannot be seen, or that wrong clocks made up, might be what really matters.
     let (mut found, withheld): (Vec<_>, Vec<_>) = found
@@ -130,7 +126,8 @@ pub fn diagnose(
         .partition(|it| clocks.supports(it.kind) && it.cost_s >= breakdown.unexplained_s);
     let in_doubt =
         withheld.iter().filter(|it| it.kind != LateProgress).map(|it| it.cost_s).sum::<f64>();
-    let hidden = breakdown.unexplained_s + breakdown.untraced_wait_s + in_doubt;
+    let hidden =
+        breakdown.unexplained_s + breakdown.untraced_wait_s + breakdown.between_polls_s + in_doubt;
     found.push(Diagnosis::of_nobody(Unexplained, hidden));
 
     // A rank that is late out of a call holds others up too, unless that call hides a wait.
@@ -142,7 +139,7 @@ pub fn diagnose(
     ));
     found.push(Diagnosis::of_nobody(Io, breakdown.io_s + knock_on(&|it| it.causes.io.total())));
 
-    let lost = sum(&|it| it.row.mpi_time_s + it.row.waits.finalize_wait_s);
+    let lost = sum(&|it| it.row.mpi_time_s + it.row.waits.finalize_wait_s - it.row.waits.idle_s);
     let found = descending(found.into_iter().filter(|it| it.cost_s > 0.0), |it| it.cost_s);
     let is_notable = |(position, it): &(usize, Diagnosis)| {
         let bar = match it.kind {
@@ -173,28 +170,35 @@ impl Diagnosis {
 fn of_delays(ranks: &[Evidence<'_>], available: f64) -> Vec<Diagnosis> {
     use DiagnosisKind::*;
     let (mut found, mut slow) = (Vec::new(), Vec::new());
-    let (mut moving, mut serial) = (0.0, 0.0);
+    let (mut moving, mut serial, mut after_stalls) = (0.0, 0.0, 0.0);
     let master = saturated_master(ranks);
-    for (rank, excess) in with_excess_work(ranks).into_iter().filter(|it| it.0.causes.total() > 0.0)
-    {
-        let cost = &rank.causes.work;
-        // Among many noisy ranks, some work longer than the others by chance, but cost little.
-        let is_no_chance = 2.0 * cost.irregular < cost.total() || cost.total() >= NAMED * available;
+    for (rank, excess) in with_excess_work(ranks) {
+        let (cost, total) = (&rank.causes.work, rank.causes.work.total());
         if master == Some(rank.row.rank) {
-            let cost_s = cost.total() + rank.causes.calls.total();
+            let cost_s = total + rank.causes.calls.total();
             found.push(Diagnosis { kind: SaturatedMaster, ranks: vec![rank.row.rank], cost_s });
-        } else if is_no_chance && excess >= PERSISTENT * cost.total()
-            || cost.slower >= PERSISTENT * cost.total()
-        {
-            slow.push(rank);
-        } else {
-            // Late progress has a diagnosis of its own, and other cures.
-            let share = 1.0 - cost.progress / cost.total();
-            moving += share * (cost.irregular + cost.slower);
-            serial += share * (cost.total() - cost.irregular - cost.slower);
+            continue;
         }
+        // Among many noisy ranks, some work longer than the others by chance, but cost little.
+        let is_no_chance = 2.0 * cost.irregular < total || total >= NAMED * available;
+        let persistent = cost.slower.max(if is_no_chance { excess } else { 0.0 });
+        let own = match ratio(persistent, total) {
+            NEARLY_ALL.. => total,
+            PERSISTENT.. => persistent,
+            _ => 0.0,
+        };
+        slow.extend((own > 0.0).then_some((rank, own)));
+
+        // Late progress has a diagnosis of its own, and other cures.
+        let rest = ratio(total - own, total) * (1.0 - ratio(cost.progress, total));
+        let steady = rest * (total - cost.irregular - cost.slower);
+        let stalled = steady * ratio(cost.after_progress, total - cost.progress);
+        moving += rest * (cost.irregular + cost.slower);
+        serial += steady - stalled;
+        after_stalls += stalled;
     }
     found.extend(of_slow_ranks(ranks, slow, available));
+    found.push(of_late_progress(ranks, after_stalls));
     found.extend([
         Diagnosis::of_nobody(MovingImbalance, moving),
         Diagnosis::of_nobody(Serialization, serial),
@@ -202,48 +206,73 @@ fn of_delays(ranks: &[Evidence<'_>], available: f64) -> Vec<Diagnosis> {
     found
 }
 
+/// It names the ranks that were outside MPI. `knock_on` is the later waiting that the stalls caused.
+fn of_late_progress(ranks: &[Evidence<'_>], knock_on: f64) -> Diagnosis {
+    let caused = |it: &&Evidence<'_>| it.causes.work.progress;
+    let bar = 0.2 * ranks.iter().map(|it| caused(&it)).sum::<f64>();
+    let absent = descending(ranks.iter().filter(|it| caused(it) > bar), caused);
+    Diagnosis {
+        kind: DiagnosisKind::LateProgress,
+        ranks: absent.iter().map(|it| it.row.rank).collect(),
+        cost_s: ranks.iter().map(|it| it.row.waits.late_progress_s).sum::<f64>() + knock_on,
+    }
+}
+
+/// A slow rank, and the cost of its slowness.
+type Slow<'e, 'a> = (&'e Evidence<'a>, f64);
+
 /// A diagnosis for each slow rank that stands out, and one for all the others.
 fn of_slow_ranks(
     ranks: &[Evidence<'_>],
-    slow: Vec<&Evidence<'_>>,
+    slow: Vec<Slow<'_, '_>>,
     available: f64,
 ) -> Vec<Diagnosis> {
-    let cost = |it: &&Evidence<'_>| it.causes.work.total();
-    let is_slow: HashSet<_> = slow.iter().map(|it| it.row.rank).collect();
-    let of_group = |group: Vec<&Evidence<'_>>| {
+    let of_group = |group: &[Slow<'_, '_>]| {
         let is_few = group.len() <= MOST_SINGLED_OUT && 2 * group.len() <= ranks.len();
         Diagnosis {
             kind: if is_few { DiagnosisKind::SlowRank } else { DiagnosisKind::Imbalance },
-            cost_s: group.iter().filter(|it| is_slow.contains(&it.row.rank)).map(cost).sum(),
-            ranks: descending(group, cost).iter().map(|it| it.row.rank).collect(),
+            ranks: group.iter().map(|it| it.0.row.rank).collect(),
+            cost_s: group.iter().map(|it| it.1).sum(),
         }
     };
-    let mut rest = descending(slow.iter().copied().filter(|it| cost(it) > 0.0), cost);
-    let mut found = Vec::new();
+    let (mut rest, mut found) = (descending(slow, |it| it.1), Vec::new());
 
     // The cost goes to whoever is last. If others are nearly as late, curing it alone gains little.
-    let as_slow = rest.first().map(|top| as_slow_as(ranks, top)).filter(|group| group.len() > 1);
-    if let Some(group) = as_slow {
-        let members: HashSet<_> = group.iter().map(|it| it.row.rank).collect();
-        rest.retain(|it| !members.contains(&it.row.rank));
-        found.push(of_group(group));
+    let as_slow = rest.first().map(|top| as_slow_as(ranks, top.0)).unwrap_or_default();
+    if as_slow.len() > 1 {
+        let mut members: HashSet<_> = as_slow.iter().map(|it| it.row.rank).collect();
+        let mut group: Vec<_> = rest.extract_if(.., |it| members.remove(&it.0.row.rank)).collect();
+        group.extend(
+            as_slow.iter().filter(|it| members.contains(&it.row.rank)).map(|&it| (it, 0.0)),
+        );
+        found.push(of_group(&group));
     }
-    let bar = rest.get(MOST_SINGLED_OUT).map_or(0.0, |it| 3.0 * cost(it)).max(NAMED * available);
-    let others = rest.split_off(rest.partition_point(|it| cost(it) >= bar));
-    found.extend(rest.into_iter().map(|it| of_group(vec![it])));
-    let least = 0.1 * others.iter().map(cost).sum::<f64>() / others.len() as f64;
-    found.push(of_group(others.into_iter().filter(|it| cost(it) >= least).collect()));
+    let bar = rest.get(MOST_SINGLED_OUT).map_or(0.0, |it| 3.0 * it.1).max(NAMED * available);
+    let (single, others) = rest.split_at(rest.partition_point(|it| it.1 >= bar));
+    found.extend(single.chunks(1).map(of_group));
+    let least = 0.1 * ratio(others.iter().map(|it| it.1).sum(), others.len() as f64);
+    found.push(of_group(&others[..others.partition_point(|it| it.1 >= least)]));
     found
 }
 
-/// The ranks that spend about as long as `top` at the costliest place, if it spends the most there.
+/// The ranks that run the costliest place and are about as slow as `top`, if that is its place.
+///
+/// They are compared by their time there if that differs enough to explain its cost. Otherwise all
+/// of them are slower than the ranks that run other code, and they are compared by all their work.
 fn as_slow_as<'e, 'a>(ranks: &'e [Evidence<'a>], top: &Evidence<'_>) -> Vec<&'e Evidence<'a>> {
-    let seconds = |it: &Evidence<'_>| it.causes.at_costliest.inside;
-    let visitors = || ranks.iter().map(seconds).filter(|&seconds| seconds > 0.0);
-    let (least, most) = (visitors().fold(f64::MAX, f64::min), visitors().fold(0.0, f64::max));
-    let bar = most - AS_SLOW * (most - least);
-    let is_uneven = (most - least) * ranks.len() as f64 >= top.causes.work.total() * PERSISTENT;
-    ranks.iter().filter(|it| is_uneven && seconds(top) >= bar && seconds(it) >= bar).collect()
+    let there = |it: &Evidence<'_>| it.causes.at_costliest.inside;
+    let visitors = || ranks.iter().filter(|it| there(it) > 0.0);
+    let near_top = |seconds: &dyn Fn(&Evidence<'_>) -> f64, least: f64| {
+        let most = visitors().map(seconds).fold(0.0, f64::max);
+        let bar = most - AS_SLOW * (most - least);
+        let is_uneven = (most - least) * ranks.len() as f64 >= PERSISTENT * top.causes.work.total();
+        let is_near = |it: &Evidence<'_>| there(it) > 0.0 && seconds(it) >= bar;
+        is_uneven.then(|| visitors().filter(|it| is_near(top) && is_near(it)).collect())
+    };
+    let worked = |it: &Evidence<'_>| it.causes.worked_s;
+    near_top(&there, visitors().map(there).fold(f64::MAX, f64::min))
+        .or_else(|| near_top(&worked, ranks.iter().map(worked).fold(f64::MAX, f64::min)))
+        .unwrap_or_default()
 }
 
 /// Each rank, with the seconds by which it worked longer than each of the others, added up. That is
@@ -255,7 +284,11 @@ fn with_excess_work<'e, 'a>(ranks: &'e [Evidence<'a>]) -> Vec<(&'e Evidence<'a>,
         less += rank.causes.worked_s;
         (rank, excess)
     };
-    descending(ranks, |it| -it.causes.worked_s).into_iter().enumerate().map(with_excess).collect()
+    // A server's lack of work is nobody's excess.
+    let workers = ranks
+        .iter()
+        .filter(|it| 2.0 * it.row.waits.idle_s <= it.row.available_s() || it.row.mpi_threads > 1);
+    descending(workers, |it| -it.causes.worked_s).into_iter().enumerate().map(with_excess).collect()
 }
 
 /// The rank that is at one end of nearly all messages, seldom waits, and is waited for in messages.

@@ -12,7 +12,7 @@ use super::tracing::Traced;
 use super::waits::Pattern;
 use crate::clock::{self, Uncertainty};
 use crate::error::Result;
-use crate::rank_index::PerRank;
+use crate::rank_index::{PerRank, RankIndex};
 use crate::selection::Selection;
 use crate::sorting::{by_key, descending};
 
@@ -23,6 +23,8 @@ pub struct Ledger {
     pub rows: Vec<WaitRow>,
     /// The uncertain waiting between clocks that are known to have disagreed.
     pub doubtful: f64,
+    /// The world rank that most of the time between polls was spent waiting for, if there is one.
+    pub polled_for: Option<u32>,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -52,13 +54,15 @@ impl Ledger {
     ) -> Result<Self> {
         let Traced { locations, lifetimes, paths, .. } = traced;
         let mut ranks = PerRank::new(selection.trace(), |_| RankWaits::default());
+        let mut polled_for = PerRank::new(selection.trace(), |_| 0.0_f64);
         let mut sums = HashMap::<_, WaitSum>::default();
         let (mut by_path, mut doubtful) = (HashMap::default(), 0.0);
         for stored in traced.waits.forwards() {
             let TracedWait { wait, path, .. } = stored?;
             let length = wait.end - wait.start;
-            let seconds = length * wait.density() * lifetimes.share_inside(wait.start, wait.end);
-            if seconds == 0.0 {
+            let inside = length * lifetimes.share_inside(wait.start, wait.end);
+            let seconds = inside * wait.density();
+            if inside == 0.0 {
                 continue;
             }
             let [waiter, peer] = [wait.waiter, wait.peer].map(|location| locations.rank(location));
@@ -70,6 +74,12 @@ impl Ledger {
             }
             ranks[waiter].add(wait.pattern(), seconds, uncertain);
             ranks[peer].waited_for_s += seconds;
+            if traced.costs.is_server[wait.waiter.get()] {
+                ranks[waiter].idle_s += seconds;
+            } else {
+                ranks[waiter].between_polls_s += inside - seconds;
+                polled_for[peer] += inside - seconds;
+            }
             *by_path.entry((wait.waiter, path)).or_default() += seconds;
             let sum = sums
                 .entry((paths.call_of(path).map(|call| names.id(call.0)), wait.pattern()))
@@ -97,7 +107,13 @@ impl Ledger {
             WaitRow { pattern, call, sum }
         };
         let rows = descending(by_key(sums).into_iter().map(row), |row| row.sum.total_s);
-        Ok(Self { ranks, by_path, by_site, rows, doubtful })
+        let most_polled_for = polled_for
+            .indexed()
+            .max_by(|a, b| a.1.total_cmp(b.1))
+            .unwrap_or((RankIndex::default(), &0.0));
+        let is_clear = 2.0 * most_polled_for.1 > polled_for.iter().sum();
+        let polled_for = is_clear.then(|| most_polled_for.0.rank(selection.trace()).number());
+        Ok(Self { polled_for, ranks, by_path, by_site, rows, doubtful })
     }
 }
 

@@ -41,6 +41,11 @@ pub struct RankWaits {
     pub early_reduce_s: Option<f64>,
     /// This alone is no part of its MPI time.
     pub finalize_wait_s: f64,
+    /// The part of its waiting on threads whose job it is to wait for others' requests.
+    pub idle_s: f64,
+    /// The seconds between the polls of its waits, in which it may have slept or worked. They are
+    /// no part of its waiting.
+    pub between_polls_s: f64,
     /// The part of its waiting that an error of the clocks could explain.
     pub uncertain_wait_s: f64,
     /// How long others waited for it to arrive.

@@ -41,6 +41,8 @@ pub struct Report {
     pub(crate) breakdown: Breakdown,
     #[serde(skip)]
     pub(crate) clock_trust: ClockTrust,
+    #[serde(skip)]
+    pub(crate) polled_for: Option<u32>,
     pub(crate) ranks: Vec<RankRow>,
     pub(crate) waits: Vec<WaitRow>,
     pub(crate) delays: Vec<DelayRow>,
@@ -152,6 +154,7 @@ impl Report {
             task_time,
             breakdown,
             clock_trust,
+            polled_for: ledger.polled_for,
             ranks,
             waits: ledger.rows,
             delays: causes.delays,
@@ -296,8 +299,16 @@ fn breakdown(ranks: &[RankRow], calls: &[CallRow], ledger: &Ledger) -> Breakdown
         .filter(|call| call.io)
         .fold(0.0, |sum, call| sum + call.time.total_s - waited_in(call));
     let io_s = in_files.clamp(0.0, busy);
-    let untraced_wait_s = sum(|row| row.waits.wait_s - row.caused_wait_s).max(0.0);
-    Breakdown { wait_s, transfer_s: busy - io_s, io_s, unexplained_s, untraced_wait_s }
+    let untraced_wait_s =
+        sum(|row| row.waits.wait_s - row.waits.idle_s - row.caused_wait_s).max(0.0);
+    Breakdown {
+        wait_s,
+        transfer_s: busy - io_s,
+        io_s,
+        unexplained_s,
+        untraced_wait_s,
+        between_polls_s: sum(|row| row.waits.between_polls_s),
+    }
 }
 
 /// How many messages each rank sent and received.

@@ -84,7 +84,12 @@ fn slow_rank(report: &Report, diagnosis: &Diagnosis, cost: &str) -> String {
     let mut delays =
         merged(delays_of(report, &diagnosis.ranks).filter(|it| it.place.call.is_none()))
             .into_iter();
-    let advice = "Give it less of that work, or check its host.";
+    let has_one_host = report.ranks.iter().all(|row| row.host == report.ranks[0].host);
+    let advice = if has_one_host {
+        "Give it less of that work."
+    } else {
+        "Give it less of that work, or check its host."
+    };
     let Some(top) = delays.next() else {
         return format!(
             "{subject} works longer than the others, which costs {cost} of the run. {advice}"
@@ -93,7 +98,7 @@ fn slow_rank(report: &Report, diagnosis: &Diagnosis, cost: &str) -> String {
     let (longer, place) = (duration(top.delay_s), &top.place);
     if top.cost_s >= 0.8 * diagnosis.cost_s {
         return format!(
-            "{subject} works {longer} longer than the others {place}, which costs {cost} of the run. {advice}"
+            "{subject} works {longer} longer than the others each time {place}, which costs {cost} of the run. {advice}"
         );
     }
     let part = |delay: &Delay| share(delay.cost_s / diagnosis.cost_s);
@@ -111,7 +116,7 @@ fn delays_of<'a>(report: &'a Report, ranks: &'a [u32]) -> impl Iterator<Item = &
 }
 
 /// Such as `Rank 3 (node07)` or `Ranks 0-7, 9`.
-fn subject(report: &Report, ranks: &[u32]) -> String {
+pub fn subject(report: &Report, ranks: &[u32]) -> String {
     if let &[rank] = ranks {
         let host =
             report.ranks.iter().find(|row| row.rank == rank).and_then(|row| row.host.as_ref());
@@ -158,9 +163,16 @@ fn busiest_call(report: &Report, io: bool) -> String {
     )
 }
 
-fn doubt(report: &Report) -> &'static str {
+fn doubt(report: &Report) -> String {
     let breakdown = report.breakdown;
-    if report.clock_trust == ClockTrust::None {
+    if breakdown.between_polls_s > breakdown.unexplained_s + breakdown.untraced_wait_s
+        && report.clock_trust == ClockTrust::Full
+    {
+        let awaited =
+            report.polled_for.map(|rank| format!(", mostly for rank {rank},")).unwrap_or_default();
+        return format!("ranks poll{awaited} and may sleep or do useful work between their tests");
+    }
+    let reason = if report.clock_trust == ClockTrust::None {
         "the ranks' clocks disagree"
     } else if report.clock_trust == ClockTrust::Vague {
         "the waits are no longer than the clocks' uncertainty"
@@ -168,5 +180,6 @@ fn doubt(report: &Report) -> &'static str {
         "the ranks that were waited for had paused their logs, or not yet started them"
     } else {
         "it does not show whom those calls waited for, as when ranks or records are missing"
-    }
+    };
+    reason.to_owned()
 }

@@ -15,7 +15,7 @@ const UNBALANCED: f64 = 0.9;
 pub fn of(report: &Report) -> Vec<String> {
     let mut findings: Vec<_> =
         report.diagnoses().iter().map(|it| diagnosis::text(report, it)).collect();
-    let others = [healthy, mpi, imbalance, state, clock_doubt, unfinished];
+    let others = [healthy, mpi, idle, imbalance, state, clock_doubt, unfinished];
     findings.extend(others.into_iter().filter_map(|finding: fn(&Report) -> _| finding(report)));
     if findings.is_empty() {
         findings
@@ -30,6 +30,7 @@ fn share_of_run(report: &Report, seconds: f64) -> f64 {
 
 fn is_unbalanced(report: &Report) -> bool {
     report.efficiency.as_ref().is_some_and(|all| all.load_balance < UNBALANCED)
+        && idle(report).is_none()
 }
 
 /// Only a whole run is called healthy, and only one that shows how its ranks work together.
@@ -50,16 +51,36 @@ fn mpi(report: &Report) -> Option<String> {
         (report.calls.first().filter(|_| report.hang().is_none())?, report.breakdown);
     let of_run = |seconds| share(share_of_run(report, seconds));
     let io = if parts.io_s > 0.0 { format!(", {} I/O", of_run(parts.io_s)) } else { String::new() };
+    let finished: f64 = report.ranks.iter().map(|row| row.waits.finalize_wait_s).sum();
+    let finished = (finished > 0.0).then(|| {
+        format!(" For another {}, ranks had finished and others had not.", of_run(finished))
+    });
     Some(format!(
         "MPI calls took {} of the run, led by {} with {}. That is {} waiting, {} transfer and overhead{io}, and \
-         {} unexplained.",
+         {} unexplained.{}",
         of_run(report.task_time.mpi_time_s.total),
         top.name.trim(),
         of_run(top.time.total_s),
         of_run(parts.wait_s),
         of_run(parts.transfer_s),
         of_run(parts.unexplained_s),
+        finished.unwrap_or_default(),
     ))
+}
+
+fn idle(report: &Report) -> Option<String> {
+    let servers = report.ranks.iter().filter(|row| row.waits.idle_s > 0.0);
+    let part = share_of_run(report, servers.clone().map(|row| row.waits.idle_s).sum());
+    let ranks: Vec<_> = servers.map(|row| row.rank).collect();
+    (part >= NOTABLE).then(|| {
+        let verb = if ranks.len() == 1 { "has" } else { "have" };
+        format!(
+            "{} {verb} a thread that does little but wait for the others, as a master or a listener does. \
+             That is {} of the run, and nobody is blamed for it.",
+            diagnosis::subject(report, &ranks),
+            share(part)
+        )
+    })
 }
 
 /// An uneven load that no diagnosis has put down to its ranks, as when they never wait.

@@ -53,7 +53,13 @@ fn stretch(Place { call, after, before, .. }: &Place) -> String {
     }
     let [one, other] = parting(&from, &to);
     match (named(after, from.get(one)), named(before, to.get(other))) {
-        (Some(start), Some(end)) if start != end => format!("between {start} and {end}"),
+        (Some(start), Some(end)) if start != end => {
+            let goes_back = from
+                .get(one)
+                .zip(to.get(other))
+                .is_some_and(|(from, to)| from.function == to.function && from.line > to.line);
+            format!("between {start} and {end}{}", if goes_back { " on the next pass" } else { "" })
+        }
         (Some(_), Some(end)) if from.is_empty() => format!("between two calls of {end}"),
         (Some(_), Some(end)) if from[one].line.is_none() => format!("between two calls from {end}"),
         (Some(_), Some(end)) => {
@@ -127,6 +133,7 @@ mod tests {
             ("put:1 halo:2 step:4", "sum:3 step:6 main:9", "between a.c:4 and a.c:6"),
             ("sum:1 main:9", "sum:1 main:9", "between two calls at a.c:1 (called from a.c:9)"),
             ("wait forward run", "wait reverse run", "between forward and reverse"),
+            ("step:6", "step:4", "between a.c:6 and a.c:4 on the next pass"),
             ("", "", "between two calls of MPI_Send"),
         ] {
             let place =

@@ -110,6 +110,12 @@ impl Job {
         self.ranks[rank as usize].now += seconds;
     }
 
+    /// One rank makes a call that concerns no other.
+    pub fn call(&mut self, name: &'static str, rank: u32, line: u32) {
+        self.ranks[rank as usize].enter(name, line);
+        self.ranks[rank as usize].leave(name, line, 0.0);
+    }
+
     /// A blocking send, which waits for its receive if it is an `MPI_Ssend`.
     pub fn message(&mut self, from: u32, to: u32, call: &'static str, line: u32) {
         let posted = self.ranks[to as usize].now;

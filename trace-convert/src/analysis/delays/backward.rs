@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::forward::{Delay, Intervals, TracedWait};
 use super::paths::PathId;
+use super::servers;
 use super::totals::{Total, Totals};
 use crate::analysis::lifetimes::Lifetimes;
 use crate::analysis::numbers::ratio;
@@ -27,8 +28,9 @@ pub struct Cost {
     pub irregular: f64,
     /// The part for which the waiter waited for a message.
     pub point_to_point: f64,
-    /// The short-term part for which it waited for progress on one.
+    /// The short-term and the long-term part for which it waited for progress on one.
     pub progress: f64,
+    pub after_progress: f64,
     /// The seconds of delay in each visit, times the cost that they had.
     weighted_delay: f64,
 }
@@ -50,6 +52,7 @@ impl Cost {
         self.slower += other.slower;
         self.point_to_point += other.point_to_point;
         self.progress += other.progress;
+        self.after_progress += other.after_progress;
         self.weighted_delay += other.weighted_delay;
     }
 
@@ -77,6 +80,7 @@ impl Cost {
             },
             point_to_point: when(pattern.is_point_to_point(), cost),
             progress: when(pattern == Pattern::LateProgress, short * delay.seconds),
+            after_progress: when(pattern == Pattern::LateProgress, long * delay.seconds),
             weighted_delay: cost * delay.seconds / f64::from(delay.visits.max(1.0)),
         }
     }
@@ -98,6 +102,8 @@ pub struct Costs {
     pub critical_path: Tape<Segment>,
     /// The wait that cost the most, counting the later waiting that it caused.
     pub worst: Option<TracedWait>,
+    /// By location, whether its own waiting is idle time, which is charged to nobody.
+    pub is_server: Vec<bool>,
 }
 
 /// The cost that each second of one thread's earlier waits has caused.
@@ -145,6 +151,7 @@ pub fn backward(
         by_path: HashMap::default(),
         critical_path: Tape::new(&selection.context().temp_dir),
         worst: None,
+        is_server: servers::find(locations, &intervals.totals, &intervals.paths),
     };
     let last = selection
         .indices()
@@ -163,7 +170,9 @@ pub fn backward(
     for traced in intervals.waits.backwards() {
         let traced @ TracedWait { wait, lateness, first_wait, passed_on, .. } = traced?;
         let length = wait.end - wait.start;
-        let own = length * wait.density() * lifetimes.share_inside(wait.start, wait.end);
+        let counted =
+            if costs.is_server[wait.waiter.get()] { 0.0 } else { length * wait.density() };
+        let own = counted * lifetimes.share_inside(wait.start, wait.end);
         let caused = length * threads[wait.waiter.get()].factor_of_next_wait();
         // If the interval does not explain all of the wait, the rest is nobody's.
         let factors = [own, caused].map(|cost| cost / lateness.max(length));

@@ -12,6 +12,7 @@ mod critical_path;
 mod cursor;
 mod forward;
 mod paths;
+mod servers;
 mod totals;
 
 pub use backward::{Cost, Costs, Segment, backward};

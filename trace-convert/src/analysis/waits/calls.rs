@@ -54,6 +54,10 @@ impl Locations {
         })
     }
 
+    pub fn ranks(&self) -> usize {
+        self.threads.len() - self.others.len()
+    }
+
     pub fn all(&self) -> impl ExactSizeIterator<Item = Location> + use<> {
         (0..self.threads.len() as u32).map(Location)
     }

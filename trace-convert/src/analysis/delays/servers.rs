@@ -1,0 +1,50 @@
+//! Finding the threads whose job it is to wait, such as a farm's master, an I/O server or a listener.
+//!
+//! Their waiting would otherwise be charged to whichever worker happens to send next, though nobody
+//! is late. A wait that passes through such a thread to a worker is still traced.
+
+use super::paths::{Activity, PathId, Paths};
+use super::totals::Totals;
+use crate::analysis::waits::{Location, Locations};
+use crate::sorting::descending;
+
+/// A server works less than this share of what a typical rank does, or the rest of its own rank.
+const LITTLE: f64 = 0.2;
+
+/// For each location, whether it is a server. It works little, and never in the code where the
+/// others work the most. A whole rank is one only if such ranks are at most a third of all.
+pub fn find(locations: &Locations, totals: &[Totals], paths: &Paths) -> Vec<bool> {
+    let (mut of_all, mut worked) = (Totals::default(), vec![0.0; totals.len()]);
+    for (totals, worked) in totals.iter().zip(&mut worked) {
+        totals.for_each(|path, total| {
+            if matches!(paths.activity(path), Activity::Work { .. }) {
+                *of_all.get_mut(path) += total;
+                *worked += total.seconds;
+            }
+        });
+    }
+    let mut main_work = (PathId::default(), 0.0);
+    of_all.for_each(|path, total| {
+        if total.seconds > main_work.1 {
+            main_work = (path, total.seconds);
+        }
+    });
+
+    let mut of_rank = vec![0.0_f64; locations.ranks()];
+    for location in locations.all() {
+        let most = &mut of_rank[locations.rank(location).get()];
+        *most = most.max(worked[location.get()]);
+    }
+    // Ranks that are not selected have no work.
+    let working = descending(of_rank.iter().copied().filter(|&seconds| seconds > 0.0), |&it| it);
+    let typical = working.get(working.len() / 2).copied().unwrap_or(0.0);
+    let are_few =
+        3 * working.iter().filter(|&&seconds| seconds < LITTLE * typical).count() <= working.len();
+    let is_server = |location: Location| {
+        let own_rank = of_rank[locations.rank(location).get()];
+        let others = if are_few { typical.max(own_rank) } else { own_rank };
+        worked[location.get()] < LITTLE * others
+            && totals[location.get()].get(main_work.0).visits == 0.0
+    };
+    locations.all().map(is_server).collect()
+}
