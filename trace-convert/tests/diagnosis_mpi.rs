@@ -79,7 +79,7 @@ fn fault(report: &Value, truths: &[Truth]) -> Option<String> {
 
 #[test]
 #[ignore = "needs MPICC, MPIEXEC and TRACE_RECORD_LIBRARY"]
-fn one_slow_rank_is_found_through_every_way_of_waiting() {
+fn with_real_ranks_one_slow_rank_is_found_through_every_way_of_waiting() {
     Program::build("planted", 4).check(&[
         (
             "allreduce recv send isend probe iprobe mprobe test reduce gatherv scatterv alltoallv iallreduce \
@@ -94,7 +94,7 @@ fn one_slow_rank_is_found_through_every_way_of_waiting() {
 
 #[test]
 #[ignore = "needs MPICC, MPIEXEC and TRACE_RECORD_LIBRARY"]
-fn the_delay_lies_between_the_calls_on_either_side_of_it() {
+fn with_real_ranks_the_delay_lies_between_the_calls_on_either_side_of_it() {
     let program = Program::build("planted", 4);
     let source = fs::read_to_string(&program.source).unwrap();
     let line = source.lines().position(|line| line.contains("the cause lies between")).unwrap() + 1;
@@ -107,7 +107,7 @@ fn the_delay_lies_between_the_calls_on_either_side_of_it() {
 
 #[test]
 #[ignore = "needs MPICC, MPIEXEC and TRACE_RECORD_LIBRARY"]
-fn other_shapes_and_two_causes_at_once_are_told_apart() {
+fn with_real_ranks_other_shapes_and_two_causes_at_once_are_told_apart() {
     const SLOW: Truth = ("slow_rank", &[2]);
     Program::build("shapes", 6).check(&[
         (
