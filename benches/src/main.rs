@@ -95,7 +95,7 @@ fn main() -> Result<()> {
         Some(Instead::Otf2 { archive: Some(archive) }) => otf2::read(archive, args.runs),
         Some(Instead::Otf2 { archive: None }) => {
             let program = program()?;
-            otf2::convert(|| under_limits(&program), STEPS, args.runs)
+            otf2::convert(|limits| under(limits, &program), LIMITS, STEPS, args.runs)
         }
         Some(Instead::Generate { pattern, ranks, steps, folder }) => {
             Ok(Workload::new(*pattern, *ranks, *steps).write(folder)?)
@@ -145,14 +145,14 @@ fn speed(args: &Args, program: &Path) -> Result<()> {
     JOBS.into_iter().try_for_each(|(name, words)| bench.job(name, both(), words, &bench.files))
 }
 
-fn under_limits(program: &Path) -> Command {
+fn under(limits: &str, program: &Path) -> Command {
     let mut shell = Command::new("sh");
-    shell.arg("-c").arg(format!(r#"{LIMITS} && exec "$0" "$@""#)).arg(program);
+    shell.arg("-c").arg(format!(r#"{limits} && exec "$0" "$@""#)).arg(program);
     shell
 }
 
 fn scale(program: &Path, runs: u32) -> Result<()> {
-    let limited = || under_limits(program);
+    let limited = || under(LIMITS, program);
     for length in [1, 10] {
         let bench = Bench::new(Workload::new(Pattern::Halo, 64, length * STEPS / 64), runs)?;
         for (name, words) in JOBS.into_iter().chain(FURTHER_JOBS) {

@@ -16,9 +16,12 @@ use crate::timing::Timing;
 
 const ANCHOR: &str = "traces.otf2";
 
-/// Converts halo runs of `steps` in all to OTF2 and back with `program`, and reads the first.
-pub fn convert(program: impl Fn() -> Command, steps: u32, runs: u32) -> Result<()> {
-    for (ranks, length) in [(64, 1), (64, 10), (16_384, 1)] {
+/// Converts halo runs of `steps` in all to OTF2 and back, and reads the first. `under` gives the
+/// program under some limits.
+pub fn convert(under: impl Fn(&str) -> Command, limits: &str, steps: u32, runs: u32) -> Result<()> {
+    let only_files = "ulimit -n 1024";
+    for (ranks, length, limits) in [(64, 1, limits), (64, 10, limits), (16_384, 1, only_files)] {
+        let program = || under(limits);
         let bench = Bench::new(Workload::new(Pattern::Halo, ranks, length * steps / ranks), runs)?;
         let anchor = bench.paths()[0].with_file_name(ANCHOR);
         let mut export = program();
