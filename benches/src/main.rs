@@ -32,6 +32,9 @@ const FURTHER_JOBS: [(&str, &str); 3] = [
     ("to CSV", "convert -o out.csv"),
 ];
 
+/// `scale` runs this on the longest run and on the widest.
+const OVERVIEW: (&str, &str) = ("--overview", "convert --overview -o out.pftrace");
+
 /// The steps of all ranks together that make 9.9 M records.
 const STEPS: u32 = 819_200;
 
@@ -155,7 +158,7 @@ fn scale(program: &Path, runs: u32) -> Result<()> {
     let limited = || under(LIMITS, program);
     for length in [1, 10] {
         let bench = Bench::new(Workload::new(Pattern::Halo, 64, length * STEPS / 64), runs)?;
-        for (name, words) in JOBS.into_iter().chain(FURTHER_JOBS) {
+        for (name, words) in JOBS.into_iter().chain(FURTHER_JOBS).chain([OVERVIEW]) {
             bench.job(name, vec![limited()], words, &bench.files)?;
         }
         for merged in ["merged.clog2", "merged.clog2.zst"] {
@@ -172,5 +175,6 @@ fn scale(program: &Path, runs: u32) -> Result<()> {
     let bench = Bench::new(Workload::new(Pattern::Halo, 16_384, STEPS / 16_384), runs)?;
     JOBS[..2]
         .iter()
+        .chain([&OVERVIEW])
         .try_for_each(|(name, words)| bench.job(name, vec![limited()], words, &bench.files))
 }
