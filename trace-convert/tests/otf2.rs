@@ -30,7 +30,9 @@ fn count(info: &Value, keys: &[&str]) -> u64 {
 fn listing(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut files = BTreeMap::new();
     for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
-        files.extend(path.is_dir().then(|| listing(&path)).unwrap_or_default());
+        if path.is_dir() {
+            files.extend(listing(&path));
+        }
         files.insert(path.clone(), fs::read(path).unwrap_or_default());
     }
     files
