@@ -247,7 +247,7 @@ fn pings_bound_the_hosts_of_a_program_without_messages() {
     write_with_pings(&truth, 0.0, 0.0);
     let outcome = Outcome::compare(&run, &truth);
     let ranks = &outcome.summary.ranks;
-    let [_, repaired, truth] = *outcome.times[3].last().unwrap();
+    let [_, repaired, truth] = *outcome.times[2].last().unwrap();
     assert!(
         (ranks[2].drift_ppm - 30.0).abs() < 0.1 && (repaired - truth).abs() < 1e-6,
         "{ranks:?}"

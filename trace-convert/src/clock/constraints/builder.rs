@@ -152,7 +152,7 @@ impl<'a> Builder<'a> {
 
 /// Leaves the convex hull of each period, for one of so many `links`.
 fn reduce(points: &mut Vec<[f64; 2]>, span: [f64; 2], links: usize) {
-    let periods = (MOST_HULLS / links.next_power_of_two()).clamp(4, MOST_HULLS_OF_A_LINK);
+    let periods = (MOST_HULLS / links.next_power_of_two()).clamp(1, MOST_HULLS_OF_A_LINK);
     let grid = Grid::new(span, periods as u32);
     hull::sort(points);
     hull::keep_lower_hulls(points, |&point| point, |sent| grid.locate(sent).0);

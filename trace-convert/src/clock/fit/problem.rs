@@ -127,6 +127,7 @@ pub fn solve(
         problem.add_priors(clock, guess, degrees[clock], cost);
     }
 
+    drop((network, graph));
     let values = problem.program.solve()?;
     let curve = |((grid, guess), first): ((&Grid, &Curve), &Option<u32>)| {
         let moved = |knot: usize| first.map_or(0.0, |first| values[first as usize + knot] / MICROS);

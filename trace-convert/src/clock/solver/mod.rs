@@ -117,6 +117,9 @@ impl LinearProgram {
         if values.is_empty() {
             return Some(values);
         }
+        // A limit on memory counts spare capacity too.
+        self.terms.shrink_to_fit();
+        self.rows.shrink_to_fit();
         let mut normal = NormalEquations::new(&self.blocks, self.rows().map(|(_, terms)| terms))?;
         self.start();
         let mut changes = vec![Change::default(); self.rows.len()];

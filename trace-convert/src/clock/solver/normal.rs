@@ -43,7 +43,8 @@ impl NormalEquations {
             let entries = pattern.column(column as usize);
             (entries.start + pattern.rows[entries].partition_point(|&other| other < row)) as u32
         };
-        let slots = cells().map(slot).collect();
+        let mut slots = Vec::with_capacity(cells().count());
+        slots.extend(cells().map(slot));
 
         let size = blocks.len() as u32;
         let budget = WORK_PER_ENTRY * pattern.rows.len() as u64;
