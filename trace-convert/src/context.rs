@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, panic, thread};
 
 use crate::error::{Error, Result};
+use crate::sorting::sort_by_key;
 
 /// More threads than this gain little, and their stacks count against a login node's limits.
 const MOST_THREADS: usize = 4;
@@ -115,7 +116,7 @@ impl Context {
             results.extend(helpers.into_iter().flat_map(joined));
             results
         });
-        results.sort_unstable_by_key(|&(number, _)| number);
+        sort_by_key(&mut results, |&(number, _)| number);
         results.into_iter().map(|(_, result)| result).collect()
     }
 }

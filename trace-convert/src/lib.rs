@@ -40,7 +40,6 @@ mod replay;
 mod run;
 mod scratch;
 mod selection;
-mod sorting;
 mod symbols;
 
 pub use context::{Progress, Stage};
@@ -48,3 +47,4 @@ pub use error::{Error, ErrorKind, Result};
 pub use run::{Options, Run};
 pub use selection::{Cut, Filter, RankSet, Selection};
 pub use trace_format;
+use trace_format::sorting;

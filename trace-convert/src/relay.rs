@@ -23,10 +23,14 @@ pub fn relay<T: Send, R: Send>(
     relay_batches(context, produce, &mut consume_batch)
 }
 
-fn relay_batches<T: Send, R: Send>(
+/// A consumer that takes values a batch at a time.
+pub type Batches<'a, T> = &'a mut dyn FnMut(&[T]) -> Result<()>;
+
+/// Like [`relay()`], for such a consumer.
+pub fn relay_batches<T: Send, R: Send>(
     context: &Context,
     produce: impl FnOnce(&mut Sender<'_, T>) -> Result<R> + Send,
-    consume: &mut dyn FnMut(&[T]) -> Result<()>,
+    consume: Batches<'_, T>,
 ) -> Result<R> {
     if context.threads == 1 {
         return Sender::run(produce, &mut |batch| consume(batch).map(|()| batch.clear()));

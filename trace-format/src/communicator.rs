@@ -1,6 +1,7 @@
 //! Communicators and their members.
 
 use crate::clog2::GlobalId;
+use crate::sorting::sort_by_key;
 
 /// A communicator's position in [`Trace::communicators`](crate::Trace::communicators), which is
 /// the same on every rank.
@@ -65,7 +66,7 @@ impl Communicator {
 
     /// Sorts the members. Of two with one rank, the first admitted stays.
     pub(crate) fn seal(&mut self) {
-        self.members.sort_by_key(|member| member.0);
+        sort_by_key(&mut self.members, |member| member.0);
         self.members.dedup_by_key(|member| member.0);
     }
 }

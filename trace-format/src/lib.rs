@@ -58,6 +58,8 @@ pub mod mpip;
 pub mod otf2;
 pub mod rlog;
 pub mod slog2;
+#[doc(hidden)]
+pub mod sorting;
 pub mod timeline;
 
 mod bytes;

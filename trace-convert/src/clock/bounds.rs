@@ -10,6 +10,7 @@ use super::constraints::{self, Constraint, Network, Reading};
 use super::curve::Curve;
 use super::fit::Setting;
 use super::graph::Graph;
+use crate::sorting::sort_by;
 
 /// The most by which the true rate of a clock is taken to differ from the reference's, beyond what
 /// the fit has found.
@@ -101,7 +102,7 @@ impl<'a> Paths<'a> {
                 if (edge.from.clock as usize) < setting.spans.len() { setting.tick } else { 0.0 };
             edges.push((0, 0, (edge.slack + tick).max(0.0)));
         }
-        ends.sort_by(|(a, _), (b, _)| a.clock.cmp(&b.clock).then(a.time.total_cmp(&b.time)));
+        sort_by(&mut ends, |(a, _), (b, _)| a.clock.cmp(&b.clock).then(a.time.total_cmp(&b.time)));
         let mut readings = Vec::new();
         for (reading, end) in ends {
             if readings.last() != Some(&reading) {

@@ -3,6 +3,7 @@
 use trace_format::{Event, EventKind};
 
 use crate::replay::Tracker;
+use crate::sorting::sort_by_key;
 
 /// Time that runs back by more than this within a thread is a clock being set, and not jitter.
 pub const SMALLEST_JUMP: f64 = 100e-6;
@@ -84,7 +85,7 @@ impl History {
     /// The longest pause and the furthest step back, in their order.
     pub fn breaks(&self) -> [Break; 2] {
         let mut breaks = [self.longest_pause, self.furthest_back];
-        breaks.sort_by_key(|at| at.candidate);
+        sort_by_key(&mut breaks, |at| at.candidate);
         breaks
     }
 

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::error::Result;
+use crate::sorting::sort_by_key;
 use foldhash::HashSet;
 use trace_format::rlog::{Arrow, Description, Interval, Writer};
 use trace_format::timeline::{Item, Message, State};
@@ -170,6 +171,6 @@ fn descriptions<'a>(
         })
         .chain([Description::ARROW])
         .collect();
-    descriptions.sort_by_key(|description| description.name == Description::DISK.name);
+    sort_by_key(&mut descriptions, |description| description.name == Description::DISK.name);
     descriptions
 }

@@ -10,6 +10,7 @@ use super::cut::Cut;
 use super::early::EarlyHalves;
 use super::window::Window;
 use crate::rank_index::{PerRank, RankIndex};
+use crate::sorting::sort_by_key;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -151,7 +152,7 @@ impl<'a> Cutter<'a> {
             .flatten()
             .filter(|open| is_alive(open.start.place.rank))
             .collect();
-        open.sort_unstable_by_key(|open| open.order);
+        sort_by_key(&mut open, |open| open.order);
         self.shown_open = open.len();
         for open in open {
             open.shown = true;

@@ -15,7 +15,7 @@ use trace_format::{Event, Rank, Time, TimeOrder, Trace, Warnings};
 use crate::context::{Context, Stage};
 use crate::error::Result;
 use crate::rank_index::{PerRank, RankIndex};
-use crate::relay::relay;
+use crate::relay::{Batches, relay_batches};
 use crate::run::Run;
 use crate::text::counted;
 pub use cut::Cut;
@@ -120,45 +120,57 @@ impl Selection {
     /// # Errors
     ///
     /// Those of `sink` and of [`Timeline::push`], or if the work is cancelled.
-    pub fn items<'a>(&'a self, sink: impl FnMut(&Item<'a>) -> Result<()>) -> Result<Warnings> {
-        relay(self.context(), |sender| self.items_here(|item| sender.send(*item)), sink)
+    pub fn items<'a>(&'a self, mut sink: impl FnMut(&Item<'a>) -> Result<()>) -> Result<Warnings> {
+        self.item_batches(&mut |items| items.iter().try_for_each(&mut sink))
     }
 
     /// Like [`Self::events`], with another window than the cut's.
     pub(crate) fn events_in<'a>(
         &'a self,
         window: Window,
-        sink: impl FnMut(&Event<'a>) -> Result<()>,
+        mut sink: impl FnMut(&Event<'a>) -> Result<()>,
     ) -> Result<Warnings> {
-        relay(self.context(), |sender| self.read(window, |events| sender.send_all(events)), sink)
+        self.event_batches(window, &mut |events| events.iter().try_for_each(&mut sink))
+    }
+
+    /// The events of `window`, which another thread reads meanwhile. Taking them a batch at a time
+    /// lets all sinks share one compiled copy of that work.
+    fn event_batches<'a>(
+        &'a self,
+        window: Window,
+        sink: Batches<'_, Event<'a>>,
+    ) -> Result<Warnings> {
+        relay_batches(
+            self.context(),
+            |sender| self.read(window, &mut |events| sender.send_all(events)),
+            sink,
+        )
+    }
+
+    fn item_batches<'a>(&'a self, sink: Batches<'_, Item<'a>>) -> Result<Warnings> {
+        relay_batches(self.context(), |sender| self.items_here(|item| sender.send(*item)), sink)
     }
 
     /// Like [`Self::items`], but it pairs the events on this thread. A sink that has much to do
-    /// should pass that on to a [`relay()`].
+    /// should pass that on to a [`relay`](crate::relay::relay).
     pub(crate) fn items_here<'a>(
         &'a self,
         mut sink: impl FnMut(&Item<'a>) -> Result<()>,
     ) -> Result<Warnings> {
         let mut timeline = Timeline::new(self.trace());
         let reads_apart = self.ranks().count() > FEW_RANKS || self.context().threads > 2;
-        let mut warnings = if reads_apart {
-            self.events(|event| {
+        let mut pair = |events: &[Event<'a>]| {
+            events.iter().try_for_each(|event| {
                 timeline.push(
                     event,
                     #[inline(always)]
                     |item| sink(item),
                 )
             })
-        } else {
-            self.read(self.window, |events| {
-                events.iter().try_for_each(|event| {
-                    timeline.push(
-                        event,
-                        #[inline(always)]
-                        |item| sink(item),
-                    )
-                })
-            })
+        };
+        let mut warnings = match reads_apart {
+            true => self.event_batches(self.window, &mut pair),
+            false => self.read(self.window, &mut pair),
         }?;
         warnings.merge(timeline.finish(sink)?);
         Ok(warnings)
@@ -168,11 +180,11 @@ impl Selection {
     pub(crate) fn narrowed(&self, mut choice: Choice) -> Result<Self> {
         if choice.min_duration > 0.0 {
             choice.find_short(|visit| {
-                let visit = |events: &[Event<'_>]| {
+                let mut visit = |events: &[Event<'_>]| {
                     visit(events);
                     Ok(())
                 };
-                self.read(self.window, visit).map(drop)
+                self.read(self.window, &mut visit).map(drop)
             })?;
         }
         Ok(Self { choice: Some(choice), ..self.clone() })
@@ -209,11 +221,7 @@ impl Selection {
     }
 
     /// Gives `sink` the events of the kept ranks in `window` by time, a few at once.
-    fn read<'a>(
-        &'a self,
-        window: Window,
-        mut sink: impl FnMut(&[Event<'a>]) -> Result<()>,
-    ) -> Result<Warnings> {
+    fn read<'a>(&'a self, window: Window, sink: Batches<'_, Event<'a>>) -> Result<Warnings> {
         let task =
             self.context().task(Stage::Converting, self.ranks().map(Rank::event_count).sum())?;
         let mut order = self.in_time_order();

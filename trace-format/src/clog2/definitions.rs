@@ -8,6 +8,7 @@ use super::survey::Survey;
 use super::{Body, EventDef, Record, StateDef, known};
 use crate::bytes::text;
 use crate::cargo::CargoFormat;
+use crate::sorting::sort_by_key;
 use crate::{Category, CategoryId, Color, Shape, Warnings};
 
 /// Event numbers below this are looked up in a table.
@@ -46,7 +47,7 @@ pub(super) fn resolve(
     let mut definitions: Vec<&Record<'_>> =
         surveys.iter().flat_map(|survey| &survey.definitions).collect();
     if surveys.len() > 1 {
-        definitions.sort_by_key(|record| record.time.sort_key());
+        sort_by_key(&mut definitions, |record| record.time.sort_key());
     }
     // The last definition of a number wins, unless it only stood in for one in an earlier merge.
     let is_named = |body: &Body<'_>| name_of(body) != name_by_number(body).as_bytes();
@@ -86,7 +87,7 @@ pub(super) fn resolve(
     }
 
     let mut defined: Vec<_> = defined.into_iter().collect();
-    defined.sort_unstable_by_key(|&(event, _)| event);
+    sort_by_key(&mut defined, |&(event, _)| event);
     let mut categories = Vec::new();
     let mut ids = HashMap::default();
     let mut meanings = Meanings { dense: vec![None; DENSE], ..Meanings::default() };

@@ -128,12 +128,14 @@ impl<'a> Events<'a> {
         mut visit: impl FnMut(&Event<'a>) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
         loop {
-            if let Some(record) = self.take(order, code::EVENT) {
+            let mut mark = self.take(order, code::EVENT);
+            if mark.is_none() {
+                mark = self.take(order, code::CARGO);
+            }
+            if let Some(record) = mark {
                 self.mark(record, &mut visit)?;
             } else if let Some(record) = self.take(order, code::MESSAGE) {
                 self.message(record, &mut visit)?;
-            } else if let Some(record) = self.take(order, code::CARGO) {
-                self.mark(record, &mut visit)?;
             } else if self.rest.is_empty()
                 && let Some(stretch) = self.stretches.split_off_first()
             {

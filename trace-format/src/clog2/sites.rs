@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::note::Part;
 use crate::bytes::text;
+use crate::sorting::sort_by_key;
 use crate::{Frame, Module, Site, SiteId};
 
 /// Makes the definitions of one file. Sites and modules are each numbered from 1.
@@ -68,7 +69,7 @@ impl SiteList {
 
     pub fn finish(self) -> Vec<Site> {
         let mut sites: Vec<_> = self.0.into_iter().collect();
-        sites.sort_unstable_by_key(|&(_, id)| id);
+        sort_by_key(&mut sites, |&(_, id)| id);
         sites.into_iter().map(|(site, _)| site).collect()
     }
 }

@@ -14,6 +14,7 @@ pub use channel::Channel;
 pub use item::{Call, Endpoint, Instant, Item, Message, Sample, State};
 pub use matcher::Matcher;
 
+use crate::sorting::sort_by_key;
 use crate::{
     Direction, Error, Event, EventKind, Half, Reading, Result, Role, Time, TimeOrder, Trace,
     Warnings,
@@ -146,7 +147,7 @@ impl<'a> Timeline<'a> {
             }
         }
         let mut unmatched = in_flight.into_unmatched();
-        unmatched.sort_by_key(|end| (end.time.sort_key(), end.place));
+        sort_by_key(&mut unmatched, |end| (end.time.sort_key(), end.place));
         for end in unmatched {
             emit(&lone(end, true, &mut warnings))?;
         }

@@ -55,6 +55,7 @@ pub fn keep_on_exhaustion() {
 }
 
 /// Treats a thread that gets no stack as any other lack of memory. The standard library panics.
+/// Any other panic also removes the unfinished output, since a release build does not unwind.
 pub fn watch_threads() {
     let usual = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
@@ -62,8 +63,16 @@ pub fn watch_threads() {
         if text.starts_with("failed to spawn thread") || text.contains("alternative stack") {
             exhausted();
         }
+        if let Some((path, _)) = UNFINISHED.try_lock().ok().and_then(|mut lock| lock.take()) {
+            remove(&path);
+        }
         usual(info);
     }));
+}
+
+fn remove(path: &Path) {
+    // There is nothing left to do about a failure.
+    let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
 }
 
 #[inline]
@@ -80,7 +89,7 @@ fn exhausted() -> ! {
         && let Some((path, reserve)) = unfinished.take()
     {
         drop(reserve);
-        let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+        remove(&path);
     }
     let _ = io::stderr().write_all(MESSAGE.as_bytes());
     signal_hook::low_level::exit(1)

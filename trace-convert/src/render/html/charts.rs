@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
+use crate::sorting::sort_by;
 use crate::text::binary_bytes;
 
 use super::plot::{Plot, Series, Tick, Unit, slot_ticks};
@@ -79,7 +80,7 @@ impl Card<'_> {
         let group = ranks.len().div_ceil(if self.width == FULL { 256 } else { 128 }).max(1);
         let sum = |index: usize| series.iter().map(|series| series.values[index]).sum::<f64>();
         let mut sums: Vec<_> = (0..ranks.len()).map(sum).collect();
-        sums.sort_by(f64::total_cmp);
+        sort_by(&mut sums, f64::total_cmp);
         let Some(&median) = sums.get(sums.len() / 2) else { return Ok(()) };
         let oddity = |index: &usize| (sum(*index) - median).abs();
         let oddest = |first: usize| {

@@ -9,6 +9,7 @@ use super::rank::RankCount;
 use crate::rank_index::{PerRank, RankIndex};
 use crate::replay::segments::CallCount;
 use crate::replay::series::{Series, Trust};
+use crate::sorting::sort_by_key;
 
 /// The series that have at least two members.
 pub fn find(trace: &Trace, ranks: &PerRank<RankCount>) -> Vec<Series> {
@@ -20,7 +21,7 @@ pub fn find(trace: &Trace, ranks: &PerRank<RankCount>) -> Vec<Series> {
     }
     let shared = found.into_iter().filter(|(_, members)| members.len() > 1);
     let series = shared.filter_map(|(key, mut members)| {
-        members.sort_by_key(|(_, count)| std::cmp::Reverse(count.entered));
+        sort_by_key(&mut members, |(_, count)| std::cmp::Reverse(count.entered));
         let category = trace.category(key.category);
         let has_details = members.iter().any(|(_, count)| count.is_described);
         let role = match category.role() {

@@ -8,6 +8,7 @@ use super::archive::Archive;
 use super::clock::Segment;
 use super::definitions::{Definitions, Node, group_kind, paradigm};
 use crate::otf2::{IdMap, LocalDefinition};
+use crate::sorting::sort_by_key;
 use crate::{Error, ErrorKind, Result, Warnings, limits};
 
 const METRICS_ONLY: u8 = 3;
@@ -95,7 +96,7 @@ pub(super) fn arrange(
     }
 
     let mut locations: Vec<_> = definitions.locations.iter().collect();
-    locations.sort_by_key(|&(id, location)| (!main_threads.contains(id), location.kind));
+    sort_by_key(&mut locations, |&(id, location)| (!main_threads.contains(id), location.kind));
     let mut shared = HashSet::default();
     for (id, location) in locations {
         let process = &mut processes[ranks[&process_of(definitions, location.group)] as usize];

@@ -1,4 +1,5 @@
-//! Sorting for lists that are short or sorted once.
+//! Sorting for lists that are short or sorted once. `trace-convert` shares this, but it is no part
+//! of the API.
 //!
 //! The standard sorts are compiled anew for every type and comparison, at a cost that adds up to a
 //! good part of the build. These sort positions through one shared copy, and then move the values.
@@ -59,10 +60,10 @@ mod tests {
 
     #[test]
     fn it_agrees_with_the_standard_stable_sort() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for length in 0..60 {
+        for length in 0..60_u32 {
+            let key = |position: u32| (position + length).wrapping_mul(2_654_435_761) % 9;
             let mut values: Vec<_> =
-                (0..length).map(|position| (random.u8(..9), position)).collect();
+                (0..length).map(|position| (key(position), position)).collect();
             let found = sorted_by(values.clone(), |a, b| a.0.cmp(&b.0));
             values.sort_by_key(|value| value.0);
             assert_eq!(found, values);
