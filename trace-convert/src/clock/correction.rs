@@ -44,6 +44,15 @@ pub struct Corrector<'a> {
     time: f64,
 }
 
+/// The repaired time of the next event of a rank, which has no corrector if its times stay.
+#[inline(always)]
+pub fn repaired_time(corrector: &mut Option<Corrector<'_>>, event: &Event<'_>) -> Time {
+    match corrector {
+        Some(corrector) => corrector.time_of(event),
+        None => event.time,
+    }
+}
+
 impl<'a> Corrector<'a> {
     pub fn new(Correction { curve, has_steps, jumps, delays }: &'a Correction) -> Self {
         let clock = ContinuousClock::new(jumps);
@@ -83,8 +92,13 @@ impl<'a> Corrector<'a> {
     /// Puts the next events on the repaired clock.
     #[inline]
     pub fn correct(&mut self, events: &mut [Event<'_>]) {
-        if self.line.is_some() {
-            return events.iter_mut().for_each(|event| event.time = self.time_of(event));
+        if let Some(line) = self.line {
+            let mut latest = Time::from_seconds(self.time);
+            for event in events {
+                latest = latest.max(event.time + line.at(event.time.seconds()));
+                event.time = latest;
+            }
+            return self.time = latest.seconds();
         }
         for event in events {
             event.time = self.time_of(event);

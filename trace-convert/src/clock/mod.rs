@@ -35,7 +35,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::rank_index::RankIndex;
 use crate::replay::Inventory;
-pub(crate) use correction::Corrector;
+pub(crate) use correction::{Corrector, repaired_time};
 use repair::Repair;
 pub use summary::{RankSummary, Summary};
 pub(crate) use uncertainty::Uncertainty;
@@ -91,10 +91,13 @@ impl Clocks {
     /// The repaired time of a rank's last record.
     pub fn last_time(&self, trace: &Trace, rank: RankIndex) -> Time {
         let (mut corrector, mut last) = (self.corrector(rank), Time::default());
-        let _ = trace.rank_events(rank.rank(trace).number()).visit::<()>(|event| {
-            last = corrector.as_mut().map_or(event.time, |clock| clock.time_of(event));
-            ControlFlow::Continue(())
-        });
+        let _ = trace.rank_events(rank.rank(trace).number()).visit::<()>(
+            #[inline(always)]
+            |event| {
+                last = repaired_time(&mut corrector, event);
+                ControlFlow::Continue(())
+            },
+        );
         last
     }
 

@@ -9,7 +9,7 @@ use super::totals::Total;
 use crate::analysis::names::{Kind, Names};
 use crate::analysis::numbers::ratio;
 use crate::analysis::waits::{Location, Locations};
-use crate::clock::Corrector;
+use crate::clock::{Corrector, repaired_time};
 use crate::selection::{Selection, Window};
 
 /// The open user states among which an end looks for its start.
@@ -84,7 +84,7 @@ impl<'a> Cursor<'a> {
         &mut self,
         until: f64,
         program: &mut Program<'_>,
-        sink: &mut impl FnMut(PathId, Total),
+        sink: &mut dyn FnMut(PathId, Total),
     ) {
         let Self { events, corrector, thread, next, read_until, position } = self;
         if let Some((time, step)) = next.take_if(|next| next.0 <= until) {
@@ -94,10 +94,7 @@ impl<'a> Cursor<'a> {
             let _ = events.visit(
                 #[inline(always)]
                 |event| {
-                    let time = corrector
-                        .as_mut()
-                        .map_or(event.time, |clock| clock.time_of(event))
-                        .seconds();
+                    let time = repaired_time(corrector, event).seconds();
                     *read_until = time;
                     if position.time.is_none() && (*thread == 0 || event.place.thread == *thread) {
                         position.time = Some(time);
@@ -130,7 +127,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Gives `sink` any work that is held back, as work before no call.
-    pub fn flush(&mut self, program: &mut Program<'_>, sink: &mut impl FnMut(PathId, Total)) {
+    pub fn flush(&mut self, program: &mut Program<'_>, sink: &mut dyn FnMut(PathId, Total)) {
         self.position.end_work(CallId::default(), program, sink);
     }
 
@@ -152,7 +149,7 @@ impl Position {
 
     /// Accounts for the time up to `until`.
     #[inline(always)]
-    fn pass(&mut self, until: f64, program: &Program<'_>, sink: &mut impl FnMut(PathId, Total)) {
+    fn pass(&mut self, until: f64, program: &Program<'_>, sink: &mut dyn FnMut(PathId, Total)) {
         let Some(total) = self.elapse(until, program) else { return };
         match self.call {
             _ if self.is_paused => sink(Paths::PAUSED, total),
@@ -182,7 +179,7 @@ impl Position {
         time: f64,
         step: Step,
         program: &mut Program<'_>,
-        sink: &mut impl FnMut(PathId, Total),
+        sink: &mut dyn FnMut(PathId, Total),
     ) {
         if let (Step::Polling(elsewhere), Some(call)) = (step, self.call) {
             return self.split_polling(time, elsewhere, call, program, sink);
@@ -216,7 +213,7 @@ impl Position {
         &mut self,
         before: CallId,
         program: &mut Program<'_>,
-        sink: &mut impl FnMut(PathId, Total),
+        sink: &mut dyn FnMut(PathId, Total),
     ) {
         let activity = Activity::Work { after: self.previous_call, before };
         for (state, total) in self.work.drain(..) {
@@ -243,7 +240,7 @@ impl Position {
         elsewhere: f64,
         call: OpenCall,
         program: &mut Program<'_>,
-        sink: &mut impl FnMut(PathId, Total),
+        sink: &mut dyn FnMut(PathId, Total),
     ) {
         let Some(total) = self.elapse(time, program) else { return };
         let part = |share: f64| Total {

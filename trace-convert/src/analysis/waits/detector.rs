@@ -16,7 +16,7 @@ use super::locks::Locks;
 use super::messages::{self, Messages, Receive, SendKey};
 use crate::analysis::lifetimes::Lifetimes;
 use crate::analysis::names::Names;
-use crate::clock::Corrector;
+use crate::clock::{Corrector, repaired_time};
 use crate::context::Stage;
 use crate::error::{Error, Result};
 use crate::rank_index::{PerRank, RankIndex};
@@ -256,10 +256,7 @@ impl<'a> Observer<'a> for Detector<'a> {
 
     #[inline(always)]
     fn event(&mut self, rank: RankIndex, event: &Event<'a>) {
-        self.now = self.correctors[rank]
-            .as_mut()
-            .map_or(event.time, |clock| clock.time_of(event))
-            .seconds();
+        self.now = repaired_time(&mut self.correctors[rank], event).seconds();
         self.lifetimes.add(rank, Time::from_seconds(self.now), event, self.names);
         match event.kind {
             EventKind::Enter(mark) => {
