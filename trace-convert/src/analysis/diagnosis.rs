@@ -184,16 +184,19 @@ fn of_delays(ranks: &[Evidence<'_>], available: f64) -> Vec<Diagnosis> {
         let persistent = cost.slower.max(if is_no_chance { excess } else { 0.0 });
         let own = match ratio(persistent, total) {
             NEARLY_ALL.. => total,
-            PERSISTENT.. => persistent,
+            PERSISTENT.. => persistent.max(total - cost.irregular),
             _ => 0.0,
         };
         slow.extend((own > 0.0).then_some((rank, own)));
 
         // Late progress has a diagnosis of its own, and other cures.
-        let rest = ratio(total - own, total) * (1.0 - ratio(cost.progress, total));
-        let steady = rest * (total - cost.irregular - cost.slower);
+        let rest = (total - own) * (1.0 - ratio(cost.progress, total));
+        // What is steady in a slow rank's cost is its own.
+        let steady_share =
+            if own > 0.0 { 0.0 } else { 1.0 - ratio(cost.irregular + cost.slower, total) };
+        let steady = rest * steady_share;
         let stalled = steady * ratio(cost.after_progress, total - cost.progress);
-        moving += rest * (cost.irregular + cost.slower);
+        moving += rest - steady;
         serial += steady - stalled;
         after_stalls += stalled;
     }

@@ -151,7 +151,12 @@ pub fn backward(
         by_path: HashMap::default(),
         critical_path: Tape::new(&selection.context().temp_dir),
         worst: None,
-        is_server: servers::find(locations, &intervals.totals, &intervals.paths),
+        is_server: servers::find(
+            locations,
+            &intervals.totals,
+            &intervals.awaited,
+            &intervals.paths,
+        ),
     };
     let last = selection
         .indices()

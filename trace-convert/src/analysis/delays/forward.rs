@@ -11,6 +11,7 @@ use foldhash::HashMap;
 
 use super::cursor::{Cursor, Program};
 use super::paths::{PathId, Paths};
+use super::servers::Awaited;
 use super::totals::{Total, Totals};
 use crate::analysis::lifetimes::Lifetimes;
 use crate::analysis::names::Names;
@@ -66,9 +67,10 @@ pub struct Intervals {
     /// In the order of their ends.
     pub waits: Tape<TracedWait>,
     pub delays: Tape<Delay>,
-    /// By location: its time in each path over the whole run, and how many waits it has.
+    /// By location: its time in each path over the whole run, how many waits it has, and for what.
     pub totals: Vec<Totals>,
     pub wait_counts: Vec<u64>,
+    pub awaited: Vec<Awaited>,
     pub paths: Paths,
 }
 
@@ -92,6 +94,7 @@ pub fn forward(
     let mut pass = Pass {
         threads: locations.all().map(thread).collect(),
         program,
+        awaited: vec![Awaited::default(); locations.all().len()],
         pairs: HashMap::default(),
         differences: Vec::new(),
         waits: Tape::new(folder),
@@ -103,7 +106,7 @@ pub fn forward(
         meter.advance(1).and_then(|()| pass.add(wait))
     })?;
 
-    let Pass { mut threads, mut program, waits, delays, .. } = pass;
+    let Pass { mut threads, mut program, awaited, waits, delays, .. } = pass;
     for (location, thread) in locations.all().zip(&mut threads) {
         let rank = locations.rank(location);
         if selection.keeps(rank) {
@@ -111,7 +114,7 @@ pub fn forward(
         }
     }
     let (totals, wait_counts) = threads.into_iter().map(|it| (it.now.totals, it.now.waits)).unzip();
-    Ok(Intervals { waits, delays, totals, wait_counts, paths: program.paths })
+    Ok(Intervals { waits, delays, totals, wait_counts, awaited, paths: program.paths })
 }
 
 /// What a thread had done by some time.
@@ -132,20 +135,13 @@ struct Thread<'a> {
     origin: (Location, f64),
 }
 
-fn adder(totals: &mut Totals) -> impl FnMut(PathId, Total) {
-    |path, more| *totals.get_mut(path) += more
-}
-
 impl Thread<'_> {
-    fn advance(&mut self, until: f64, program: &mut Program<'_>) {
-        self.cursor.advance(until, program, &mut adder(&mut self.now.totals));
-    }
-
-    /// Advances to something that another thread waited for, or to the end. That ends a stretch of
-    /// work even if the trace shows no call there.
+    /// Advances to the start of a wait, to something that another thread waited for, or to the end.
+    /// That ends a stretch of work even if the trace shows no call there.
     fn arrive(&mut self, time: f64, program: &mut Program<'_>) {
-        self.advance(time, program);
-        self.cursor.flush(program, &mut adder(&mut self.now.totals));
+        let mut add = |path, more| *self.now.totals.get_mut(path) += more;
+        self.cursor.advance(time, program, &mut add);
+        self.cursor.flush(program, &mut add);
     }
 
     /// What it has done by `time`, and in the `completion` seconds of its call that follow. Those
@@ -191,6 +187,7 @@ impl Difference {
 struct Pass<'a> {
     program: Program<'a>,
     threads: Vec<Thread<'a>>,
+    awaited: Vec<Awaited>,
     /// The snapshots of two threads, lower first, from when one last waited for the other.
     pairs: HashMap<[Location; 2], [Rc<Snapshot>; 2]>,
     differences: Vec<Difference>,
@@ -201,7 +198,8 @@ struct Pass<'a> {
 impl Pass<'_> {
     fn add(&mut self, wait: &Candidate) -> Result<()> {
         let Candidate { waiter, peer, start, end, .. } = *wait;
-        self.threads[waiter.get()].advance(start, &mut self.program);
+        self.awaited[waiter.get()].add(wait);
+        self.threads[waiter.get()].arrive(start, &mut self.program);
         self.threads[peer.get()].arrive(end, &mut self.program);
         let [waiter_then, peer_then] = self.last_synchronisation(waiter, peer);
         self.compare([waiter, peer], [&waiter_then, &peer_then]);

@@ -5,15 +5,44 @@
 
 use super::paths::{Activity, PathId, Paths};
 use super::totals::Totals;
-use crate::analysis::waits::{Location, Locations};
+use crate::analysis::waits::{Candidate, Location, Locations};
 use crate::sorting::descending;
 
 /// A server works less than this share of what a typical rank does, or the rest of its own rank.
 const LITTLE: f64 = 0.2;
 
-/// For each location, whether it is a server. It works little, and never in the code where the
-/// others work the most. A whole rank is one only if such ranks are at most a third of all.
-pub fn find(locations: &Locations, totals: &[Totals], paths: &Paths) -> Vec<bool> {
+/// A server has waited for at least this many messages.
+const REQUESTS: u64 = 3;
+
+/// What one thread waits for.
+#[derive(Clone, Copy, Default)]
+pub struct Awaited {
+    messages: u64,
+    /// Its seconds of waiting for those, less the seconds of its other waiting.
+    lead_of_messages: f64,
+}
+
+impl Awaited {
+    pub fn add(&mut self, wait: &Candidate) {
+        let (is_message, seconds) = (wait.pattern().is_point_to_point(), wait.end - wait.start);
+        self.messages += u64::from(is_message);
+        self.lead_of_messages += if is_message { seconds } else { -seconds };
+    }
+
+    fn is_requests(self) -> bool {
+        self.messages >= REQUESTS && self.lead_of_messages > 0.0
+    }
+}
+
+/// For each location, whether it is a server. It waits for one message after another, works little,
+/// and never works in the code where the others do the most. A whole rank is one only if such ranks
+/// are at most a third of all.
+pub fn find(
+    locations: &Locations,
+    totals: &[Totals],
+    awaited: &[Awaited],
+    paths: &Paths,
+) -> Vec<bool> {
     let (mut of_all, mut worked) = (Totals::default(), vec![0.0; totals.len()]);
     for (totals, worked) in totals.iter().zip(&mut worked) {
         totals.for_each(|path, total| {
@@ -43,7 +72,8 @@ pub fn find(locations: &Locations, totals: &[Totals], paths: &Paths) -> Vec<bool
     let is_server = |location: Location| {
         let own_rank = of_rank[locations.rank(location).get()];
         let others = if are_few { typical.max(own_rank) } else { own_rank };
-        worked[location.get()] < LITTLE * others
+        awaited[location.get()].is_requests()
+            && worked[location.get()] < LITTLE * others
             && totals[location.get()].get(main_work.0).visits == 0.0
     };
     locations.all().map(is_server).collect()
