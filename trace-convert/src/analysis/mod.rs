@@ -6,6 +6,7 @@
 //! drawn from all of that. `docs/report.md` has the definitions.
 
 pub(crate) mod causes;
+pub(crate) mod comparison;
 mod delays;
 pub(crate) mod diagnosis;
 pub(crate) mod hang;
@@ -27,6 +28,7 @@ mod tracing;
 mod traffic;
 mod waits;
 
+pub use comparison::Comparison;
 pub use diagnosis::{Diagnosis, DiagnosisKind};
 pub use hang::{Hang, HangKind};
 pub use info::Info;

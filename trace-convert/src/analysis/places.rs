@@ -10,7 +10,7 @@ use super::site::SiteKeys;
 /// What makes paths one place: their innermost user state, and their activity.
 pub type PlaceKey = (Option<NameId>, Activity);
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Place {
     /// The innermost user state.
     pub state: Option<String>,
@@ -21,7 +21,7 @@ pub struct Place {
 }
 
 /// An MPI call and its site. It has neither at the start and the end of a log.
-#[derive(Clone, Serialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct CallAt {
     pub call: Option<String>,
     #[serde(flatten)]

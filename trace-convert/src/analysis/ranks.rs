@@ -94,7 +94,7 @@ impl TaskTime {
 }
 
 /// The POP metrics, from 0 to 1.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Efficiency {
     pub parallel: f64,
     pub load_balance: f64,

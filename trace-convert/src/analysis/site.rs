@@ -28,6 +28,27 @@ impl SiteKeys {
         Self { callers: frames.collect(), ..innermost }
     }
 
+    /// The functions of the call path, without anything that an edit or a rebuild would change.
+    pub fn outline(&self) -> Self {
+        let function = self.function.clone();
+        let module = || Some(self.address.as_ref()?.rsplit_once('+')?.0.to_owned());
+        Self {
+            place: function.clone().or_else(module).unwrap_or_else(|| self.place.clone()),
+            function,
+            callers: self.callers.iter().map(Self::outline).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Each frame's line, or failing that its offset.
+    pub fn positions(&self) -> Vec<Option<u64>> {
+        let offset = |frame: &Self| {
+            u64::from_str_radix(frame.address.as_ref()?.rsplit_once("+0x")?.1, 16).ok()
+        };
+        let frames = [self].into_iter().chain(&self.callers);
+        frames.map(|frame| frame.line.map(u64::from).or_else(|| offset(frame))).collect()
+    }
+
     fn of_frame(frame: &Frame) -> Self {
         let mut bare = Frame::default();
         bare.address = frame.address.clone().filter(|_| frame.line.is_none());

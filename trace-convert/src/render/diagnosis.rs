@@ -122,6 +122,12 @@ pub fn subject(report: &Report, ranks: &[u32]) -> String {
             report.ranks.iter().find(|row| row.rank == rank).and_then(|row| row.host.as_ref());
         return format!("Rank {rank}{}", host.map(|host| format!(" ({host})")).unwrap_or_default());
     }
+    let list = self::ranks(ranks);
+    list.strip_prefix('r').map_or_else(|| list.clone(), |rest| format!("R{rest}"))
+}
+
+/// Such as `rank 3` or `ranks 0-7, 9`.
+pub fn ranks(ranks: &[u32]) -> String {
     let mut sorted = ranks.to_vec();
     sorted.sort_unstable();
     let range = |run: &[u32]| match *run {
@@ -133,7 +139,7 @@ pub fn subject(report: &Report, ranks: &[u32]) -> String {
         Some(first) => {
             format!("{} ({}, ...)", counted(ranks.len() as u64, "rank"), first.join(", "))
         }
-        None => format!("Ranks {}", ranges.join(", ")),
+        None => format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, ranges.join(", ")),
     }
 }
 

@@ -1,5 +1,6 @@
 //! The results of [`analysis`](crate::analysis) as text, as JSON and as a page.
 
+mod comparison;
 mod diagnosis;
 mod escape;
 mod findings;
@@ -14,7 +15,7 @@ mod text;
 
 use std::io::{self, Write};
 
-use crate::analysis::{Diagnosis, Info, Report};
+use crate::analysis::{Comparison, Diagnosis, Info, Report};
 
 /// A way to write a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +40,20 @@ pub fn report(report: &Report, form: Form, verbose: bool, mut out: impl Write) -
         Form::Html => write!(out, "{}", html::Page { report, verbose }),
         Form::Json => json::write_report(report, &mut out),
     }
+}
+
+/// Writes a comparison. `verbose` adds the small changes to the text and the page; JSON has all.
+///
+/// # Errors
+///
+/// Those of `out`.
+pub fn comparison(
+    comparison: &Comparison,
+    form: Form,
+    verbose: bool,
+    mut out: impl Write,
+) -> io::Result<()> {
+    comparison::write(comparison, form, verbose, &mut out)
 }
 
 /// Writes what is in a trace. It has no page, so any form but JSON gives text.

@@ -13,6 +13,13 @@ pub fn describe(place: &Place) -> String {
     format!("{}{state}", stretch(place))
 }
 
+/// Such as `MPI_Send at comm.c:12 from solver.c:40`.
+pub fn describe_call(CallAt { call, site }: &CallAt) -> String {
+    let frames = [" at", " from"].into_iter().zip(frames(site));
+    let frames: String = frames.map(|(word, frame)| format!("{word} {frame}")).collect();
+    format!("{}{frames}", call.as_deref().unwrap_or_default())
+}
+
 /// The delays of one rank at all the places that read the same.
 pub struct Delay {
     pub rank: u32,

@@ -13,7 +13,7 @@ pub fn write(report: &Report, verbose: bool, out: &mut dyn Write) -> io::Result<
     writeln!(out, "{}\n", subject::of(report))?;
     let mut details = report.hang().map(hang::lines);
     for finding in &findings::of(report) {
-        write_wrapped(&printable(finding), out)?;
+        write_wrapped(finding, out)?;
         // A hang is the first finding.
         details
             .take()
@@ -27,10 +27,10 @@ pub fn write(report: &Report, verbose: bool, out: &mut dyn Write) -> io::Result<
     tables::of(report, verbose).iter().try_for_each(|table| write_table(table, out))
 }
 
-fn write_wrapped(sentence: &str, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_wrapped(sentence: &str, out: &mut dyn Write) -> io::Result<()> {
     let mut column = 1;
     write!(out, "*")?;
-    for word in sentence.split(' ') {
+    for word in printable(sentence).split(' ') {
         let width = 1 + word.chars().count();
         if column > 1 && column + width > WIDTH {
             write!(out, "\n ")?;
@@ -42,10 +42,9 @@ fn write_wrapped(sentence: &str, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out)
 }
 
-fn write_table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "\n{:-<WIDTH$}", format!("@--- {} ", table.title))?;
-    let heading = table.columns.iter().map(ToString::to_string).collect();
-    let rows = || [&heading].into_iter().chain(&table.rows);
+    let rows = || [&table.columns].into_iter().chain(&table.rows);
     // One very long name does not push all other rows aside.
     let width_of = |column: usize| {
         rows().map(|row| printable(&row[column]).chars().count().min(WIDTH / 2)).max().unwrap_or(0)

@@ -1,13 +1,11 @@
-//! Drawing in SVG: axes, stacked columns and heat maps. Colours are classes of the style sheet.
+//! Drawing in SVG: axes, stacked columns, lines and heat maps. Colours are classes of the style sheet.
 
 use std::fmt::{self, Formatter, Write};
 use std::ops::Range;
 
-use crate::text::grouped;
-
 use crate::analysis::numbers::ratio;
 use crate::render::escape::Text;
-use crate::text::duration;
+use crate::text::{duration, grouped, share};
 
 /// The room for labels around the plotted area.
 const LEFT: f64 = 64.0;
@@ -56,7 +54,7 @@ impl<'a, 'b> Plot<'a, 'b> {
     pub fn close(self, across: &[Tick], down: &[Tick]) -> fmt::Result {
         for (at, label) in across {
             let (x, y) = (at * self.width, self.height + 17.0);
-            writeln!(self.f, r#"<text class="x" x="{x:.1}" y="{y}">{label}</text>"#)?;
+            writeln!(self.f, r#"<text class="x" x="{x:.1}" y="{y}">{}</text>"#, Text(label))?;
         }
         for (at, label) in down {
             writeln!(
@@ -158,11 +156,7 @@ impl<'a, 'b> Plot<'a, 'b> {
         let (low, high) = (all().fold(0.0, f64::min), all().fold(0.0, f64::max));
         let height = self.height;
         let y = |value: f64| height * (1.0 - ratio(value - low, high - low));
-        let ticks: Vec<_> =
-            unit.ticks(low..high, 5).into_iter().map(|(at, label)| (1.0 - at, label)).collect();
-        for (at, _) in &ticks {
-            writeln!(self.f, r#"<path class="grid" d="M0 {:.1}h{}"/>"#, at * height, self.width)?;
-        }
+        let ticks = self.grid(unit, low..high)?;
 
         let step = self.width / names.len() as f64;
         // The highest comes first, so that each outline hides the lower part of the one before.
@@ -197,6 +191,51 @@ impl<'a, 'b> Plot<'a, 'b> {
         Ok(ticks)
     }
 
+    /// Draws `series` as lines over the slots called `names`, and returns the ticks of the values.
+    /// A value that is not a number is left out.
+    pub fn lines(
+        &mut self,
+        names: &[String],
+        series: &[Series<'_>],
+        unit: Unit,
+    ) -> Result<Vec<Tick>, fmt::Error> {
+        let high = series.iter().flat_map(|series| &series.values).copied().fold(1.0, f64::max);
+        let ticks = self.grid(unit, 0.0..high)?;
+        let (step, height) = (self.width / names.len() as f64, self.height);
+        for Series { name, class, values } in series {
+            let known = values.iter().enumerate().filter(|(_, value)| !value.is_nan());
+            let at = |slot: usize, value: f64| {
+                ((slot as f64 + 0.5) * step, height * (1.0 - value / high))
+            };
+            write!(self.f, r#"<polyline class="{class}" points=""#)?;
+            for (x, y) in known.clone().map(|(slot, &value)| at(slot, value)) {
+                write!(self.f, "{x:.1},{y:.1} ")?;
+            }
+            writeln!(self.f, r#""/>"#)?;
+            for (slot, &value) in known {
+                let (x, y) = at(slot, value);
+                let tip = format!("{}, {name}: {}", names[slot], unit.exact(value));
+                self.rectangle(class, x - 3.5..x + 3.5, y - 3.5..y + 3.5, &tip)?;
+            }
+        }
+        Ok(ticks)
+    }
+
+    /// Rules the plotted area at round values, and returns their ticks.
+    fn grid(&mut self, unit: Unit, range: Range<f64>) -> Result<Vec<Tick>, fmt::Error> {
+        let ticks: Vec<_> =
+            unit.ticks(range, 5).into_iter().map(|(at, label)| (1.0 - at, label)).collect();
+        for (at, _) in &ticks {
+            writeln!(
+                self.f,
+                r#"<path class="grid" d="M0 {:.1}h{}"/>"#,
+                at * self.height,
+                self.width
+            )?;
+        }
+        Ok(ticks)
+    }
+
     fn rectangle(&mut self, class: &str, x: Range<f64>, y: Range<f64>, tip: &str) -> fmt::Result {
         writeln!(
             self.f,
@@ -216,6 +255,8 @@ pub enum Unit {
     Seconds,
     Count,
     PartsPerMillion,
+    Factor,
+    Share,
 }
 
 impl Unit {
@@ -235,6 +276,8 @@ impl Unit {
             Self::Seconds => &[(1.0, " s"), (1e-3, " ms"), (1e-6, " µs"), (1e-9, " ns")],
             Self::Count => &[(1e9, " G"), (1e6, " M"), (1e3, " k"), (1.0, "")],
             Self::PartsPerMillion => &[(1.0, " ppm")],
+            Self::Factor => &[(1.0, "")],
+            Self::Share => &[(0.01, "%")],
         };
         let largest = range.end.max(-range.start);
         let (scale, suffix) =
@@ -258,6 +301,8 @@ impl Unit {
             Self::Seconds => duration(value),
             Self::Count => grouped(value as u64),
             Self::PartsPerMillion => format!("{value:.2} ppm"),
+            Self::Factor => format!("{value:.2}"),
+            Self::Share => share(value),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 mod causes;
 mod profile;
-mod table;
+pub mod table;
 
 use crate::analysis::Report;
 use table::Maker;

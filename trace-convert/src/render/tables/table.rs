@@ -5,7 +5,7 @@ use crate::analysis::numbers::percent;
 
 pub struct Table {
     pub title: String,
-    pub columns: Vec<&'static str>,
+    pub columns: Vec<String>,
     /// How many columns at the left hold words and not numbers.
     pub labels: usize,
     /// Whether the last column holds words too.
@@ -18,7 +18,7 @@ pub struct Table {
 macro_rules! cells {
     ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
 }
-pub(super) use cells;
+pub(crate) use cells;
 
 /// Makes the tables of a report, each with at most `limit` rows.
 #[derive(Clone, Copy)]
@@ -27,32 +27,38 @@ pub struct Maker<'a> {
     pub limit: usize,
 }
 
-impl Maker<'_> {
+impl Table {
     /// A column that is empty in every row is left out.
-    pub fn table<T>(
-        &self,
-        title: &str,
-        columns: &[&'static str],
-        items: impl IntoIterator<Item = T>,
-        row: impl FnMut(T) -> Vec<String>,
-    ) -> Table {
-        let mut items = items.into_iter();
-        let mut rows: Vec<_> = items.by_ref().take(self.limit).map(row).collect();
-        let mut columns = columns.to_vec();
+    pub fn new(title: &str, columns: &[&str], mut rows: Vec<Vec<String>>) -> Self {
+        let mut columns: Vec<_> = columns.iter().map(ToString::to_string).collect();
         for column in (0..columns.len()).rev() {
             if rows.iter().all(|row| row[column].is_empty()) {
                 columns.remove(column);
                 rows.iter_mut().for_each(|row| drop(row.remove(column)));
             }
         }
-        Table {
+        Self {
             title: title.to_owned(),
             columns,
             labels: 1,
             ends_in_words: false,
             rows,
-            left_out: items.count(),
+            left_out: 0,
         }
+    }
+}
+
+impl Maker<'_> {
+    pub fn table<T>(
+        &self,
+        title: &str,
+        columns: &[&str],
+        items: impl IntoIterator<Item = T>,
+        row: impl FnMut(T) -> Vec<String>,
+    ) -> Table {
+        let mut items = items.into_iter();
+        let rows = items.by_ref().take(self.limit).map(row).collect();
+        Table { left_out: items.count(), ..Table::new(title, columns, rows) }
     }
 
     pub fn app_percent(&self, seconds: f64) -> String {

@@ -81,6 +81,13 @@ Examples:
   trace-convert report logs/ -o run.html")]
     Report(ReportArgs),
 
+    /// Show what got faster or slower between runs, or how a program scales
+    #[command(after_help = "\
+Examples:
+  trace-convert compare before/ after/
+  trace-convert compare run4/ run16/ run64/ -o scaling.html")]
+    Compare(CompareArgs),
+
     /// Run an MPI program, record it, and say why it is slow or hangs
     #[command(after_help = "\
 Examples:
@@ -160,7 +167,7 @@ pub struct DumpArgs {
 }
 
 #[derive(Debug, Args)]
-pub struct ReportArgs {
+pub struct DocumentArgs {
     /// Where to write: a .txt, .json or .html file [default: standard output]
     #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
@@ -168,6 +175,12 @@ pub struct ReportArgs {
     /// Write JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct ReportArgs {
+    #[command(flatten)]
+    pub document: DocumentArgs,
 
     /// Show every row, and each rank's figures, in the text and on the page
     #[arg(short, long)]
@@ -175,6 +188,34 @@ pub struct ReportArgs {
 
     #[command(flatten)]
     pub trace: TraceArgs,
+
+    #[command(flatten)]
+    pub cut: CutArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct CompareArgs {
+    /// Two runs or more, the oldest first; each is a folder or one file with all its ranks
+    #[arg(required = true, value_name = "RUN", value_hint = ValueHint::AnyPath)]
+    pub runs: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub document: DocumentArgs,
+
+    /// Show every row in the text and on the page
+    #[arg(short, long)]
+    pub verbose: bool,
+
+    /// The problem grows with the ranks, so that the time should stay the same
+    #[arg(long)]
+    pub weak: bool,
+
+    /// What to do about the ranks' clocks
+    #[arg(long, value_enum, default_value_t, value_name = "MODE")]
+    pub clock: ClockMode,
+
+    #[command(flatten)]
+    pub reading: ReadingArgs,
 
     #[command(flatten)]
     pub cut: CutArgs,
@@ -228,7 +269,7 @@ impl From<ClockMode> for clock::Mode {
     }
 }
 
-#[derive(Debug, Args)]
+#[derive(Clone, Debug, Args)]
 pub struct ReadingArgs {
     /// Fail, with no output, if a file is damaged or a rank is missing
     #[arg(long)]

@@ -1,6 +1,8 @@
 //! One module for each subcommand.
 
+mod compare;
 mod convert;
+mod document;
 mod dump;
 mod info;
 #[cfg(target_os = "linux")]
@@ -27,6 +29,7 @@ pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
         Command::Info(args) => info::run(&args, console),
         Command::Dump(args) => dump::run(&args, console),
         Command::Report(args) => report::run(&args, console),
+        Command::Compare(args) => compare::run(&args, console),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(

@@ -1,0 +1,228 @@
+//! What a reader of a comparison should know first, in plain words.
+
+use super::rows::{CALLS, CRITICAL_PATH, Kind, PARTS, PHASES, Row, Rows, SITES};
+use crate::analysis::DiagnosisKind;
+use crate::analysis::comparison::summary::{Fault, Part, Subject, Summary};
+use crate::analysis::diagnosis::ClockTrust;
+use crate::analysis::numbers::ratio;
+use crate::render::{diagnosis, place};
+use crate::sorting::descending;
+use crate::text::{counted, duration, share};
+
+/// Runs of one program differ by up to about this share of their time without any change.
+const NOISE: f64 = 0.05;
+/// Runs whose work on an average rank changes by less than this factor look like weak scaling.
+const SAME_WORK: f64 = 1.25;
+
+pub fn of(rows: &Rows<'_>) -> Vec<String> {
+    let [before, after] = rows.ends();
+    if let Some(run) = [before, after].into_iter().find(|run| !run.complete) {
+        return vec![format!(
+            "{} did not finish, or lacks some ranks' logs, so nothing can be concluded from its times. The \
+             tables show what was logged, and `info` shows how it ended.",
+            run.name
+        )];
+    }
+    let mut faults = fault_changes(rows);
+    let mut findings = vec![match rows.comparison.has_several_sizes() {
+        true => scaling(rows),
+        false => headline(rows, &mut faults),
+    }];
+    findings.extend(doubts(rows));
+    findings.extend(faults);
+    findings.extend(details(rows));
+    findings
+}
+
+/// The least change, in seconds, that is worth a sentence.
+fn notable(rows: &Rows<'_>) -> f64 {
+    let [before, after] = rows.ends();
+    NOISE * after.runtime_s.max(before.runtime_s * rows.comparison.ideal_factor(after))
+}
+
+/// The largest notable change of a kind that has the sign of `direction`.
+fn largest<'a>(rows: &'a Rows<'_>, kind: Kind, direction: f64) -> Option<&'a Row> {
+    let least = notable(rows);
+    rows.of(kind).find(|row| row.change.change_s * direction.signum() > least)
+}
+
+/// Such as `fell from 2.00 s to 1.00 s`.
+fn movement([before, after]: [f64; 2]) -> String {
+    let verb = if after < before { "fell" } else { "rose" };
+    format!("{verb} from {} to {}", duration(before), duration(after))
+}
+
+/// How much faster or slower the run became, and why. It may take the first of `faults` for that.
+fn headline(rows: &Rows<'_>, faults: &mut Vec<String>) -> String {
+    let [before, after] = rows.ends();
+    let change = after.runtime_s - before.runtime_s;
+    let times = format!(
+        "{} takes {} and {} takes {}",
+        before.name,
+        duration(before.runtime_s),
+        after.name,
+        duration(after.runtime_s)
+    );
+    if change.abs() <= notable(rows) {
+        return format!("{times}, which is the same within what one run of each can tell.");
+    }
+    let (factor, word) = match change < 0.0 {
+        true => (ratio(before.runtime_s, after.runtime_s), "fast"),
+        false => (ratio(after.runtime_s, before.runtime_s), "long"),
+    };
+    let mut text = format!("{times}, which is {factor:.2} times as {word}.");
+    if let Some(part) = largest(rows, PARTS, change) {
+        let moved = movement(rows.times_at_ends(part));
+        text +=
+            &format!(" The largest change is in {}, which {moved} on an average rank.", part.name);
+        if part.change.subject != (Subject::Part { name: Part::Work }) && !faults.is_empty() {
+            text += &format!(" {}", faults.remove(0));
+        }
+    }
+    text
+}
+
+/// The speed-up, and the POP factor that holds it back the most.
+fn scaling(rows: &Rows<'_>) -> String {
+    let ([before, after], comparison) = (rows.ends(), rows.comparison);
+    let Some(scaling) = comparison.scaling(after) else {
+        return "The runs are too short to be compared.".to_owned();
+    };
+    let ideal = comparison.size_of(after);
+    let mut text = format!(
+        "From {} to {}, the time goes from {} to {}. That is a {}speed-up of {:.2}, or {} of the ideal {ideal:.2}.",
+        counted(before.ranks as u64, "rank"),
+        counted(after.ranks as u64, "rank"),
+        duration(before.runtime_s),
+        duration(after.runtime_s),
+        if comparison.is_weak { "scaled " } else { "" },
+        scaling.speedup,
+        share(scaling.speedup / ideal),
+    );
+    let Some((from, to)) = before.efficiency.as_ref().zip(after.efficiency.as_ref()) else {
+        return text;
+    };
+    let factors = [
+        ("load balance", from.load_balance, to.load_balance),
+        ("communication efficiency", from.communication, to.communication),
+        ("computation scalability", 1.0, scaling.computation_scalability.unwrap_or(1.0)),
+    ];
+    let (name, from, to) = descending(factors, |(_, from, to)| ratio(*from, *to))[0];
+    if to < (1.0 - NOISE) * from {
+        text +=
+            &format!(" Most is lost in {name}, which falls from {} to {}.", share(from), share(to));
+    }
+    text
+}
+
+/// Reasons to read the figures with care.
+fn doubts(rows: &Rows<'_>) -> Vec<String> {
+    let ([before, after], comparison) = (rows.ends(), rows.comparison);
+    let mut doubts = Vec::new();
+    let work = rows.of(PARTS).find(|row| row.change.subject == Subject::Part { name: Part::Work });
+    let [from, to] = work.map_or([0.0; 2], |row| rows.times_at_ends(row));
+    let has_same_work = to * SAME_WORK > from && to < from * SAME_WORK;
+    if has_same_work && !comparison.is_weak && comparison.size_of(after) >= 1.5 {
+        doubts.push(
+            "Each rank works about as long in both runs. If the problem grew with the ranks, compare them \
+             with --weak."
+                .to_owned(),
+        );
+    }
+    let is_in_both = |row: &Row| rows.times_at_ends(row).iter().all(|&seconds| seconds > 0.0);
+    let mut named = rows.of(CALLS).chain(rows.of(PHASES));
+    if named.clone().next().is_some() && !named.any(is_in_both) {
+        doubts.push(
+            "The runs share no call and no phase, so they may be of different programs.".to_owned(),
+        );
+    }
+    for run in [before, after].into_iter().filter(|run| run.clock_trust != ClockTrust::Full) {
+        doubts.push(format!(
+            "The clocks of {} are too uncertain to tell its waiting from transfer.",
+            run.name
+        ));
+    }
+    doubts
+}
+
+/// A sentence for each diagnosis of either run, the one whose cost changed the most first.
+fn fault_changes(rows: &Rows<'_>) -> Vec<String> {
+    let [before, after] = rows.ends();
+    let cost = |run: &Summary, fault: &Fault| ratio(fault.diagnosis.cost_s, run.ranks as f64);
+    let part = |run: &Summary, fault: &Fault| share(ratio(cost(run, fault), run.runtime_s));
+    let is_same = |a: &Fault, b: &Fault| {
+        let (a, b) = (&a.diagnosis, &b.diagnosis);
+        a.kind == b.kind && (a.kind != DiagnosisKind::SlowRank || a.ranks == b.ranks)
+    };
+    let mut sentences = Vec::new();
+    for old in &before.diagnoses {
+        if !after.diagnoses.iter().any(|new| is_same(old, new)) {
+            let text = format!(
+                "Gone is {}, which cost {} of {}.",
+                fault(old),
+                part(before, old),
+                before.name
+            );
+            sentences.push((cost(before, old), text));
+        }
+    }
+    for new in &after.diagnoses {
+        let (what, now) = (fault(new), format!("{} of {}", part(after, new), after.name));
+        sentences.push(match before.diagnoses.iter().find(|old| is_same(old, new)) {
+            Some(old) => (
+                (cost(after, new) - cost(before, old)).abs(),
+                format!(
+                    "There is still {what}. It cost {} of {}, and costs {now}.",
+                    part(before, old),
+                    before.name
+                ),
+            ),
+            None => (cost(after, new), format!("New is {what}, which costs {now}.")),
+        });
+    }
+    descending(sentences, |sentence| sentence.0).into_iter().map(|sentence| sentence.1).collect()
+}
+
+/// Such as `the extra work of rank 3 between solver.c:40 and solver.c:52`.
+fn fault(Fault { diagnosis, place }: &Fault) -> String {
+    let ranks = diagnosis::ranks(&diagnosis.ranks);
+    let what = match diagnosis.kind {
+        DiagnosisKind::Hang => "a hang".to_owned(),
+        DiagnosisKind::SlowRank | DiagnosisKind::Imbalance => format!("the extra work of {ranks}"),
+        DiagnosisKind::MovingImbalance => "an imbalance that moves from rank to rank".to_owned(),
+        DiagnosisKind::Serialization => "work that the ranks do one after another".to_owned(),
+        DiagnosisKind::SaturatedMaster => format!("the overload of the master, {ranks},"),
+        DiagnosisKind::LateProgress => "the stalling of messages outside MPI".to_owned(),
+        DiagnosisKind::Transfer => "a high cost of transfer".to_owned(),
+        DiagnosisKind::Io => "a high cost of MPI-IO".to_owned(),
+        DiagnosisKind::Unexplained => "a loss that the trace cannot explain".to_owned(),
+    };
+    match place {
+        Some(place) => format!("{what} {}", place::describe(place)),
+        None => what.trim_end_matches(',').to_owned(),
+    }
+}
+
+/// Where in the program the largest changes are: in each direction, or those that scale the worst.
+fn details(rows: &Rows<'_>) -> Vec<String> {
+    let [before, after] = rows.ends();
+    let is_scaling = rows.comparison.has_several_sizes();
+    let change = after.runtime_s - before.runtime_s;
+    let directions = if is_scaling { vec![1.0] } else { vec![change, -change] };
+    let calls = if rows.of(SITES).next().is_some() { SITES } else { CALLS };
+    let mut details = Vec::new();
+    for direction in directions {
+        let mut add = |kind: Kind, subject: &dyn Fn(&str) -> String| {
+            let Some(row) = largest(rows, kind, direction) else { return };
+            let times = rows.times_at_ends(row);
+            let ideal = duration(times[0] * rows.comparison.ideal_factor(after));
+            let ideal = format!(", where ideal scaling gives {ideal}");
+            let ideal = if is_scaling { &ideal } else { "" };
+            details.push(format!("{} {}{ideal}.", subject(&row.name), movement(times)));
+        };
+        add(PHASES, &|name| format!("An average rank's time in the phase \"{name}\""));
+        add(CRITICAL_PATH, &|name| format!("On the critical path, the time {name}"));
+        add(calls, &|name| format!("An average rank's time in {name}"));
+    }
+    details
+}
