@@ -52,9 +52,10 @@ fn a_cured_slow_rank_leads_although_the_fix_moved_the_lines() {
     let comparison = sandbox.json("compare before after", NONE);
     assert_eq!(
         first_finding(&comparison),
-        "before takes 600.1 ms and after takes 200.1 ms, which is 3.00 times as fast. The largest change \
-         is in waiting, which fell from 300.0 ms to 0 s on an average rank. Gone is the extra work of rank \
-         2 between solver.c:20 and solver.c:30 in \"solve\", which cost 50% of before."
+        "before takes 600.1 ms and after takes 200.1 ms, which is 3.00 times as fast. Load balance rose \
+         from 50% to 100%. Gone is the extra work of rank 2 between solver.c:20 and solver.c:30 in \
+         \"solve\", which cost 50% of before. An average rank's waiting fell from 300.0 ms to 0 s. An \
+         average rank's work outside MPI fell from 300.0 ms to 200.0 ms."
     );
     assert_eq!(sizes(&comparison, "site", "line"), json!([[42, -30], [30, 0]]));
     assert_eq!(sizes(&comparison, "phase", "name"), json!([["solve", -40], ["assemble", 0]]));
@@ -100,9 +101,34 @@ fn faster_work_is_not_put_down_to_a_diagnosis() {
         });
     }
     let comparison = sandbox.json("compare before after", NONE);
-    assert!(first_finding(&comparison).ends_with(
-        "The largest change is in work outside MPI, which fell from 1.23 s to 425.0 ms on an average rank."
-    ), "{}", first_finding(&comparison));
+    assert!(
+        first_finding(&comparison).ends_with(
+            "times as fast. An average rank's work outside MPI fell from 1.23 s to 425.0 ms."
+        ),
+        "{}",
+        first_finding(&comparison)
+    );
+}
+
+/// That happens when ranks share cores, and the one that was slow had a core to itself.
+#[test]
+fn a_better_balance_leads_even_if_the_run_is_no_faster() {
+    let sandbox = Sandbox::new();
+    for (name, seconds) in [("uneven", [0.01, 0.04]), ("even", [0.04, 0.04])] {
+        simulate(&sandbox, name, 4, |job| {
+            job.work(|rank| seconds[usize::from(rank == 1)]);
+            job.exchange(Exchange::Allreduce, 20);
+        });
+    }
+    let comparison = sandbox.json("compare uneven even", NONE);
+    for part in [
+        "the same within",
+        "Load balance rose from 44% to 100%",
+        "extra work of rank 1",
+        "work outside MPI rose",
+    ] {
+        assert!(first_finding(&comparison).contains(part), "{}", first_finding(&comparison));
+    }
 }
 
 #[test]

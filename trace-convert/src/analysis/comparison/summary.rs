@@ -101,8 +101,8 @@ fn place_of<'a>(report: &'a Report, diagnosis: &Diagnosis) -> Option<&'a Place> 
     use DiagnosisKind::*;
     match diagnosis.kind {
         SlowRank | Imbalance | SaturatedMaster => {
-            let delay = report.delays.iter().find(|delay| diagnosis.ranks.contains(&delay.rank));
-            delay.map(|delay| &delay.place)
+            let delays = report.delays.iter().filter(|delay| diagnosis.ranks.contains(&delay.rank));
+            delays.map(|delay| &delay.place).find(|place| place.call.is_none())
         }
         MovingImbalance | Serialization => report.costliest_work.as_ref(),
         _ => None,

@@ -29,7 +29,7 @@ pub fn of(rows: &Rows<'_>) -> Vec<String> {
         false => headline(rows, &mut faults),
     }];
     findings.extend(doubts(rows));
-    findings.extend(faults);
+    findings.extend(faults.into_iter().map(|fault| fault.text));
     findings.extend(details(rows));
     findings
 }
@@ -52,34 +52,65 @@ fn movement([before, after]: [f64; 2]) -> String {
     format!("{verb} from {} to {}", duration(before), duration(after))
 }
 
-/// How much faster or slower the run became, and why. It may take the first of `faults` for that.
-fn headline(rows: &Rows<'_>, faults: &mut Vec<String>) -> String {
+/// How much faster or slower the run became, and the largest changes behind that. It takes
+/// the one of `faults` that explains them.
+fn headline(rows: &Rows<'_>, faults: &mut Vec<FaultChange>) -> String {
     let [before, after] = rows.ends();
     let change = after.runtime_s - before.runtime_s;
-    let times = format!(
-        "{} takes {} and {} takes {}",
+    let verdict = match change {
+        _ if change.abs() <= notable(rows) => {
+            "the same within what one run of each can tell".to_owned()
+        }
+        ..0.0 => format!("{:.2} times as fast", ratio(before.runtime_s, after.runtime_s)),
+        _ => format!("{:.2} times as long", ratio(after.runtime_s, before.runtime_s)),
+    };
+    let mut text = format!(
+        "{} takes {} and {} takes {}, which is {verdict}.",
         before.name,
         duration(before.runtime_s),
         after.name,
         duration(after.runtime_s)
     );
-    if change.abs() <= notable(rows) {
-        return format!("{times}, which is the same within what one run of each can tell.");
-    }
-    let (factor, word) = match change < 0.0 {
-        true => (ratio(before.runtime_s, after.runtime_s), "fast"),
-        false => (ratio(after.runtime_s, before.runtime_s), "long"),
+    // Each change, with its seconds and whether it is one of waiting.
+    let of_part = |row: &Row| {
+        let text = format!("An average rank's {} {}.", row.name, movement(rows.times_at_ends(row)));
+        (
+            row.change.change_s.abs(),
+            row.change.subject == Subject::Part { name: Part::Waiting },
+            text,
+        )
     };
-    let mut text = format!("{times}, which is {factor:.2} times as {word}.");
-    if let Some(part) = largest(rows, PARTS, change) {
-        let moved = movement(rows.times_at_ends(part));
-        text +=
-            &format!(" The largest change is in {}, which {moved} on an average rank.", part.name);
-        if part.change.subject != (Subject::Part { name: Part::Work }) && !faults.is_empty() {
-            text += &format!(" {}", faults.remove(0));
+    // An imbalance is named before the waiting of about its size that it causes.
+    let balance = balance(rows).map(|(seconds, text)| ((1.0 + NOISE) * seconds, true, text));
+    let changes = balance.into_iter().chain(rows.of(PARTS).map(of_part));
+    let mut is_explained = false;
+    for (_, is_of_waiting, sentence) in
+        descending(changes.filter(|it| it.0 > notable(rows)), |it| it.0).into_iter().take(3)
+    {
+        text += &format!(" {sentence}");
+        let fault =
+            faults.iter().position(|fault| fault.is_of_waiting && fault.seconds > notable(rows));
+        if let Some(fault) = fault.filter(|_| is_of_waiting && !is_explained) {
+            text += &format!(" {}", faults.remove(fault).text);
+            is_explained = true;
         }
     }
     text
+}
+
+/// The change in how much longer the busiest rank works than the average, and a sentence on it.
+fn balance(rows: &Rows<'_>) -> Option<(f64, String)> {
+    let [before, after] = rows.ends().map(|run| run.efficiency.as_ref());
+    let (before, after) = before.zip(after)?;
+    let [from, to] = [before, after].map(|it| it.useful_time_s.max - it.useful_time_s.mean);
+    let verb = if after.load_balance < before.load_balance { "fell" } else { "rose" };
+    let text = format!(
+        "Load balance {verb} from {} to {}.",
+        share(before.load_balance),
+        share(after.load_balance)
+    );
+    // Work that changes alike on all ranks moves the seconds, and leaves the balance.
+    ((after.load_balance - before.load_balance).abs() > NOISE).then(|| ((to - from).abs(), text))
 }
 
 /// The speed-up, and the POP factor that holds it back the most.
@@ -145,8 +176,24 @@ fn doubts(rows: &Rows<'_>) -> Vec<String> {
     doubts
 }
 
-/// A sentence for each diagnosis of either run, the one whose cost changed the most first.
-fn fault_changes(rows: &Rows<'_>) -> Vec<String> {
+/// A diagnosis that has gone, stayed or come.
+struct FaultChange {
+    /// By how much its cost to an average rank has changed.
+    seconds: f64,
+    is_of_waiting: bool,
+    text: String,
+}
+
+impl FaultChange {
+    fn new(fault: &Fault, seconds: f64, text: String) -> Self {
+        use DiagnosisKind::{Io, Transfer, Unexplained};
+        let is_of_waiting = !matches!(fault.diagnosis.kind, Io | Transfer | Unexplained);
+        Self { seconds: seconds.abs(), is_of_waiting, text }
+    }
+}
+
+/// One for each diagnosis of either run, the largest first.
+fn fault_changes(rows: &Rows<'_>) -> Vec<FaultChange> {
     let [before, after] = rows.ends();
     let cost = |run: &Summary, fault: &Fault| ratio(fault.diagnosis.cost_s, run.ranks as f64);
     let part = |run: &Summary, fault: &Fault| share(ratio(cost(run, fault), run.runtime_s));
@@ -154,33 +201,29 @@ fn fault_changes(rows: &Rows<'_>) -> Vec<String> {
         let (a, b) = (&a.diagnosis, &b.diagnosis);
         a.kind == b.kind && (a.kind != DiagnosisKind::SlowRank || a.ranks == b.ranks)
     };
-    let mut sentences = Vec::new();
-    for old in &before.diagnoses {
-        if !after.diagnoses.iter().any(|new| is_same(old, new)) {
-            let text = format!(
-                "Gone is {}, which cost {} of {}.",
-                fault(old),
-                part(before, old),
-                before.name
-            );
-            sentences.push((cost(before, old), text));
-        }
+    let mut changes = Vec::new();
+    for old in
+        before.diagnoses.iter().filter(|old| !after.diagnoses.iter().any(|new| is_same(old, new)))
+    {
+        let text =
+            format!("Gone is {}, which cost {} of {}.", fault(old), part(before, old), before.name);
+        changes.push(FaultChange::new(old, cost(before, old), text));
     }
     for new in &after.diagnoses {
         let (what, now) = (fault(new), format!("{} of {}", part(after, new), after.name));
-        sentences.push(match before.diagnoses.iter().find(|old| is_same(old, new)) {
-            Some(old) => (
-                (cost(after, new) - cost(before, old)).abs(),
-                format!(
-                    "There is still {what}. It cost {} of {}, and costs {now}.",
-                    part(before, old),
-                    before.name
-                ),
+        let old = before.diagnoses.iter().find(|old| is_same(old, new));
+        let text = match old {
+            Some(old) => format!(
+                "There is still {what}. It cost {} of {}, and costs {now}.",
+                part(before, old),
+                before.name
             ),
-            None => (cost(after, new), format!("New is {what}, which costs {now}.")),
-        });
+            None => format!("New is {what}, which costs {now}."),
+        };
+        let seconds = cost(after, new) - old.map_or(0.0, |old| cost(before, old));
+        changes.push(FaultChange::new(new, seconds, text));
     }
-    descending(sentences, |sentence| sentence.0).into_iter().map(|sentence| sentence.1).collect()
+    descending(changes, |change| change.seconds)
 }
 
 /// Such as `the extra work of rank 3 between solver.c:40 and solver.c:52`.
