@@ -202,6 +202,22 @@ fn a_rank_that_serves_all_others_in_turn_is_a_saturated_master() {
 }
 
 #[test]
+fn a_hub_that_works_once_for_each_round_of_messages_is_slow_by_all_of_that() {
+    let report = simulate(6, |job| {
+        for _ in 0..STEPS {
+            job.work(|rank| if rank == 0 { 0.05 } else { 0.01 });
+            for worker in 1..6 {
+                job.work_on(0, 1e-6);
+                job.message(worker, 0, "MPI_Ssend", 20);
+            }
+        }
+    });
+    assert_eq!(verdicts(&report), json!([["slow_rank", [0]]]));
+    let each_time = report["delays"][0]["delay_s"].as_f64().unwrap();
+    assert!((each_time - 0.04).abs() < 1e-3, "{each_time}");
+}
+
+#[test]
 fn the_workers_are_not_blamed_for_a_server_that_waits_for_them() {
     let report = simulate(5, |job| {
         for worker in (1..5).cycle().take(40) {

@@ -304,8 +304,10 @@ fn saturated_master(ranks: &[Evidence<'_>]) -> Option<u32> {
         && others.clone().filter(|it| it.messages > 0).count() >= 3
         && others.all(|it| 2 * it.messages <= master.messages);
     // A rank that works once for each round of messages, and not for each request, is merely slow.
-    let serves = 3.0 * master.causes.at_costliest.visits > master.messages as f64
-        || calls.total() > work.total();
+    let there = master.causes.at_costliest;
+    let works_for_each =
+        3.0 * there.visits > master.messages as f64 && there.long_visits() > 0.4 * there.visits;
+    let serves = works_for_each || calls.total() > work.total();
     let is_busy = master.row.waits.wait_s < 0.25 * master.row.available_s();
     let is_awaited = 2.0 * (work.point_to_point + calls.point_to_point) > master.causes.total();
     (is_hub && is_busy && is_awaited && serves).then_some(master.row.rank)

@@ -81,7 +81,7 @@ impl Cost {
             point_to_point: when(pattern.is_point_to_point(), cost),
             progress: when(pattern == Pattern::LateProgress, short * delay.seconds),
             after_progress: when(pattern == Pattern::LateProgress, long * delay.seconds),
-            weighted_delay: cost * delay.seconds / f64::from(delay.visits.max(1.0)),
+            weighted_delay: cost * delay.seconds / f64::from(delay.long_visits.max(1)),
         }
     }
 }

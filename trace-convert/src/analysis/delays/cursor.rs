@@ -170,7 +170,7 @@ impl Position {
         self.time = Some(until);
         let inside =
             program.window.seconds_of(Time::from_seconds(since), Time::from_seconds(until));
-        Some(Total { seconds: until - since, visits: 0.0, inside })
+        Some(Total { seconds: until - since, inside, ..Total::default() })
     }
 
     #[inline(never)]
@@ -217,7 +217,8 @@ impl Position {
     ) {
         let activity = Activity::Work { after: self.previous_call, before };
         for (state, total) in self.work.drain(..) {
-            sink(program.paths.path_id(state, activity), total);
+            let squares = total.seconds * total.seconds;
+            sink(program.paths.path_id(state, activity), Total { squares, ..total });
         }
     }
 
@@ -247,6 +248,7 @@ impl Position {
             seconds: share * total.seconds,
             visits: 1.0,
             inside: share * total.inside,
+            squares: (share * total.seconds).powi(2),
         };
         let working = ratio(elsewhere, time - call.start).clamp(0.0, 1.0);
         let between = Activity::Work { after: call.id, before: call.id };

@@ -59,7 +59,9 @@ pub struct Delay {
     pub visits: f32,
     pub path: PathId,
     /// 1 if the waiter was there as often.
-    pub is_shared: u32,
+    pub is_shared: u16,
+    /// How many of its visits took notable time.
+    pub long_visits: u16,
 }
 
 /// What the forward pass finds.
@@ -296,6 +298,7 @@ impl Pass<'_> {
                     visits: part.late.visits as f32,
                     path: part.path,
                     is_shared: (part.waiter.visits >= part.late.visits).into(),
+                    long_visits: (part.late.long_visits() + 0.5) as u16,
                 })?;
             }
         }

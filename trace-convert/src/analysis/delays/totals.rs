@@ -16,6 +16,16 @@ pub struct Total {
     pub visits: f64,
     /// The part of those seconds that lies in the window.
     pub inside: f64,
+    /// Outside MPI, the sum of the squares of the visits' seconds.
+    pub squares: f64,
+}
+
+impl Total {
+    /// How many equal visits its time is worth, as in Kish's effective sample size. The brief
+    /// visits of a loop around one call count for nothing beside the long one between two rounds.
+    pub fn long_visits(&self) -> f64 {
+        if self.squares > 0.0 { self.seconds * self.seconds / self.squares } else { self.visits }
+    }
 }
 
 impl AddAssign for Total {
@@ -24,6 +34,7 @@ impl AddAssign for Total {
         self.seconds += more.seconds;
         self.visits += more.visits;
         self.inside += more.inside;
+        self.squares += more.squares;
     }
 }
 
@@ -65,6 +76,7 @@ impl Totals {
                         seconds: new.seconds - old.seconds,
                         visits: new.visits - old.visits,
                         inside: new.inside - old.inside,
+                        squares: new.squares - old.squares,
                     };
                     visit(PathId::new(number * CHUNK + offset), gain);
                 }
