@@ -194,7 +194,7 @@ fn assert_harmless(warning: &str, step: impl Fn(&mut Run, u32) -> Result<()>) ->
 
 #[test]
 fn a_send_that_was_not_logged_bends_no_clock() -> Result<()> {
-    assert_harmless("lacks sends", |run, step| match step {
+    assert_harmless("that MPE does not log", |run, step| match step {
         3 => {
             let sent = run.logs[0].enter(state::IBSEND)?;
             run.logs[0].leave(state::IBSEND)?;

@@ -411,12 +411,12 @@ fn mpes_runs_end_where_they_finalize_and_meet_across_an_intercommunicator() {
 }
 
 #[test]
-fn a_receive_behind_some_that_mpe_did_not_log_is_unexplained() {
+fn a_receive_behind_some_that_mpe_did_not_log_waits_for_its_own_send() {
     for case in ["mpe-mrecv", "mpe-imrecv", "mpe-waitall-1025"] {
         let report = report_of_case(case);
-        assert_eq!(verdicts(&report)[0], json!(["unexplained", []]), "{case}");
-        assert!(report["ranks"][1]["unexplained_s"].as_f64().unwrap() > 0.3, "{case}");
-        assert!(rows(&report, "warning_codes").any(|code| code == "uneven_channels"), "{case}");
+        assert_eq!(verdicts(&report)[0][1], json!([0]), "{case}");
+        let waited = report["ranks"][1]["wait_s"].as_f64().unwrap();
+        assert!((0.29..0.31).contains(&waited), "{case}: {waited}");
     }
 }
 

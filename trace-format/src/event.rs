@@ -120,10 +120,11 @@ pub enum Pairing {
     /// oldest waiting send of its [`Channel`](crate::timeline::Channel).
     InOrder,
     /// The receive leaves this many of the oldest sends to receives that were posted before it
-    /// and complete after it.
+    /// and complete after it, or that the tracer did not log.
     Overtakes(u32),
     /// The file says which ends belong together. They share this number, and no others of their
-    /// channel or thread do.
+    /// channel or thread do. A receive whose send is not in the trace may have a number that no
+    /// send has.
     Known(u32),
 }
 

@@ -14,7 +14,7 @@ pub enum Fact {
     WindowsAndFiles,
     /// Which call starts and which completes each non-blocking operation.
     Requests,
-    /// Every send and receive of the calls that it logs. MPE has none for some, like `MPI_Ibsend`.
+    /// Every send and receive of the calls that it logs. MPE has none for some, like `MPI_Mrecv`.
     EveryMessage,
 }
 

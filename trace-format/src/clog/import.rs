@@ -77,7 +77,7 @@ fn half(
     importer: &mut Importer<'_>,
 ) -> EventKind<'static> {
     match halves::direction(event, place, importer) {
-        Some(direction) => halves::half(place, direction, peer, tag, size, importer),
+        Some(direction) => halves::half(direction, peer, tag, size),
         None => EventKind::Other(Other::default()),
     }
 }

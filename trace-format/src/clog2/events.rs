@@ -31,6 +31,8 @@ pub(super) struct File {
     pub preamble: Preamble,
     pub padding: Convention,
     pub counts_elements: bool,
+    /// How many more sends than receives it has.
+    pub surplus: i64,
     pub slots: Slots,
     pub declared: Declared,
     pub ranks: Vec<u32>,
@@ -52,6 +54,11 @@ impl Streams {
             file_of_rank.extend(file.ranks.iter().map(|&rank| (rank, position)));
         }
         Self { files, file_of_rank, meanings, index }
+    }
+
+    /// Whether the trace has more sends than receives.
+    pub fn has_more_sends(&self) -> bool {
+        self.files.iter().map(|file| file.surplus).sum::<i64>() > 0
     }
 
     pub fn events<'a>(

@@ -81,6 +81,7 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
             preamble: survey.preamble.clone(),
             padding: survey.padding,
             counts_elements: survey.counts_elements,
+            surplus: survey.surplus,
             slots,
             declared: declarations.read(survey, &ranks, &mut roster, &mut warnings),
             ranks,

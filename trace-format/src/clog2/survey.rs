@@ -10,7 +10,7 @@ use super::padding::{Convention, Padding};
 use super::raw::RawRecord;
 use super::read::Edge;
 use super::record::code;
-use super::{Body, Comm, CommKind, Constant, Preamble, Reader, Record, TableEntry};
+use super::{Body, Comm, CommKind, Constant, Message, Preamble, Reader, Record, TableEntry};
 use crate::trace::Source;
 use crate::{ByteOrder, Ending, Error, ErrorKind, Result, Time, Warnings};
 
@@ -42,6 +42,8 @@ pub(super) struct Survey<'a> {
     pub threads: u32,
     pub padding: Convention,
     pub counts_elements: bool,
+    /// How many more sends than receives it has.
+    pub surplus: i64,
     /// Whether it has its end-of-log record.
     pub complete: bool,
     pub warnings: Warnings,
@@ -66,6 +68,8 @@ struct Sums {
     requests: u64,
     /// The bits that the padding of any message has set.
     message_padding: u32,
+    /// The sends, less the receives.
+    surplus: i64,
     last_time: Time,
 }
 
@@ -89,6 +93,7 @@ impl<'a> Survey<'a> {
             threads: 1,
             padding: Convention::Unused,
             counts_elements: false,
+            surplus: 0,
             complete: false,
             warnings: Warnings::default(),
         };
@@ -129,6 +134,7 @@ impl<'a> Survey<'a> {
                 }
             }
         }
+        self.surplus = sums.surplus;
         self.settle_padding(sums, intact_requests);
         self.lines.extend(seen.lines);
         self.lines.sort_unstable();
@@ -172,6 +178,7 @@ impl<'a> Survey<'a> {
             code::MESSAGE => {
                 sums.requests += u64::from(record.padding().0 / Padding::HAS_REQUEST);
                 sums.message_padding |= record.padding().0;
+                sums.surplus += if record.event() == Message::SEND { 1 } else { -1 };
                 if record.message().direction().is_none() {
                     self.note_rare(record.decode(), &mut seen.shift, offset);
                 }

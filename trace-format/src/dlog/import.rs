@@ -56,7 +56,7 @@ fn import_record(
             let Some(direction) = halves::direction(event, place, importer) else { return Ok(()) };
             halves::expect_rank(peer, importer);
             let size = Size::from_elements(elements.into());
-            let kind = halves::half(place, direction, peer, tag, size, importer);
+            let kind = halves::half(direction, peer, tag, size);
             importer.in_order(time, place, kind)
         }
         Body::Comm { .. } => {

@@ -28,7 +28,7 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
             Record::HalfArrow(HalfArrow { direction, rank, peer, tag, elements, time }) => {
                 halves::expect_rank(peer, importer);
                 let size = Size::from_elements(elements.into());
-                let kind = halves::half(place(rank), direction, peer, tag, size, importer);
+                let kind = halves::half(direction, peer, tag, size);
                 importer.by_time(time, place(rank), kind)
             }
             _ => Ok(()),

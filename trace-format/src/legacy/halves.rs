@@ -21,23 +21,9 @@ pub(crate) fn expect_rank(rank: i32, importer: &mut Importer<'_>) {
     }
 }
 
-pub(crate) fn note_proc_null(place: Place, importer: &mut Importer<'_>) {
-    importer.warnings.warn("null_peers", "sends and receives with MPI_PROC_NULL, left out", || {
-        place.to_string()
-    });
-}
-
 /// The event for a send or a receive. A wildcard gets no peer, so that it waits for no partner.
-pub(crate) fn half(
-    place: Place,
-    direction: Direction,
-    peer: i32,
-    tag: i32,
-    size: Size,
-    importer: &mut Importer<'_>,
-) -> EventKind<'static> {
+pub(crate) fn half(direction: Direction, peer: i32, tag: i32, size: Size) -> EventKind<'static> {
     if peer == PROC_NULL {
-        note_proc_null(place, importer);
         return EventKind::Other(Other::default());
     }
     let mut half = Half::world(direction, peer, tag, size);

@@ -54,9 +54,11 @@ impl LogFile {
             fs::remove_file(path).ok();
         }
         let file = File::create_new(path)?;
-        write_at(&file, 0, &preamble.encode())?;
         let is_mapped = !options.is_unmapped;
-        let window = grow_and_map(&file, 0, size, is_mapped)?;
+        let window = (write_at(&file, 0, &preamble.encode()).map_err(Error::from))
+            .and_then(|()| grow_and_map(&file, 0, size, is_mapped))
+            // What was left of it would stand in the way of the next attempt.
+            .inspect_err(|_| drop(fs::remove_file(path)))?;
         Ok(Self { file, preamble, size_limit, window, is_mapped, window_start: 0, next, block_end })
     }
 

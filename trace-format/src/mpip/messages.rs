@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::communicators::{Communicators, Context};
 use super::operation::{Operation, Requests, Transfer};
-use crate::legacy::halves::{self, ANY_SOURCE, ANY_TAG, PROC_NULL};
+use crate::legacy::halves::{ANY_SOURCE, ANY_TAG, PROC_NULL};
 use crate::trace::Importer;
 use crate::{CommId, Direction, EventKind, Half, Pairing, Place, Result, Time};
 
@@ -155,7 +155,6 @@ impl Messages {
             peer => peer,
         };
         if peer == PROC_NULL {
-            halves::note_proc_null(place, importer);
             return Ok(None);
         }
         let mut half = Half { peer_comm: comm, ..Half::world(direction, ANY_SOURCE, tag, size) };

@@ -8,6 +8,10 @@ use crate::{Error, ErrorKind, Result, limits};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const FIRST_LINE: &str = "Trace: Rank=";
+/// What every line of a call starts with.
+const ANY_LINE: &str = "Trace: ";
+/// The bytes of stray lines that may come before the first call.
+const MOST_STRAY: usize = 4096;
 
 /// One rank's file.
 #[derive(Clone, Debug)]
@@ -18,7 +22,7 @@ impl<'a> Reader<'a> {
     ///
     /// # Errors
     ///
-    /// If the bytes do not start with `Trace: Rank=`.
+    /// If the bytes do not start with `Trace: Rank=`, nor have a call within their first 4 KiB.
     pub fn new(bytes: &'a [u8]) -> Result<Self> {
         Records::new(bytes).map(Self)
     }
@@ -29,7 +33,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The calls of a file. Lines end in LF, CRLF or CR. A byte order mark and empty lines are ignored.
+/// The calls of a file. Lines end in LF, CRLF or CR. A byte order mark and empty lines are ignored,
+/// and so are stray lines before the first call, such as a title or a launcher's message.
 ///
 /// An error is damage, and not the end: reading goes on with the next call. A file that stops
 /// inside a call ends with an [`ErrorKind::Cut`], after that call if it has a start time.
@@ -45,10 +50,22 @@ pub struct Records<'a> {
 impl<'a> Records<'a> {
     pub(super) fn new(bytes: &'a [u8]) -> Result<Self> {
         let rest = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii_start();
-        if !rest.starts_with(FIRST_LINE.as_bytes()) {
-            return Err(Error::new(ErrorKind::NotATrace, "not an mpiP trace"));
+        let mut records = Self { file: bytes, rest, is_cut: false };
+        if rest.starts_with(FIRST_LINE.as_bytes()) {
+            return Ok(records);
         }
-        Ok(Self { file: bytes, rest, is_cut: false })
+        // What is left of a call that has lost its start is damage, so reading begins there.
+        let mut start = None;
+        while !records.rest.is_empty() && bytes.len() - records.rest.len() < MOST_STRAY {
+            if is_of_a_call(records.split_line().0) {
+                let start = start.get_or_insert_with(|| records.clone());
+                if records.clone().entry().is_some() {
+                    return Ok(start.clone());
+                }
+            }
+            records.rest = records.split_line().1;
+        }
+        Err(Error::new(ErrorKind::NotATrace, "not an mpiP trace"))
     }
 
     /// The next line, and what follows it.
@@ -109,6 +126,12 @@ impl<'a> Records<'a> {
         }
         Error::new(ErrorKind::Corrupt, problem).at(at)
     }
+}
+
+/// Whether a line is one of a call's six, if only with something in front of it.
+fn is_of_a_call(line: &[u8]) -> bool {
+    line.starts_with(ANY_LINE.as_bytes())
+        || line.windows(FIRST_LINE.len()).any(|part| part == FIRST_LINE.as_bytes())
 }
 
 /// Why a line was not taken. A stray character is named, since an editor may not show it.

@@ -154,6 +154,18 @@ impl<'a> Timeline<'a> {
         Ok(warnings)
     }
 
+    /// A half whose peer the trace has, and whose caller has taken that peer out, needs no warning.
+    #[cold]
+    fn without_peer(&mut self, end: Endpoint) -> Item<'a> {
+        let Half { peer, peer_comm, peer_comm_rank, tag, .. } = end.half;
+        let members = self.trace.communicators().get(peer_comm.index());
+        let logged = peer_comm_rank.try_into().ok().and_then(|rank| members?.world_rank(rank));
+        match peer.is_none() && logged.is_some_and(|rank| self.trace.position(rank).is_some()) {
+            true if tag >= 0 => Item::Unmatched(end),
+            _ => lone(end, false, &mut self.warnings),
+        }
+    }
+
     #[inline(always)]
     fn push_half<E>(
         &mut self,
@@ -162,7 +174,7 @@ impl<'a> Timeline<'a> {
     ) -> Result<(), E> {
         let has_peer = end.half.peer.is_some_and(|peer| self.trace.position(peer).is_some());
         if !has_peer {
-            return emit(&lone(end, has_peer, &mut self.warnings));
+            return emit(&self.without_peer(end));
         }
         let mut outcome = Ok(());
         self.in_flight.push(
@@ -198,7 +210,7 @@ fn lone<'a>(end: Endpoint, has_peer: bool, warnings: &mut Warnings) -> Item<'a> 
         ),
         _ if !has_peer && peer_comm_rank >= 0 => (
             "messages_of_absent_ranks",
-            "messages to or from ranks that are missing or left out, which get no arrow",
+            "messages to or from ranks that are missing, which get no arrow",
         ),
         Direction::Send => ("unmatched_sends", "sends without a receive, which get no arrow"),
         Direction::Receive => ("unmatched_receives", "receives without a send, which get no arrow"),

@@ -4,13 +4,15 @@
 //! these decoders out of it keeps those loops small, and quick to compile.
 
 use super::spool;
+use super::unlogged::Amended;
 use crate::{Event, otf2};
 
-/// The spooled events that are decoded at once.
+/// The amended or spooled events that are decoded at once.
 const BATCH: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(super) enum Decoder<'a> {
+    Amended(Box<Amended<'a>>),
     Otf2(Box<otf2::Events<'a>>),
     Spooled(spool::Events<'a>),
 }
@@ -40,6 +42,7 @@ impl<'a> Batches<'a> {
         self.batch.clear();
         self.taken = 0;
         match &mut self.decoder {
+            Decoder::Amended(events) => self.batch.extend(events.take(BATCH)),
             Decoder::Otf2(events) => events.fill(&mut self.batch),
             Decoder::Spooled(events) => self.batch.extend(events.take(BATCH)),
         }

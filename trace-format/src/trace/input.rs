@@ -73,9 +73,16 @@ pub(super) fn starts_per_rank(file: &File) -> Result<bool> {
     let mut head = Vec::new();
     let outcome = Content::of(file)?.reader.take(Format::HEAD as u64).read_to_end(&mut head);
     match (Format::sniff(&head), outcome) {
+        // Loading it then fails, so that a sound log is not passed over.
+        (None, Err(error)) if lacks_memory(&error) => Ok(true),
         (None, Err(error)) if head.is_empty() => Err(decompression_stopped(error).at(0)),
         (found, _) => Ok(matches!(found, Some((_, Layout::PerRank)))),
     }
+}
+
+/// Whether zstd could not have its window, which it tells only in words.
+fn lacks_memory(error: &io::Error) -> bool {
+    error.to_string().contains("not enough memory")
 }
 
 fn decompression_stopped(error: io::Error) -> Error {
@@ -96,12 +103,23 @@ fn advice(bytes: &[u8]) -> &'static str {
     } else if bytes.starts_with(b"{") && bytes.windows(11).take(64).any(|key| key == b"traceEvents")
     {
         "this is Perfetto's JSON, which is written but not read; open it at ui.perfetto.dev, or give the logs that the run wrote"
+    } else if is_alog(bytes) {
+        "this is ALOG, the text format of early MPE, which is not read; run the program again with MPE's CLOG2 or trace-record"
     } else if is_tar || bytes.starts_with(b"PK\x03\x04") {
         "not a trace but an archive; unpack it, and give the files in it"
     } else {
         "not a trace; leave it out, and give the logs that the run wrote or their folder \
          (CLOG2, OTF2, SLOG2, RLOG, DLOG, CLOG or mpiP's .trace; .pftrace and .csv are only written)"
     }
+}
+
+/// Whether the first line is a header record of ALOG: a negative type, then a process, a task, a
+/// value, a cycle and a time.
+fn is_alog(bytes: &[u8]) -> bool {
+    let head = String::from_utf8_lossy(bytes.get(..128).unwrap_or(bytes));
+    let words = head.lines().next().unwrap_or_default().split_whitespace();
+    let numbers: Vec<i64> = words.map_while(|word| word.parse().ok()).collect();
+    matches!(numbers[..], [-19..=-1, _, _, _, _, _, ..])
 }
 
 /// One file of a [`Store`].
@@ -257,6 +275,11 @@ impl Location {
             match outcome {
                 Ok(0) => break,
                 Ok(_) => {}
+                Err(error) if lacks_memory(&error) => {
+                    let message =
+                        "there is too little memory to decompress it; decompress it first";
+                    return Err(Error::new(ErrorKind::Io(io::ErrorKind::OutOfMemory), message));
+                }
                 Err(error) if compressed => {
                     warnings.note_damage(&decompression_stopped(error).at(length).in_file(path));
                     break;
@@ -283,7 +306,10 @@ impl<'a> Content<'a> {
             // The second pattern is a skippable frame, with which `pzstd` starts.
             #[cfg(feature = "zstd")]
             [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
-                Ok(Self { reader: Box::new(zstd::Decoder::new(whole)?), compressed: true })
+                let mut decoder = zstd::Decoder::new(whole)?;
+                // By default it refuses what `zstd --long=28` and above write.
+                decoder.window_log_max(if usize::BITS < 64 { 30 } else { 31 })?;
+                Ok(Self { reader: Box::new(decoder), compressed: true })
             }
             #[cfg(feature = "gzip")]
             [0x1f, 0x8b, 8, _] => {
@@ -295,6 +321,7 @@ impl<'a> Content<'a> {
             #[cfg(not(feature = "gzip"))]
             [0x1f, 0x8b, 8, _] => Err(cannot_decompress("gzip")),
             [0xfd, b'7', b'z', b'X'] => Err(cannot_decompress("xz")),
+            [0x04, 0x22, 0x4d, 0x18] => Err(cannot_decompress("lz4")),
             [b'B', b'Z', b'h', b'1'..=b'9'] => Err(cannot_decompress("bzip2")),
             _ => Ok(Self { reader: Box::new(whole), compressed: false }),
         }

@@ -1,6 +1,7 @@
 //! A set of files, opened as one trace.
 
 mod batches;
+mod folder;
 mod format;
 mod importer;
 mod input;
@@ -9,6 +10,7 @@ mod order;
 mod roster;
 mod scratch;
 mod spool;
+mod unlogged;
 
 use std::iter::FusedIterator;
 use std::ops::ControlFlow;
@@ -33,6 +35,7 @@ use crate::{
     Warnings, clog2, otf2,
 };
 use batches::{Batches, Decoder};
+use unlogged::{Amended, Amendment};
 
 /// The files of one run, in any one format, as definitions and each rank's events.
 ///
@@ -52,6 +55,8 @@ pub struct Trace {
     /// For each world rank up to the highest, its position in `ranks`.
     positions: Vec<Option<u32>>,
     world_size: u32,
+    /// By world rank, for the few ranks that have any.
+    amendments: foldhash::HashMap<u32, Vec<Amendment>>,
     warnings: Warnings,
 }
 
@@ -75,7 +80,8 @@ enum Streams {
 }
 
 impl Trace {
-    /// Opens files, and folders of per-rank files, with the default [`OpenOptions`].
+    /// Opens files, and folders of per-rank files, with the default [`OpenOptions`]. A folder
+    /// without logs of its own stands for its subfolders, such as one for each node.
     ///
     /// # Errors
     ///
@@ -187,7 +193,11 @@ impl Trace {
         let batched = |decoder| Cursor::Batched(Batches::new(decoder));
         let cursor = match &self.streams {
             Streams::Clog2(streams) => {
-                streams.events(rank, &self.store, &self.communicators).map(Cursor::Clog2)
+                let events = streams.events(rank, &self.store, &self.communicators);
+                events.map(|events| match self.amendments.get(&rank) {
+                    Some(list) => batched(Decoder::Amended(Box::new(Amended::new(events, list)))),
+                    None => Cursor::Clog2(events),
+                })
             }
             Streams::Otf2(streams) => {
                 streams.events(rank, &self.store).map(|it| batched(Decoder::Otf2(Box::new(it))))

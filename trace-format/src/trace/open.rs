@@ -3,8 +3,8 @@
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-use super::input::{open, starts_per_rank};
-use super::{Contents, Format, Input, Source, Store, Trace};
+use super::folder::Listing;
+use super::{Contents, Format, Input, Source, Store, Trace, unlogged};
 use crate::{Error, ErrorKind, Result, Warnings, otf2};
 
 /// How to open files.
@@ -71,11 +71,13 @@ impl OpenOptions {
         let mut archive = ArchiveFiles::default();
         for path in paths {
             match path.as_ref() {
-                folder if folder.is_dir() => match per_rank_files(folder, &mut warnings) {
-                    Ok(logs) => files.extend(logs),
-                    Err(_) if archive.add(folder)? => {}
-                    Err(error) => return Err(error.in_file(folder)),
-                },
+                folder if folder.is_dir() => {
+                    let listing = Listing::of(folder).map_err(|error| error.in_file(folder))?;
+                    if listing.has_logs() || !archive.add(folder)? {
+                        let logs = listing.into_logs(&mut warnings);
+                        files.extend(logs.map_err(|error| error.in_file(folder))?);
+                    }
+                }
                 file if archive.add(file)? => {}
                 file => files.push(file.to_owned()),
             }
@@ -144,7 +146,7 @@ impl OpenOptions {
             communicators[0].admit(rank.number(), rank.number());
         }
         communicators[0].seal();
-        Ok(Trace {
+        let mut trace = Trace {
             format,
             store,
             streams,
@@ -156,8 +158,11 @@ impl OpenOptions {
             ranks,
             positions,
             world_size,
+            amendments: Default::default(),
             warnings,
-        })
+        };
+        unlogged::amend(&mut trace);
+        Ok(trace)
     }
 }
 
@@ -178,29 +183,6 @@ impl ArchiveFiles {
         self.in_order.extend(files.into_iter().filter(|file| self.known.insert(file.clone())));
         Ok(true)
     }
-}
-
-fn per_rank_files(folder: &Path, warnings: &mut Warnings) -> Result<Vec<PathBuf>> {
-    let entries = folder.read_dir()?.map(|entry| entry.map(|entry| entry.path()));
-    let mut paths = entries.collect::<Result<Vec<_>, _>>()?;
-    paths.sort();
-    let (mut files, mut unreadable) = (Vec::new(), Vec::new());
-    for path in paths.into_iter().filter(|path| path.is_file()) {
-        match open(&path).and_then(|file| starts_per_rank(&file)) {
-            Ok(is_log) => files.extend(is_log.then_some(path)),
-            Err(error) => unreadable.push(error.in_file(&path)),
-        }
-    }
-    if files.is_empty() {
-        return Err(unreadable.into_iter().next().unwrap_or_else(|| Error::new(
-            ErrorKind::NotATrace,
-            "there is no per-rank log or OTF2 archive directly in this folder; name the folder that has them, or a merged file itself",
-        )));
-    }
-    let what = "files in a folder that cannot be read, skipped";
-    warnings
-        .add("unreadable_files", what, unreadable.len() as u64, true, || unreadable[0].to_string());
-    Ok(files)
 }
 
 /// The format that all files share, and the files that are long enough to show it.

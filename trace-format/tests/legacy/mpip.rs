@@ -148,6 +148,29 @@ fn line_ends_and_a_byte_order_mark_change_nothing() {
 }
 
 #[test]
+fn stray_lines_before_the_first_call_change_nothing() {
+    let text = |rank| Log::new(rank).barrier(WORLD).barrier(WORLD).text;
+    let expected = lines(&open(&[text(0), text(1)]).unwrap(), 1e6);
+    for stray in ["Open Rec File\n", "# 4 ranks, résumé\r\n\r\nmpiP: started\r\n"] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("0.trace"), text(0)).unwrap();
+        std::fs::write(folder.path().join("1.trace"), stray.to_owned() + &text(1)).unwrap();
+        let trace = Trace::open([&folder]).unwrap();
+        assert_eq!((lines(&trace, 1e6), warnings(&trace)), (expected.clone(), String::new()));
+    }
+}
+
+#[test]
+fn a_first_call_that_has_lost_its_start_is_damage() {
+    let text = Log::new(0).barrier(WORLD).barrier(WORLD).text;
+    for spoilt in [text.split_once('\n').unwrap().1.to_owned(), format!("$ {text}")] {
+        let trace = open(&[spoilt]).unwrap();
+        assert_eq!(lines(&trace, 1e6), ["MPI_Barrier on 0: 20..25"]);
+        assert!(warnings(&trace).starts_with("damaged parts"), "{}", warnings(&trace));
+    }
+}
+
+#[test]
 fn a_character_that_spoils_a_line_is_named() {
     let mut log = Log::new(0).barrier(WORLD).barrier(WORLD);
     log.text = log.text.replacen(" Starttime", "\u{a0}Starttime", 1);

@@ -98,7 +98,7 @@ fn wildcards_are_counted_and_calls_to_nobody_are_not() {
         lines(&trace, 1.0),
         ["?>1: 5", "?>1: 6", "0>1 3 elements: 3..7", "0>?: 1", "0>?: 2"]
     );
-    assert!(warnings(&trace).contains("MPI_PROC_NULL"));
+    assert_eq!(warnings(&trace), "");
 }
 
 #[test]

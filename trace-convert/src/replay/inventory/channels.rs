@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use trace_format::timeline::Channel;
-use trace_format::{Direction, EventKind, Fact, Trace};
+use trace_format::{Direction, EventKind, Fact, Half, Trace};
 
 use super::losses::{has_gap, hides_losses, stops_cleanly};
 use super::rank::RankCount;
@@ -47,13 +47,13 @@ pub fn find_uneven(
                     .filter(|channel| doubtful.contains_key(&(channel.from, channel.to)))
             {
                 let is_before_gap = rank.events_before_gap().is_some_and(|events| index < events);
-                counts.entry(channel).or_default().add(half.direction, is_before_gap);
+                counts.entry(channel).or_default().add(&half, is_before_gap);
             }
         }
     }
 
     let (mut short, mut long) = (HashMap::default(), HashSet::default());
-    for (channel, Halves { sends, sends_before_gap, receives }) in counts {
+    for (channel, Halves { sends, sends_before_gap, receives, overtakes }) in counts {
         let (from, to) = doubtful[&(channel.from, channel.to)];
         if sends < receives || may_lack(from, to, sends > receives) {
             let sound = if stops_cleanly(from.rank(trace)) { sends } else { sends_before_gap };
@@ -62,7 +62,9 @@ pub fn find_uneven(
         }
         // The sends that a crashed rank never got to receive are the last ones, and shift no pair.
         let receiver = to.rank(trace);
-        let hides_receives = receiver.is_complete() && !trace.knows(Fact::EveryMessage);
+        // Receives that pass over sends know their own, whatever the tracer left out.
+        let hides_receives =
+            receiver.is_complete() && !trace.knows(Fact::EveryMessage) && !overtakes;
         if sends > receives
             && receives > 0
             && (hides_receives || has_gap(receiver) || ranks[to].pauses)
@@ -79,11 +81,14 @@ struct Halves {
     sends: u64,
     sends_before_gap: u64,
     receives: u64,
+    /// Whether any receive passes over a send.
+    overtakes: bool,
 }
 
 impl Halves {
-    fn add(&mut self, direction: Direction, is_before_gap: bool) {
-        match direction {
+    fn add(&mut self, half: &Half, is_before_gap: bool) {
+        self.overtakes |= half.pairing.overtakes() > 0;
+        match half.direction {
             Direction::Send => {
                 self.sends += 1;
                 self.sends_before_gap += u64::from(is_before_gap);
