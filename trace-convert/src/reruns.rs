@@ -14,16 +14,19 @@ pub fn warnings(inputs: &[PathBuf]) -> Warnings {
     let mut warnings = Warnings::default();
     let logs = inputs.iter().filter(|path| is_log(path));
     let by_folder: BTreeMap<_, _> = logs.filter_map(|log| Some((log.parent()?, log))).collect();
+    // The folders of a run's nodes each hold a part of the same later runs.
+    let mut later = BTreeMap::new();
     for (folder, log) in by_folder {
         let (top, own) = match id_of(folder) {
             Some(id) => (folder.parent().unwrap_or(folder), id),
             None => (folder, Status::read(log).map_or(0, |status| status.run_id)),
         };
-        let later: Vec<_> = subfolders(top).into_iter().filter(|&(id, _)| id > own).collect();
+        later.extend(subfolders(top).into_iter().filter(|&(id, _)| id > own));
+    }
+    if let Some((_, latest)) = later.last_key_value() {
         let what = "later runs that were recorded into the same folder, and are not the one shown";
-        warnings.warn_many("later_runs", what, later.len() as u64, || {
-            format!("the latest is {}", later[later.len() - 1].1.display())
-        });
+        let example = || format!("the latest is {}", latest.display());
+        warnings.warn_many("later_runs", what, later.len() as u64, example);
     }
     warnings
 }

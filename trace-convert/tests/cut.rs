@@ -173,15 +173,11 @@ fn a_cut_that_keeps_nothing_says_so() {
 }
 
 #[test]
-fn a_choice_of_ranks_warns_of_what_it_leaves_out_and_of_ranks_that_the_run_lacked() {
+fn a_choice_of_ranks_warns_only_of_ranks_that_the_run_lacked() {
     let sandbox = Sandbox::new();
     let ranks = sandbox.script(&["1 >1, 4 <1", "2 <0, 3 >0", "5 !"]);
     let warnings = |list| sandbox.ok(&format!("convert -q --ranks {list}"), &ranks).stderr;
-    assert_eq!(
-        warnings("0"),
-        "warning: messages to or from ranks that are missing or left out, which get no arrow: 2 \
-            (first: rank 0 at 1.000000 s, tag 7)\n"
-    );
+    assert_eq!(warnings("0"), "");
     assert_eq!(warnings("0-2"), "");
     assert_eq!(
         warnings("9,0-5"),
@@ -195,4 +191,33 @@ fn info_and_report_agree_on_the_duration_of_some_ranks() {
     let duration = |words| sandbox.json(words, &ranks)["duration_s"].as_f64().unwrap();
     assert_eq!(duration("info --ranks 1"), duration("report --ranks 1"));
     assert!(duration("info --ranks 1") < duration("info"));
+}
+
+#[test]
+fn a_window_warns_only_of_halves_that_the_whole_run_has_no_partner_for() {
+    let sandbox = Sandbox::new();
+    let ranks =
+        sandbox.script(&["1 >1, 3 >1, 3.5 >2, 3.6 >2, 6 <2", "2.5 <0, 3 !, 5 <0", "3.7 >0, 5 <0"]);
+    for command in
+        ["convert", "convert --to csv", "convert --to slog2", "convert -o o/t.otf2", "report"]
+    {
+        let warnings = |cut| {
+            let stderr = sandbox.ok(&format!("{command} -q --clock recorded {cut}"), &ranks).stderr;
+            stderr
+                .lines()
+                .filter(|line| {
+                    line.contains("without")
+                        || line.contains("left out")
+                        || line.contains("missing")
+                })
+                .map(str::to_owned)
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(warnings("--from 2 --until 3.55"), [""; 0], "{command}");
+        assert_eq!(warnings("--ranks 0,1"), [""; 0], "{command}");
+        let [only] = &warnings("--until 4")[..] else {
+            panic!("{command}: {:?}", warnings("--until 4"))
+        };
+        assert!(only.ends_with(": 1 (rank 0 at 3.600000 s, tag 7)"), "{command}: {only}");
+    }
 }

@@ -94,7 +94,6 @@ fn what_the_output_cannot_hold_is_warned_of() {
         ("mpe/comms", "other communicators"),
         ("mpe/user", "cargoes"),
         ("mpe/stencil", "sizes in bytes"),
-        ("mpip/dwarfcode", "collective calls"),
     ] {
         for format in ["rlog", "dlog"] {
             let stderr = sandbox.ok(&format!("convert --to {format}"), &[fixture(input)]).stderr;

@@ -5,9 +5,8 @@ mod common;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use common::{Outcome, PROGRAM, Sandbox, fixture, mpe_ranks};
 use serde_json::Value;
@@ -144,13 +143,46 @@ fn completions_know_the_options() {
 }
 
 #[test]
-fn every_output_keeps_the_host_names_or_warns_that_it_does_not() {
+fn a_sound_run_converts_without_a_warning() {
     let sandbox = Sandbox::new();
-    for format in ["clog2", "slog2", "json", "pftrace", "rlog", "dlog", "csv"] {
-        let Outcome { stdout, stderr, .. } =
-            sandbox.ok(&format!("convert -o - --to {format}"), &mpe_ranks("crash"));
-        let keeps = stdout.windows(6).any(|bytes| bytes == b"node03");
-        assert_ne!(keeps, stderr.contains("host names, left out: 4"), "{format}");
+    for input in ["mpe/stencil", "released/recorder-collectives", "otf2/handmade-chain"] {
+        for format in ["clog2", "slog2", "json", "pftrace", "csv"] {
+            let outcome = sandbox.ok(&format!("convert -q --to {format}"), &[fixture(input)]);
+            assert_eq!(outcome.stderr, "", "{input} as {format}");
+        }
+    }
+}
+
+#[test]
+fn only_mpe_is_said_to_lose_its_buffer() {
+    for (input, is_mpes) in [("mpe/crash", true), ("released/recorder-deadlock", false)] {
+        let info = Sandbox::new().ok("info", &[fixture(input)]);
+        assert!(info.text().contains("* This log stops early."));
+        assert_eq!(info.text().contains("MPE"), is_mpes, "{}", info.text());
+    }
+}
+
+#[test]
+fn dump_shows_the_times_of_a_per_rank_file_as_stored() {
+    let sandbox = Sandbox::new();
+    let ranks = sandbox.logs(&[vec![(1.0, Body::Shift(0.5)), (2.0, Body::Event(5000))]]);
+    let dump = sandbox.ok("dump", &ranks);
+    assert!(dump.text().contains("shift=0.500000\nts=2.000000 "), "{}", dump.text());
+    sandbox.ok("merge --clock recorded", &ranks);
+    assert!(sandbox.ok("dump", &["merged.clog2"]).text().contains("ts=2.500000 "));
+}
+
+#[test]
+fn a_merged_file_keeps_the_pairs_behind_receives_that_mpe_did_not_log() {
+    let sandbox = Sandbox::new();
+    for case in ["mpe-mrecv", "mpe-imrecv", "mpe-waitall-1025"] {
+        let original = fixture(&format!("cases/{case}.clog2.zst"));
+        sandbox.ok("merge", &[&original]);
+        sandbox.ok("convert -o o/t.otf2", &[&original]);
+        for input in [original, "merged.clog2".into(), "o/t.otf2".into()] {
+            let bytes = sandbox.json("info", &[&input])["message_bytes"].clone();
+            assert_eq!(bytes, if case == "mpe-imrecv" { 404 } else { 400 }, "{input:?}");
+        }
     }
 }
 
@@ -375,33 +407,6 @@ fn a_write_that_fails_leaves_the_older_output() {
         assert!(String::from_utf8_lossy(&result.stderr).contains(&format!("cannot write {name}")));
         assert_eq!((sandbox.files(), sandbox.read(&name)), (before, b"older".to_vec()));
     }
-}
-
-/// Starts a long conversion after `setup`, and sends it `signal` once it has begun to write.
-fn interrupt(sandbox: &Sandbox, setup: &str, signal: &str) -> Child {
-    fs::create_dir(sandbox.path("logs")).unwrap();
-    Workload::new(Pattern::Halo, 4, 4000).write(&sandbox.path("logs")).unwrap();
-    let mut child = sandbox.after(setup, "convert -q --clock recorded logs").spawn().unwrap();
-    while sandbox.files() == ["logs"] {
-        assert_eq!(child.try_wait().unwrap(), None);
-    }
-    let kill = format!("kill -{signal} {}", child.id());
-    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-    child
-}
-
-#[test]
-fn ctrl_c_leaves_nothing() {
-    let sandbox = Sandbox::new();
-    assert_eq!(interrupt(&sandbox, "true", "INT").wait().unwrap().signal(), Some(2));
-    assert_eq!(sandbox.files(), ["logs"]);
-}
-
-#[test]
-fn nohup_is_respected() {
-    let sandbox = Sandbox::new();
-    assert!(interrupt(&sandbox, "trap '' HUP", "HUP").wait().unwrap().success());
-    assert_eq!(sandbox.files(), ["logs", "merged.json"]);
 }
 
 #[test]

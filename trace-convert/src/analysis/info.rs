@@ -27,6 +27,8 @@ pub struct Info {
     #[serde(skip)]
     pub(crate) clock_description: String,
     pub(crate) rank_details: Vec<RankDetails>,
+    #[serde(skip)]
+    pub(crate) is_from_mpe: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -117,6 +119,10 @@ impl Info {
             clock: selection.run().clock_summary()?,
             clock_description: selection.run().describe_clocks(),
             rank_details: selection.ranks().map(details).collect(),
+            // Of the writers of CLOG2, only MPE names a host in the id of the world.
+            is_from_mpe: trace.communicators()[0]
+                .global_id()
+                .is_some_and(|id| !id.host().is_empty()),
         })
     }
 }

@@ -8,7 +8,6 @@ use trace_format::timeline::{Endpoint, Item, Message};
 use trace_format::{Direction, Frame, Place, Site, SiteId, Time, Warnings};
 
 use super::arguments::{self, Argument};
-use super::losses;
 use super::options::Options;
 use crate::export::output::Output;
 use crate::selection::Selection;
@@ -67,7 +66,7 @@ type SiteCells = (String, String, Option<u32>);
 
 pub fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Result<Warnings> {
     let trace = selection.trace();
-    let mut warnings = losses::of_hosts(selection);
+    let mut warnings = Warnings::default();
     let mut cell = |text: &str| {
         let text = inert(text, &mut warnings);
         if options.is_for_terminal { printable(&text).into_owned() } else { text }

@@ -73,10 +73,6 @@ fn body(event: &Event<'_>, losses: &mut Losses<'_>) -> Option<Body<'static>> {
         EventKind::Enter(mark) | EventKind::Instant(mark) => Some(point(mark, 0)),
         EventKind::Leave(mark) => Some(point(mark, 1)),
         EventKind::Message(half) => Some(half_arrow(event.place, half, losses)),
-        EventKind::Collective(_) => {
-            losses.collective(event.place);
-            None
-        }
         _ => None,
     }
 }

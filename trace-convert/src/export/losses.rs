@@ -5,15 +5,6 @@ use trace_format::{CategoryId, CommId, Place, Size, Trace, Warnings};
 
 use crate::selection::Selection;
 
-/// The warning of an output that does not name hosts, if the trace does.
-pub fn of_hosts(selection: &Selection) -> Warnings {
-    let mut warnings = Warnings::default();
-    for rank in selection.ranks().filter(|rank| rank.host().is_some()) {
-        warnings.warn("lost_hosts", "host names, left out", || rank.to_string());
-    }
-    warnings
-}
-
 /// What RLOG and DLOG lose.
 pub struct Losses<'a> {
     trace: &'a Trace,
@@ -22,7 +13,7 @@ pub struct Losses<'a> {
 
 impl<'a> Losses<'a> {
     pub fn new(selection: &'a Selection) -> Self {
-        Self { trace: selection.trace(), warnings: of_hosts(selection) }
+        Self { trace: selection.trace(), warnings: Warnings::default() }
     }
 
     #[inline]
@@ -53,14 +44,6 @@ impl<'a> Losses<'a> {
             "events that take no time, left out",
             instant.category,
             instant.place,
-        );
-    }
-
-    pub fn collective(&mut self, place: Place) {
-        self.warnings.warn(
-            "lost_collective_details",
-            "roots and sizes of collective calls, left out",
-            || place.to_string(),
         );
     }
 

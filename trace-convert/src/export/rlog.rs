@@ -84,9 +84,6 @@ impl Sections<'_> {
     fn push_state(&mut self, state: &State<'_>) -> Result<()> {
         self.losses.place(state.place);
         self.losses.cargo(state.category, state.place, state.cargo);
-        if state.collective.is_some() {
-            self.losses.collective(state.place);
-        }
         let counts = self.levels.entry(state.place.rank).or_default();
         let level = state.depth as usize;
         counts.resize(counts.len().max(level + 1), 0);

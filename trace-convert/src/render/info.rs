@@ -13,12 +13,11 @@ use crate::text::{counted, duration, printable};
 const EARLY_ENDS: [(Ending, &str, &str); 3] = [
     (Ending::Alive, "+", "This rank is still running, or was killed. Its log has all that it did."),
     (Ending::SizeLimit, "#", "This log reached its size limit, and the rank ran on."),
-    (
-        Ending::Cut,
-        "*",
-        "This log stops early. If MPE wrote it, it may have lost later calls, which it held in memory.",
-    ),
+    (Ending::Cut, "*", "This log stops early."),
 ];
+
+/// What a log of MPE's that stops early has besides.
+const LOST_BUFFER: &str = " MPE may have lost later calls, which it held in memory.";
 
 pub fn write(info: &Info, out: &mut dyn Write) -> io::Result<()> {
     if let Some(hang) = &info.hang {
@@ -56,7 +55,8 @@ impl Info {
         lines.extend(self.rank_table());
         for (ending, mark, meaning) in EARLY_ENDS {
             if self.rank_details.iter().any(|rank| rank.ending == ending) {
-                lines.extend([String::new(), format!("{mark} {meaning}")]);
+                let loss = if ending == Ending::Cut && self.is_from_mpe { LOST_BUFFER } else { "" };
+                lines.extend([String::new(), format!("{mark} {meaning}{loss}")]);
             }
         }
         if !self.warnings.is_empty() {

@@ -46,7 +46,6 @@ pub struct Cutter<'a> {
     /// The ranks that are known to outlast the window.
     outlasting: Vec<bool>,
     kept: Vec<Event<'a>>,
-    warnings: Warnings,
 }
 
 impl<'a> Cutter<'a> {
@@ -69,7 +68,6 @@ impl<'a> Cutter<'a> {
             early: EarlyHalves::default(),
             outlasting: vec![false; trace.ranks().len()],
             kept: Vec::new(),
-            warnings: Warnings::default(),
         }
     }
 
@@ -78,12 +76,12 @@ impl<'a> Cutter<'a> {
         self.stage == Stage::After && self.shown_open == 0
     }
 
-    pub fn finish(mut self) -> Warnings {
-        let is_empty = self.stage == Stage::Before;
-        self.warnings.warn_many("empty_cut", "cuts that keep nothing", is_empty.into(), || {
+    pub fn finish(self) -> Warnings {
+        let (is_empty, mut warnings) = (self.stage == Stage::Before, Warnings::default());
+        warnings.warn_many("empty_cut", "cuts that keep nothing", is_empty.into(), || {
             "the trace ends before --from".to_owned()
         });
-        self.warnings
+        warnings
     }
 
     /// What the next `events` become.
@@ -184,15 +182,7 @@ impl<'a> Cutter<'a> {
         let inside = self.stage == Stage::Inside;
         let EventKind::Message(half) = &mut event.kind else { return inside };
         half.peer = half.peer.filter(|&peer| self.cut.keeps(peer));
-        let whole = self.early.keeps(event.place, half, inside);
-        if inside && !whole {
-            self.warnings.warn(
-                "messages_before_window",
-                "messages that start before --from, left out",
-                || format!("{}, tag {}", event.place, half.tag),
-            );
-        }
-        whole
+        self.early.keeps(event.place, half, inside)
     }
 
     /// Shows, once for each rank, that a state without an end lasts to the end of the window.

@@ -4,6 +4,7 @@ mod cut;
 mod cutter;
 mod early;
 mod filter;
+mod late;
 mod rank_set;
 mod window;
 
@@ -172,7 +173,7 @@ impl Selection {
             true => self.event_batches(self.window, &mut pair),
             false => self.read(self.window, &mut pair),
         }?;
-        warnings.merge(timeline.finish(sink)?);
+        warnings.merge(self.finish_timeline(timeline, &mut sink)?);
         Ok(warnings)
     }
 
@@ -193,6 +194,11 @@ impl Selection {
     /// The same window of every rank.
     pub(crate) fn with_all_ranks(&self) -> Self {
         Self::new(&self.run, self.cut.clone().ranks(None).clone())
+    }
+
+    /// Whether it lacks some of the run's ranks or time.
+    pub(crate) fn is_cut(&self) -> bool {
+        self.cut.rank_set().is_some() || !self.window.is_whole()
     }
 
     pub(crate) fn is_filtered(&self) -> bool {

@@ -7,6 +7,7 @@ mod console;
 mod memory;
 mod opening;
 mod output;
+mod signals;
 
 use std::io;
 use std::process::ExitCode;
@@ -16,6 +17,7 @@ use console::Console;
 
 fn main() -> ExitCode {
     memory::watch_threads();
+    signals::explain_faults();
     let cli = Cli::from_arguments();
     let console = Console::new(cli.quiet);
     match commands::run(cli.command, &console) {

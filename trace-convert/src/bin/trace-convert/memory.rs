@@ -1,4 +1,4 @@
-//! Ending in good order when memory runs out.
+//! Ending in good order when memory runs out, or when that of a mapped file is gone.
 //!
 //! Rust would abort, which says little and leaves the unfinished output behind.
 #![allow(unsafe_code, reason = "only an allocator is told that memory has run out")]
@@ -82,6 +82,11 @@ fn checked(block: *mut u8) -> *mut u8 {
 
 #[cold]
 fn exhausted() -> ! {
+    give_up(MESSAGE)
+}
+
+/// Removes the unfinished output, prints `message` and exits, where no error can be returned.
+pub fn give_up(message: &str) -> ! {
     thread_local!(static IS_ENDING: Cell<bool> = const { Cell::new(false) });
     // Any other thread that runs out waits at the lock for the end.
     let mut lock = (!IS_ENDING.replace(true)).then(|| UNFINISHED.lock());
@@ -91,6 +96,6 @@ fn exhausted() -> ! {
         drop(reserve);
         remove(&path);
     }
-    let _ = io::stderr().write_all(MESSAGE.as_bytes());
+    let _ = io::stderr().write_all(message.as_bytes());
     signal_hook::low_level::exit(1)
 }

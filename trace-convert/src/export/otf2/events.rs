@@ -39,6 +39,8 @@ pub struct Archiver<'a> {
     origin: Time,
     attributes: Vec<(u32, Value)>,
     pub warnings: Warnings,
+    /// The warning about halves without a partner, which a cut may be the cause of.
+    pub lone_halves: Warnings,
 }
 
 pub struct Thread {
@@ -85,6 +87,7 @@ impl<'a> Archiver<'a> {
             origin,
             attributes: Vec::new(),
             warnings: Warnings::default(),
+            lone_halves: Warnings::default(),
         })
     }
 

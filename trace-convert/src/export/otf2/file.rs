@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
+use io_close::Close;
 use trace_format::ByteOrder;
 use trace_format::otf2::Writer;
 
@@ -28,6 +29,8 @@ impl Write for Reopened {
         let mut file = File::options().write(true).create(true).truncate(false).open(&self.path)?;
         file.seek(SeekFrom::Start(self.position))?;
         file.write_all(bytes)?;
+        // An exceeded quota on NFS is reported only here.
+        file.close()?;
         self.position += bytes.len() as u64;
         Ok(bytes.len())
     }

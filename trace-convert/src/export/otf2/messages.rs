@@ -8,6 +8,10 @@ use super::events::{Archiver, Underway};
 use super::plan::OpenCall;
 use crate::error::Result;
 
+/// The code and the words of the warning about halves without a partner.
+pub const LONE_HALVES: (&str, &str) =
+    ("unmatched_halves_left_out", "sends and receives without their other half, left out");
+
 impl Archiver<'_> {
     /// Writes one half of a message, which belongs to `request` if the event before named one.
     pub fn message(
@@ -20,8 +24,7 @@ impl Archiver<'_> {
         let example = || format!("{place} at {time:.6} s, tag {}", half.tag);
         let is_send = half.direction == Direction::Send;
         let Some((comm, peer)) = self.route(place, half) else {
-            let what = "sends and receives without their other half, left out";
-            self.warnings.warn("unmatched_halves_left_out", what, example);
+            self.lone_halves.warn(LONE_HALVES.0, LONE_HALVES.1, example);
             return Ok(());
         };
         let size = half.size.bytes().or(half.size.elements()).and_then(|it| it.try_into().ok());
@@ -30,7 +33,7 @@ impl Archiver<'_> {
                 "message sizes that are not known in bytes, written as counts of elements or 0";
             self.warnings.warn("sizes_not_in_bytes", what, example);
         }
-        if half.pairing.overtakes() > 0 && request.is_none() {
+        if half.pairing.overtakes() > 0 && request.is_none() && self.plan.has_overtaking {
             let what =
                 "receives that overtake others, which the archive's readers will pair in order";
             self.warnings.warn("overtaking_lost", what, example);

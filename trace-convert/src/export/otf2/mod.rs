@@ -24,6 +24,7 @@ use super::Options;
 use crate::error::Result;
 use crate::selection::Selection;
 use events::Archiver;
+use messages::LONE_HALVES;
 pub use placement::PendingArchive;
 use plan::Plan;
 
@@ -36,6 +37,20 @@ pub fn write(selection: &Selection, options: &Options, anchor: &Path) -> Result<
     fs::create_dir(anchor.with_extension(""))?;
     let mut archiver = Archiver::new(selection, plan, anchor)?;
     selection.events(|event| archiver.push(event))?;
+    let lone_halves = std::mem::take(&mut archiver.lone_halves);
     warnings.merge(archiver.finish()?);
+    let may_be_cut_off = selection.is_cut() && !lone_halves.is_empty();
+    warnings.merge(if may_be_cut_off { lone_in_whole_run(selection)? } else { lone_halves });
+    Ok(warnings)
+}
+
+/// The warning about those kept halves that lack a partner without any cut.
+fn lone_in_whole_run(selection: &Selection) -> Result<Warnings> {
+    let codes =
+        ["unmatched_sends", "unmatched_receives", "wildcard_receives", "messages_of_absent_ranks"];
+    let (found, mut warnings) = (selection.items(|_| Ok(()))?, Warnings::default());
+    for lone in found.iter().filter(|warning| codes.contains(&warning.code())) {
+        warnings.warn_many(LONE_HALVES.0, LONE_HALVES.1, lone.count(), || lone.example().into());
+    }
     Ok(warnings)
 }

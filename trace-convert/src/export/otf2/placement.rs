@@ -70,6 +70,10 @@ impl PendingArchive {
         let [staged, anchor, earlier] =
             [&self.staged_anchor(), &self.anchor, &earlier.path().join("earlier.otf2")]
                 .map(|anchor| PARTS.map(|extension| part(anchor, extension)));
+        for (new, old) in staged.iter().zip(&anchor) {
+            // Some file systems have no modes.
+            fs::metadata(old).and_then(|old| fs::set_permissions(new, old.permissions())).ok();
+        }
         let outgoing = anchor.iter().zip(&earlier).rev().filter(|(from, _)| exists(from));
         let moves: Vec<_> = outgoing.chain(staged.iter().zip(&anchor)).collect();
         for (done, (from, to)) in moves.iter().enumerate() {
@@ -105,7 +109,7 @@ fn exists(path: &Path) -> bool {
 /// parts were not named by the user, so they are replaced only with an anchor of ours beside them.
 fn check_replaceable(anchor: &Path) -> Result<()> {
     let [folder, definitions, _] = PARTS.map(|extension| part(anchor, extension));
-    if anchor.exists() && !anchor.is_file() {
+    if anchor.symlink_metadata().is_ok_and(|it| !it.is_file()) {
         return Err(in_the_way(anchor, "is not a plain file"));
     }
     let mut head = Vec::new();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
 use trace_format::mpi::{Form, Operation};
-use trace_format::timeline::Matcher;
+use trace_format::timeline::{Channel, Matcher};
 use trace_format::{
     CategoryId, Collective, Event, EventKind, Fact, Half, Place, Time, Trace, Warnings,
 };
@@ -28,6 +28,8 @@ pub struct Plan<'a> {
     pub has_mpi: bool,
     /// The halves without a partner, by their number among all whose peer is written.
     pub unmatched: HashSet<u64>,
+    /// Whether any send is received after a later one of its channel.
+    pub has_overtaking: bool,
     /// By category, the blocking collective operation that it is.
     kinds: Vec<Option<Kind>>,
     pub agreement: Agreement,
@@ -105,6 +107,7 @@ impl<'a> Plan<'a> {
             span: None,
             has_mpi: false,
             unmatched: HashSet::default(),
+            has_overtaking: false,
             kinds: trace.categories().iter().map(kind).collect(),
             agreement: Agreement::default(),
             numbering: Numbering::default(),
@@ -113,13 +116,23 @@ impl<'a> Plan<'a> {
 
         let before = plan.numbering.clone();
         let (mut matcher, mut halves) = (Matcher::new(), 0);
+        // The send that was last received, on the channels where a receive passes over any.
+        let mut latest_received = foldhash::HashMap::default();
         let (mut pairing, mut changed) = (PairingCheck::default(), Warnings::default());
         let mut warnings = selection.events(|event| {
             if let EventKind::Message(half) = &event.kind
                 && plan.has_peer(half)
             {
                 pairing.check(event, &mut changed);
-                matcher.push(event.place, half, halves, |_, _| {});
+                let channel = Channel::of(event.place, half);
+                if half.pairing.overtakes() > 0 {
+                    latest_received.entry(channel).or_insert(0);
+                }
+                matcher.push(event.place, half, halves, |send, _| {
+                    if let Some(latest) = latest_received.get_mut(&channel) {
+                        plan.has_overtaking |= std::mem::replace(latest, send) > send;
+                    }
+                });
                 halves += 1;
             }
             plan.push(trace, event);

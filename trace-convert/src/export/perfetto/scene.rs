@@ -74,7 +74,7 @@ pub fn play<'a>(selection: &'a Selection, viewer: &mut impl Viewer<'a>) -> Resul
         }
         Ok(())
     })?;
-    warnings.merge(timeline.finish(|&(mut item)| {
+    warnings.merge(selection.finish_timeline(timeline, &mut |&(mut item)| {
         if let Item::State(state) = &mut item {
             state.end = trace.position(state.place.rank).map_or(state.end, |at| paces[at].end());
         }

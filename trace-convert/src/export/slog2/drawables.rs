@@ -57,13 +57,6 @@ impl Translator<'_> {
     ) -> Result<()> {
         match item {
             Item::State(state) => {
-                if state.collective.is_some() {
-                    let (name, place) = (self.trace.category(state.category).name(), state.place);
-                    let what = "roots and sizes of collective calls, which SLOG2 does not hold";
-                    self.warnings.warn("lost_collective_details", what, move || {
-                        format!("{name:?} on {place}")
-                    });
-                }
                 let start = self.vertex(state.start, state.place);
                 let drawable = Drawable {
                     shape: Shape::State,

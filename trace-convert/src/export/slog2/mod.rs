@@ -10,7 +10,6 @@ use trace_format::Warnings;
 use trace_format::slog2::Writer;
 use trace_format::timeline::Item;
 
-use super::losses;
 use super::options::Options;
 use crate::analysis::Report;
 use crate::export::output::Output;
@@ -32,7 +31,7 @@ pub fn write(
     let trace = selection.trace();
     let threads = selection.ranks().map(|rank| u64::from(rank.thread_count())).sum();
     let leaf_size = options.leaf_size.unwrap_or_else(|| default_leaf_size(threads));
-    let mut warnings = losses::of_hosts(selection);
+    let mut warnings = Warnings::default();
     let legend = Legend::new(trace, &mut warnings);
     let mut writer = Writer::new(out, leaf_size, options.children.unwrap_or(DEFAULT_CHILDREN))?;
     let mut translator = Translator { trace, lines: Lines::new(trace), warnings };

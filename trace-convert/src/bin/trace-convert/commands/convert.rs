@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use trace_convert::export::{self, Compression, Format, Target};
 use trace_convert::text::{counted, decimal_bytes};
 
@@ -61,7 +61,7 @@ fn run(args: &ConvertArgs, stem: OsString, format: Format, console: &Console) ->
         warnings.merge(found);
         Ok(output.commit()?)
     });
-    written.with_context(|| format!("cannot write {destination}"))?;
+    written.map_err(|error| output::blame(error, &destination))?;
 
     console.warn(&warnings);
     let size = match &destination {
@@ -143,7 +143,7 @@ fn write_archive(
     let mut warnings = selection.warnings();
     let mut options = export::Options::new(target);
     let written = output::write_archive(&selection, options.filter(args.filter.filter()), anchor);
-    warnings.merge(written.with_context(|| format!("cannot write {destination}"))?);
+    warnings.merge(written.map_err(|error| output::blame(error, destination))?);
 
     console.warn(&warnings);
     let ranks = counted(selection.ranks().count() as u64, "rank");

@@ -3,15 +3,19 @@
 use std::fs::{self, File, Permissions};
 use std::io::IsTerminal;
 use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::{fmt, io, thread};
+use std::{fmt, io};
 
 use anyhow::{Context, Result, bail};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use io_close::Close;
 use tempfile::TempPath;
 use trace_format::{Input, otf2};
+
+use super::temporary::Temporary;
+
+/// The symbolic links that Linux follows in a row.
+const MOST_LINKS: usize = 40;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Destination {
@@ -33,40 +37,47 @@ impl Destination {
         }
     }
 
-    /// Refuses to replace one of `inputs`, or the log of a rank, or to write where nothing can be.
+    /// Refuses to write over or into one of `inputs` or the log of a rank, or where nothing can be.
     pub fn check(&self, inputs: &[PathBuf]) -> Result<()> {
-        let Self::File(path) = self else { return Ok(()) };
-        if path.is_dir() {
-            bail!("{self} is a folder; name a file with -o");
-        }
-        if !folder_of(path).is_dir() {
-            bail!(
-                "cannot write {self}: there is no folder {}; create it first",
-                folder_of(path).display()
-            );
+        let path = match self {
+            Self::Stdout => Path::new("/dev/stdout"),
+            Self::File(path) if path.is_dir() => bail!("{self} is a folder; name a file with -o"),
+            Self::File(path) => path,
+        };
+        let is_replaced = self.folder().is_some();
+        // The shell may have opened any file as the stream.
+        let target = match is_replaced {
+            true => link_target(path).with_context(|| format!("cannot write {self}"))?,
+            false => path.canonicalize().unwrap_or_else(|_| path.to_owned()),
+        };
+        if is_replaced && !folder_of(&target).is_dir() {
+            let folder = folder_of(&target).display();
+            bail!("cannot write {self}: there is no folder {folder}; create it first");
         }
         if !path.is_file() {
             return Ok(());
         }
-        if inputs
-            .iter()
-            .any(|input| input.is_file() && same_file::is_same_file(input, path).unwrap_or(false))
-        {
-            // If it is no trace, that is the mistake.
-            Input::open(path)?;
-            bail!("{self} is an input and is not replaced; choose another name with -o");
-        }
-        if Input::is_per_rank_log(path)? {
-            bail!("{self} is the log of a rank and is not replaced; choose another name with -o");
-        }
+        let extension = target.extension().unwrap_or_default();
         // Only an archive as a whole may replace another, by the name of its anchor.
-        let is_part = path.extension().is_some_and(|it| it == "evt" || it == "def");
-        if is_part && otf2::archive_files(path)?.is_some() {
-            bail!(
-                "{self} is part of an OTF2 archive and is not replaced; choose another name with -o"
-            );
+        let is_part =
+            extension == "evt" || extension == "def" || extension == "otf2" && !is_replaced;
+        let what = if inputs.iter().any(|input| is_same_file(input, path)) {
+            // If it is no trace, that is the mistake.
+            Input::open(&target)?;
+            "an input"
+        } else if Input::is_per_rank_log(path)
+            .or_else(|it| if is_replaced { Err(it) } else { Ok(false) })?
+        {
+            "the log of a rank"
+        } else if is_part && otf2::archive_files(&target)?.is_some() {
+            "part of an OTF2 archive"
+        } else {
+            return Ok(());
+        };
+        if is_replaced {
+            bail!("{self} is {what} and is not replaced; choose another name with -o");
         }
-        Ok(())
+        bail!("{self} leads to {}, which is {what}; redirect it to another file", target.display())
     }
 
     pub(super) fn open(&self) -> Result<Opened> {
@@ -78,10 +89,7 @@ impl Destination {
             Self::File(path) if is_stream(path) => {
                 File::options().append(true).open(path).map(|file| Opened { file, pending: None })
             }
-            // A symbolic link stays one.
-            Self::File(path) => {
-                Opened::beside(fs::canonicalize(path).unwrap_or_else(|_| path.clone()))
-            }
+            Self::File(path) => link_target(path).and_then(Opened::beside),
         };
         opened.with_context(|| format!("cannot write {self}"))
     }
@@ -105,6 +113,21 @@ fn is_stream(path: &Path) -> bool {
     path.exists() && !path.is_dir() && (is_descriptor || !path.is_file())
 }
 
+fn is_same_file(first: &Path, second: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    identity(first).is_some_and(|first| Some(first) == identity(second))
+}
+
+/// The file that is written for `path`, which need not exist yet. A symbolic link stays one.
+fn link_target(path: &Path) -> io::Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..MOST_LINKS {
+        let Ok(target) = path.read_link() else { return Ok(path) };
+        path = folder_of(&path).join(target);
+    }
+    Err(io::Error::from_raw_os_error(libc::ELOOP))
+}
+
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
@@ -119,7 +142,9 @@ impl Opened {
         let temporary = Temporary::watching_signals()?;
         let mut slot = temporary.lock();
         let mut builder = tempfile::Builder::new();
-        builder.prefix(".trace-convert-").permissions(Permissions::from_mode(0o666));
+        let older = fs::metadata(&path).ok();
+        let mode = if older.is_some() { 0o600 } else { 0o666 };
+        builder.prefix(".trace-convert-").permissions(Permissions::from_mode(mode));
         let (file, name) = builder
             .tempfile_in(folder_of(&path))
             .map_err(|error| {
@@ -132,6 +157,7 @@ impl Opened {
         crate::memory::remove_on_exhaustion(&name);
         *slot = Some(name);
         drop(slot);
+        older.inspect(|older| inherit_access(&file, older));
         Ok(Self { file, pending: Some((temporary, path)) })
     }
 
@@ -147,42 +173,22 @@ impl Opened {
         self.pending.is_some()
     }
 
+    /// Some errors, such as an exceeded quota on NFS, come only when the file is first closed. So
+    /// no copy of [`Self::file`] may be dropped before this.
     pub fn commit(self) -> io::Result<()> {
+        self.file.close()?;
         let Some((temporary, path)) = self.pending else { return Ok(()) };
         let mut slot = temporary.lock();
         slot.take().map_or(Ok(()), |name| Ok(name.persist(path)?))
     }
 }
 
-/// A temporary file or folder, which is removed on drop and when a signal ends the program.
-pub(super) struct Temporary<T>(Arc<Mutex<Option<T>>>);
-
-impl<T: Send + 'static> Temporary<T> {
-    pub fn watching_signals() -> io::Result<Self> {
-        let slot = Arc::new(Mutex::new(None));
-        let shared = Self(Arc::clone(&slot));
-        // Catching SIGHUP would undo `nohup`.
-        let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
-        thread::spawn(move || {
-            // With SIGXFSZ caught, passing the limit on file sizes is an error like a full disk.
-            if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
-                let mut slot = shared.lock();
-                drop(slot.take());
-                let _ = signal_hook::low_level::emulate_default_handler(signal);
-            }
-        });
-        Ok(Self(slot))
-    }
-}
-
-impl<T> Temporary<T> {
-    pub fn lock(&self) -> std::sync::MutexGuard<'_, Option<T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl<T> Drop for Temporary<T> {
-    fn drop(&mut self) {
-        self.lock().take();
-    }
+/// Gives `file` the owner, group and mode of the one that it replaces, as far as that is allowed.
+fn inherit_access(file: &File, older: &fs::Metadata) {
+    let has_group = fchown(file, None, Some(older.gid())).is_ok();
+    // What the older file's group might do is not handed to another group.
+    let mask = if has_group { 0o777 } else { 0o707 | (older.mode() & 0o7) << 3 };
+    // Some file systems have no modes, and only root may give a file away.
+    file.set_permissions(Permissions::from_mode(older.mode() & mask)).ok();
+    fchown(file, Some(older.uid()), None).ok();
 }

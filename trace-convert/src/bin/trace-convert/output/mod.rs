@@ -2,6 +2,7 @@
 
 mod destination;
 mod eviction;
+mod temporary;
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
@@ -13,8 +14,9 @@ use trace_convert::export::{Options, PendingArchive};
 use trace_format::Warnings;
 
 pub use destination::Destination;
-use destination::{Opened, Temporary};
+use destination::Opened;
 use eviction::Evictor;
+use temporary::Temporary;
 
 /// Writes an OTF2 archive, of which nothing is left if a signal ends the program.
 pub fn write_archive(selection: &Selection, options: &Options, anchor: &Path) -> Result<Warnings> {
@@ -26,6 +28,15 @@ pub fn write_archive(selection: &Selection, options: &Options, anchor: &Path) ->
     crate::memory::keep_on_exhaustion();
     temporary.lock().take().map(PendingArchive::commit).transpose()?;
     Ok(warnings)
+}
+
+/// Says that it was `destination` that could not be written, unless it was a scratch file.
+pub fn blame(error: impl Into<anyhow::Error>, destination: &Destination) -> anyhow::Error {
+    let error = error.into();
+    match error.downcast_ref::<trace_convert::Error>().map(|error| error.kind()) {
+        Some(trace_convert::ErrorKind::Scratch) => error,
+        _ => error.context(format!("cannot write {destination}")),
+    }
 }
 
 /// An output that appears at its destination on [`Self::commit`], and otherwise not at all.

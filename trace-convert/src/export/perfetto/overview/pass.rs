@@ -161,11 +161,6 @@ impl<'a, E: Encoder> Viewer<'a> for Pass<'a, E> {
                 self.message(Some(message), [&message.receive, &message.send])?
             }
             Item::Unmatched(end) => self.message(None, [end])?,
-            Item::Sample(sample) => self.drawing.canvas.warnings.warn(
-                "lost_counter_values",
-                "values of counters, which an overview leaves out",
-                || format!("{:?}", self.plan.selection.trace().counter(sample.counter).name()),
-            ),
             _ => {}
         }
         // The caller knows this error by asking the same question.

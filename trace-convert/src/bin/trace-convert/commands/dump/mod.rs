@@ -19,10 +19,12 @@ use trace_format::{Format, Input, OpenOptions, Warnings};
 
 use crate::cli::{DumpArgs, UsageError, check_exist};
 use crate::console::Console;
+use crate::output::{Destination, Output};
 use trace_convert::text::{PrintableJson, printable};
 
 pub fn run(args: &DumpArgs, console: &Console) -> Result<()> {
     check_exist(&[&args.file])?;
+    Destination::Stdout.check(std::slice::from_ref(&args.file))?;
     let mut options = OpenOptions::new();
     options.temp_dir(args.reading.temp_dir(None)?).mmap(!args.reading.no_mmap);
     let input = (!args.file.is_dir()).then(|| options.open_input(&args.file)).transpose()?;
@@ -52,8 +54,9 @@ pub fn run(args: &DumpArgs, console: &Console) -> Result<()> {
         args.reading.check(&print_to(&mut io::sink())?)?;
     }
     console.warn(&trace_convert::reruns::warnings(std::slice::from_ref(&args.file)));
-    console.warn(&print_to(&mut BufWriter::new(io::stdout().lock()))?);
-    Ok(())
+    let mut output = Output::create(&Destination::Stdout)?;
+    console.warn(&print_to(&mut BufWriter::new(&mut output))?);
+    output.commit().context("standard output")
 }
 
 /// Says whether it was the input's reader that failed, or the output.

@@ -13,7 +13,7 @@ use std::process::{ExitCode, ExitStatus};
 use anyhow::{Context, Result, anyhow};
 use trace_convert::analysis::Hang;
 use trace_convert::text::{counted, duration};
-use trace_convert::{Options, Run, render};
+use trace_convert::{Options, render};
 
 use crate::cli::RecordArgs;
 use crate::console::Console;
@@ -39,7 +39,7 @@ pub fn run(args: &RecordArgs, console: &Console) -> Result<ExitCode> {
     // The hang is looked into first, since ranks may do all sorts of things as they are ended.
     let has_hung = || {
         let Some((folder, seconds)) = watch.hung_run(console) else { return false };
-        hang = Run::open([folder]).and_then(|run| run.hang_after(seconds)).ok().flatten();
+        hang = reading().open([folder]).and_then(|run| run.hang_after(seconds)).ok().flatten();
         true
     };
     let outcome = match launch::command(&args.command, &library, &settings)?.spawn() {
@@ -78,6 +78,15 @@ pub fn run(args: &RecordArgs, console: &Console) -> Result<ExitCode> {
     Ok(summary.inspect_err(|error| console.error(error)).map_or(code.max(1), |()| code).into())
 }
 
+/// Whether the recorder has been told that its folder's files cannot be mapped.
+fn is_unmapped() -> bool {
+    std::env::var_os("TRACE_RECORD_MMAP").is_some_and(|value| value == "0")
+}
+
+fn reading() -> Options {
+    Options::new().mmap(!is_unmapped()).clone()
+}
+
 fn exit_code(status: ExitStatus) -> u8 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
 }
@@ -97,7 +106,7 @@ fn why_nothing(reasons: &str, status: ExitStatus) -> String {
 
 /// Says what the logs in `folder` show, and what to run next.
 fn summarise(folder: &Path, hang: Option<Hang>, console: &Console) -> Result<()> {
-    let run = Options::new().progress(console.progress()).open([folder])?;
+    let run = reading().progress(console.progress()).open([folder])?;
     let (whole, name) = (run.whole(), quoted(folder));
     let (start, end) = whole.span();
     let ranks = counted(run.trace().ranks().len() as u64, "rank");
@@ -119,6 +128,7 @@ fn summarise(folder: &Path, hang: Option<Hang>, console: &Console) -> Result<()>
         }
     }
     console.say("next:");
+    let name = if is_unmapped() { format!("{name} --no-mmap").into() } else { name };
     for (command, purpose) in [
         (format!("report {name} -o report.html"), "the whole report, as a page"),
         (format!("convert {name} -o run.pftrace"), "the timeline, for ui.perfetto.dev"),

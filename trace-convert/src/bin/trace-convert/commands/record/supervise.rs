@@ -11,6 +11,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
+use crate::signals::heeded;
+
 const PASSED_ON: [i32; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 
 /// The code of a signal that a terminal sent.
@@ -26,8 +28,7 @@ pub fn wait(
     mut child: Child,
     mut has_hung: impl FnMut() -> bool,
 ) -> io::Result<(ExitStatus, bool)> {
-    // The child has been started by now, so it has inherited any signal that is ignored.
-    let mut signals = SignalsInfo::<WithRawSiginfo>::new(PASSED_ON)?;
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(heeded(&PASSED_ON))?;
     let pid = Pid::from_child(&child);
     let mut ended_at = None::<Instant>;
     let status = loop {
@@ -51,7 +52,7 @@ pub fn wait(
         thread::sleep(TICK);
     };
     // From here on, these end this program as usual.
-    for signal in [SIGINT, SIGQUIT, SIGTERM] {
+    for signal in heeded(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM]) {
         signal_hook::flag::register_conditional_default(signal, Arc::new(true.into()))?;
     }
     Ok((status, ended_at.is_some()))
