@@ -337,6 +337,7 @@ fn a_file_that_is_no_trace_gets_advice() {
         (&b"{\"traceEvents\": []}"[..], "give the logs that the run wrote"),
         (b"", "check that the run wrote its log"),
         (b"PK\x03\x04", "unpack it"),
+        (b"\xff\xfeT\0r\0a\0c\0e\0", "save it as UTF-8"),
         (b"@ mpiP\n@ Command : ./app\n", "mpiP's report"),
         (&zstd::encode_all(&tar[..], 0).unwrap(), "unpack it"),
     ] {

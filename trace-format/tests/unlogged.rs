@@ -88,7 +88,7 @@ fn in_mpes_own_logs_the_last_receive_takes_the_last_send() {
 
 #[test]
 fn a_receive_passes_over_the_sends_of_earlier_matched_receives() {
-    let sender = "Send >1:1, Send >1:2, Send >1:3, Send >1:4, Send >1:5, Send >1:6";
+    let sender = "Send >1:1, Send >1:2, Send >1:3, Send >1:4, Send >1:5";
     let receiver = "Recv <0:1, Mprobe, Mrecv, Recv <0:3, Improbe, Improbe, Mrecv, Recv <0:5";
     let trace = open(&[sender, receiver]);
     assert_eq!((messages(&trace), codes(&trace)), (vec![1, 3, 5], vec!["unlogged_halves"]));
@@ -145,8 +145,31 @@ fn a_wait_for_too_many_requests_counts_its_sends_among_them() {
 fn many_requests_whose_receives_are_logged_later_shift_nothing() {
     let sender = format!("{}Send >1:2, Send >1:3", "Send >1:1, ".repeat(1025));
     let (posts, waits) = ("Irecv, ".repeat(1025), "Wait <0:1, ".repeat(1025));
-    let trace = open(&[&sender, &format!("{posts} Test, {waits} Recv <0:2")]);
+    let trace = open(&[&sender, &format!("{posts} Testany, {waits} Recv <0:2")]);
     assert_eq!((messages(&trace).len(), codes(&trace)), (1026, vec![]));
+}
+
+#[test]
+fn after_too_many_requests_a_receive_goes_to_the_communicator_that_it_was_posted_on() {
+    let sends = "Send >1:2, Send @2 >1:3, Send @2 >1:4, Send >1:5, Send @2 >1:6";
+    let one_by_one = "Irecv, Wait @2 <0:2, Irecv @2, Wait <0:3";
+    let together = "Irecv @2, Irecv, Waitall <0:4 <0:5";
+    let sender = format!("{}{sends}", "Send @2 >1:1, ".repeat(1025));
+    let posts = "Irecv @2, ".repeat(1025);
+    let receiver = format!("{posts}Waitall, {one_by_one}, {together}, Irecv @2, Wait <0:6");
+    assert_eq!(messages(&open(&[&sender, &receiver])), [2, 3, 6]);
+}
+
+#[test]
+fn counts_that_the_unlogged_calls_do_not_explain_settle_nothing() {
+    let more_missing =
+        ["Send >1:1, Send >1:2, Send >1:3, Send >1:4", "Recv <0:1, Mprobe, Mrecv, Recv <0:4"];
+    let cancelling = ["Send >1:1, Send >1:2, Ibsend", "Recv <0:1, Mprobe, Mrecv, Recv <0:3"];
+    for scripts in [more_missing, cancelling] {
+        let trace = open(&scripts);
+        assert_eq!(messages(&trace), [1]);
+        assert!(codes(&trace).contains(&"untold_receives"));
+    }
 }
 
 #[test]

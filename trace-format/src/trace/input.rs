@@ -103,6 +103,8 @@ fn advice(bytes: &[u8]) -> &'static str {
     } else if bytes.starts_with(b"{") && bytes.windows(11).take(64).any(|key| key == b"traceEvents")
     {
         "this is Perfetto's JSON, which is written but not read; open it at ui.perfetto.dev, or give the logs that the run wrote"
+    } else if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+        "not a trace but text in UTF-16; if it is mpiP's .trace, save it as UTF-8"
     } else if is_alog(bytes) {
         "this is ALOG, the text format of early MPE, which is not read; run the program again with MPE's CLOG2 or trace-record"
     } else if is_tar || bytes.starts_with(b"PK\x03\x04") {

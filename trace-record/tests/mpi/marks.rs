@@ -57,6 +57,26 @@ fn marks_are_logged_without_mpi() {
 }
 
 #[test]
+fn a_refused_mapping_and_an_error_at_close_are_warned_of() {
+    let job = Job::new();
+    job.link("cc", C, "-DMPE_NOMPI");
+    job.compile("cc", "../trace-convert/tests/programs/mishaps.c", "-shared -fPIC -o mishaps -ldl");
+    let run = |mishap, folder, mmap| {
+        let mut command = job.command(job.path("program"));
+        command.env("LD_PRELOAD", job.path("mishaps")).env("TRACE_RECORD_DIR", folder);
+        let settings = [("MISHAP", mishap), ("MISHAP_FILE", ".clog2"), ("TRACE_RECORD_MMAP", mmap)];
+        succeed(command.envs(settings)).1
+    };
+    for (mishap, words) in [("close", "uota"), ("mmap", "TRACE_RECORD_MMAP=0")] {
+        let stderr = run(mishap, mishap, "1");
+        assert!(matches!(warnings(&stderr)[..], [one] if one.contains(words)), "{stderr}");
+    }
+    // The attempt that failed has left nothing that would pass for an earlier run.
+    assert_eq!(run("mmap", "mmap", "0"), "");
+    check(&open(&job.path("mmap")), 0);
+}
+
+#[test]
 #[ignore = "needs MPI"]
 fn marks_go_into_each_ranks_log() {
     let job = Job::new();

@@ -29,11 +29,22 @@ impl Pool {
     }
 
     /// The least and the most that can come before `turn` on a channel that lacks `lacking` halves.
-    /// The channels may lack more than the pool has, if some messages were never received.
+    /// The channels may lack more than the pool has, and those others may then be anywhere.
     pub fn before(&self, turn: Turn, lacking: u64) -> RangeInclusive<u64> {
         let (surely, perhaps) = (up_to(&self.lasts, turn.first), up_to(&self.firsts, turn.last));
         let elsewhere = self.lacking.max(self.count()) - surely;
-        lacking.saturating_sub(elsewhere)..=lacking.min(perhaps)
+        let others = if perhaps > 0 { self.lacking.saturating_sub(self.count()) } else { 0 };
+        lacking.saturating_sub(elsewhere)..=lacking.min(perhaps + others)
+    }
+
+    /// Whether some of its halves do not show in the counts of the channels.
+    pub fn has_unexplained(&self) -> bool {
+        self.lacking < self.count()
+    }
+
+    /// How many of `turns` come before all of its halves.
+    pub fn untouched(&self, turns: impl Iterator<Item = Turn>) -> usize {
+        turns.take_while(|turn| up_to(&self.firsts, turn.last) == 0).count()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finding the calls of one rank whose sends or receives MPE left out or misplaced.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
 
 use foldhash::HashMap;
@@ -24,8 +24,8 @@ pub enum Call {
     Isend,
     Irecv,
     Start,
-    /// A wait or a test.
-    Completion,
+    /// A wait or a test, and whether it takes an array of requests.
+    Completion(bool),
     Mprobe,
     Improbe,
     Mrecv,
@@ -44,7 +44,9 @@ impl Call {
             (Operation::Send, Form::Nonblocking) => Self::Isend,
             (Operation::Receive, Form::Nonblocking) => Self::Irecv,
             (Operation::Start, _) => Self::Start,
-            (Operation::Wait | Operation::Test, _) => Self::Completion,
+            (Operation::Wait | Operation::Test, _) => {
+                Self::Completion(function.takes_all_requests() || function.takes_any_request())
+            }
             (Operation::MatchedProbe, Form::Blocking) => Self::Mprobe,
             (Operation::MatchedProbe, _) => Self::Improbe,
             (Operation::MatchedReceive, Form::Blocking) => Self::Mrecv,
@@ -84,7 +86,7 @@ pub struct Unlogged {
 #[derive(Default)]
 pub struct Findings {
     pub unlogged: Vec<Unlogged>,
-    /// Those that put the receives of `MPI_Imrecv` on their communicators.
+    /// Those that put misplaced receives on their communicators.
     pub amendments: Vec<Amendment>,
 }
 
@@ -116,6 +118,7 @@ pub fn scan(
         number += 1;
         ControlFlow::<()>::Continue(())
     });
+    scan.give_up_open();
     scan.findings
 }
 
@@ -124,7 +127,11 @@ struct Scan {
     findings: Findings,
     /// By thread, the call that it is in and whether that has logged a half.
     inside: HashMap<u32, (Call, bool)>,
-    posted: HashMap<CommId, Posted>,
+    posted: BTreeMap<CommId, Posted>,
+    /// The first call that was given too many requests.
+    overrun: Option<(CategoryId, Time)>,
+    /// The receives that may belong to open calls on any of several communicators.
+    misplaced: u64,
     /// The communicators with an `MPI_Irecv` since the last wait or test, and the requests since.
     fresh_comms: Vec<CommId>,
     fresh_requests: u64,
@@ -142,6 +149,8 @@ struct Scan {
 /// The calls to `MPI_Irecv` on one communicator.
 #[derive(Default)]
 struct Posted {
+    /// The rank's number there.
+    comm_rank: u32,
     /// Those without a receive so far.
     open: u64,
     turn: Turn,
@@ -167,7 +176,7 @@ impl Scan {
                     self.fresh_comms.push(place.comm);
                 }
                 (posted.open, posted.fresh) = (posted.open + 1, posted.fresh + 1);
-                posted.turn.last = number;
+                (posted.turn.last, posted.comm_rank) = (number, place.comm_rank);
             }
             Call::Start => self.last_start = number,
             Call::Mprobe => self.taken.push_back((place, number)),
@@ -190,7 +199,7 @@ impl Scan {
                     _ => {}
                 }
             }
-            Call::Completion => self.leave_completion(is_silent, ended),
+            Call::Completion(has_array) => self.leave_completion(has_array && is_silent, ended),
             _ => {}
         }
     }
@@ -201,7 +210,7 @@ impl Scan {
     }
 
     fn leave_imrecv_waited(&mut self, place: Place, ended: (CategoryId, Time)) {
-        self.inside.insert(place.thread, (Call::Completion, true));
+        self.inside.insert(place.thread, (Call::Completion(false), true));
         if let Some(probe) = self.arriving.pop_front().filter(|_| self.is_mixed) {
             self.note(Direction::Receive, probe, ended);
         }
@@ -210,6 +219,7 @@ impl Scan {
 
     fn leave_completion(&mut self, is_silent: bool, call: (CategoryId, Time)) {
         let is_overrun = std::mem::take(&mut self.fresh_requests) > MOST_REQUESTS && is_silent;
+        self.overrun = self.overrun.or(is_overrun.then_some(call));
         for comm in self.fresh_comms.drain(..) {
             let posted = self.posted.entry(comm).or_default();
             let count = std::mem::take(&mut posted.fresh).min(posted.open);
@@ -228,14 +238,21 @@ impl Scan {
             *call
         });
         match (half.direction, call) {
-            (Direction::Receive, Some(Call::Completion)) => self.complete(event.place.comm),
+            (Direction::Receive, Some(Call::Completion(_))) => {
+                self.complete(trace, event.place.comm, half, number)
+            }
             (Direction::Receive, Some(Call::ImrecvWaited)) => self.arrive(trace, half, number),
             _ => Turn::at(number),
         }
     }
 
     /// Takes the receive of an `MPI_Irecv`, or failing that of a persistent request.
-    fn complete(&mut self, comm: CommId) -> Turn {
+    fn complete(&mut self, trace: &Trace, comm: CommId, half: &Half, number: u64) -> Turn {
+        if self.overrun.is_some()
+            && let Some(turn) = self.complete_elsewhere(trace, comm, half, number)
+        {
+            return turn;
+        }
         let posted = self.posted.entry(comm).or_default();
         if posted.open > 0 {
             posted.open -= 1;
@@ -251,6 +268,48 @@ impl Scan {
         }
     }
 
+    /// MPE never forgets the requests of a call that was overrun. From then on it logs a request
+    /// as the earlier one that had its handle, so this receive may be that of any open `MPI_Irecv`.
+    fn complete_elsewhere(
+        &mut self,
+        trace: &Trace,
+        logged: CommId,
+        half: &Half,
+        number: u64,
+    ) -> Option<Turn> {
+        let mut open: Vec<_> = self.posted.iter_mut().filter(|(_, it)| it.open > 0).collect();
+        let (change, turn) = match &mut open[..] {
+            [] => return None,
+            [(comm, _)] if **comm == logged => return None,
+            [(comm, posted)] => {
+                posted.open -= 1;
+                (move_to(trace, **comm, posted.comm_rank, half), posted.turn)
+            }
+            // They all stay open until each has had a receive, and then count as unlogged.
+            _ => {
+                self.misplaced += 1;
+                if self.misplaced >= open.iter().map(|(_, posted)| posted.open).sum() {
+                    self.give_up_open();
+                }
+                (Change::Pair(UNPAIRED), Turn::at(number))
+            }
+        };
+        self.findings.amendments.push(Amendment { event: number, change });
+        Some(turn)
+    }
+
+    /// After an overrun, counts every open `MPI_Irecv` as unlogged. MPE may also have taken one for
+    /// an earlier send, and logged nothing.
+    fn give_up_open(&mut self) {
+        let Some(call) = self.overrun else { return };
+        for (&comm, posted) in self.posted.iter_mut().filter(|(_, posted)| posted.open > 0) {
+            let (count, turn) = (std::mem::take(&mut posted.open), posted.turn);
+            let direction = Direction::Receive;
+            self.findings.unlogged.push(Unlogged { direction, comm, count, turn, call });
+        }
+        self.misplaced = 0;
+    }
+
     /// Takes the receive of an `MPI_Imrecv`, which MPE logs on the world.
     fn arrive(&mut self, trace: &Trace, half: &Half, number: u64) -> Turn {
         let (Some(&(probe, first)), Some(&(_, last))) =
@@ -263,14 +322,20 @@ impl Scan {
         let change = if self.is_mixed {
             Some(Change::Pair(UNPAIRED))
         } else {
-            (probe.comm != half.peer_comm).then(|| {
-                let members = trace.communicator(probe.comm);
-                let peer =
-                    half.peer_comm_rank.try_into().ok().and_then(|it| members.world_rank(it));
-                Change::Move { comm: probe.comm, comm_rank: probe.comm_rank, peer }
-            })
+            (probe.comm != half.peer_comm)
+                .then(|| move_to(trace, probe.comm, probe.comm_rank, half))
         };
         self.findings.amendments.extend(change.map(|change| Amendment { event: number, change }));
         Turn { first, last }
+    }
+}
+
+/// Puts `half` on the communicator in which its own rank is `comm_rank`.
+fn move_to(trace: &Trace, comm: CommId, comm_rank: u32, half: &Half) -> Change {
+    let peer = half.peer_comm_rank.try_into().ok();
+    Change::Move {
+        comm,
+        comm_rank,
+        peer: peer.and_then(|it| trace.communicator(comm).world_rank(it)),
     }
 }

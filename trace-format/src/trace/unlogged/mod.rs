@@ -25,7 +25,7 @@ use calls::{Call, Turn, UNPAIRED, Unlogged, scan};
 /// The rank and communicator of some halves, and whether they are sends.
 type Side = (u32, CommId, bool);
 
-/// The logged halves of a channel whose sends and receives differ in number.
+/// The logged halves of a channel that may lack some.
 #[derive(Default)]
 struct Uneven {
     sends: Vec<Turn>,
@@ -97,8 +97,11 @@ fn uneven_channels(
             }
         });
     }
-    surpluses
-        .retain(|it, &mut surplus| surplus != 0 && unlogged.contains_key(&short_side(it, surplus)));
+    // An unlogged send and an unlogged receive of one channel leave its counts equal.
+    surpluses.retain(|channel, &mut surplus| {
+        let has_unlogged = |surplus| unlogged.contains_key(&short_side(channel, surplus));
+        if surplus == 0 { has_unlogged(-1) && has_unlogged(1) } else { has_unlogged(surplus) }
+    });
 
     let mut channels = BTreeMap::<Channel, Uneven>::new();
     let ranks: BTreeSet<_> = surpluses.keys().flat_map(|it| [it.from, it.to]).collect();
@@ -144,7 +147,15 @@ fn settle(
     }
 
     for (channel, uneven) in channels.iter().filter(|(_, it)| is_whole && !it.is_amended) {
-        let pairings = uneven.pairings(&pools[&short_side(channel, uneven.surplus())]);
+        let pool = |surplus| pools.get(&short_side(channel, surplus));
+        let may_cancel = |(sends, receives): &(&Pool, &Pool)| {
+            sends.has_unexplained() || receives.has_unexplained()
+        };
+        let pairings = match pool(-1).zip(pool(1)).filter(may_cancel) {
+            Some((sends, receives)) => Err((sends.untouched(uneven.sends.iter().copied()))
+                .min(receives.untouched(uneven.receives.iter().map(|it| it.0)))),
+            None => uneven.pairings(&pools[&short_side(channel, uneven.surplus())]),
+        };
         let pairings = pairings.unwrap_or_else(|sound| {
             let doubtful = &uneven.receives[sound..];
             let what = "receives behind unlogged halves, whose sends cannot be told";
