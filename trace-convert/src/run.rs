@@ -1,6 +1,7 @@
 //! Opening a trace and repairing its clocks, once.
 
 use std::fmt;
+use std::io::Write;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,12 +12,14 @@ use crate::clock::{self, Clocks};
 use crate::context::{Context, Progress, Stage};
 use crate::error::Result;
 use crate::rank_index::RankIndex;
+use crate::selection::RankSet;
 use crate::{reruns, symbols};
 
 /// How to open a [`Run`], and what it may use.
 #[derive(Clone, Default)]
 pub struct Options {
     clock: clock::Mode,
+    saved: Option<(clock::Saved, Option<RankSet>)>,
     reading: OpenOptions,
     context: Context,
 }
@@ -30,6 +33,13 @@ impl Options {
     /// Sets what is done about the ranks' clocks.
     pub fn clock(&mut self, mode: clock::Mode) -> &mut Self {
         self.clock = mode;
+        self
+    }
+
+    /// Applies saved clocks in place of a fit. Of CLOG2 files, only those that hold `ranks` are then
+    /// read, if any are given. Such a run can be selected and exported, but not analysed.
+    pub fn saved_clocks(&mut self, saved: clock::Saved, ranks: Option<RankSet>) -> &mut Self {
+        self.saved = Some((saved, ranks));
         self
     }
 
@@ -79,7 +89,11 @@ impl Options {
     /// As for [`Self::open`].
     pub fn read(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Trace> {
         let _task = self.context.task(Stage::Reading, 1)?;
-        Ok(self.reading.open(paths)?)
+        let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
+        match &self.saved {
+            Some((saved, ranks)) => saved.open(&paths, ranks.as_ref(), &self.reading),
+            None => Ok(self.reading.open(&paths[..])?),
+        }
     }
 
     /// Repairs the clocks of a trace that is already open, such as one from bytes in memory,
@@ -87,19 +101,19 @@ impl Options {
     ///
     /// # Errors
     ///
-    /// If the work is cancelled.
+    /// If the work is cancelled, or saved clocks are those of another run.
     pub fn repair(&self, mut trace: Trace) -> Result<Run> {
         let mut warnings = reruns::warnings(trace.paths());
         warnings.merge(symbols::resolve(&mut trace));
-        let clocks = Clocks::new(&trace, self.clock, &self.context)?;
-        let origin = clocks.first_time(&trace, RankIndex::all(&trace));
-        Ok(Run(Arc::new(Repaired {
-            trace,
-            clocks,
-            origin,
-            warnings,
-            context: self.context.clone(),
-        })))
+        let (clocks, origin) = match &self.saved {
+            Some((saved, _)) => saved.apply(&trace, &self.context)?,
+            None => {
+                let clocks = Clocks::new(&trace, self.clock, &self.context)?;
+                let origin = clocks.first_time(&trace, RankIndex::all(&trace));
+                (clocks, origin)
+            }
+        };
+        Ok(Run(Arc::new(Repaired { trace, clocks, origin, warnings }), self.context.clone().into()))
     }
 }
 
@@ -111,7 +125,7 @@ impl fmt::Debug for Options {
 
 /// An open trace with its clocks fitted. Clones share it, and its files must not change meanwhile.
 #[derive(Clone)]
-pub struct Run(Arc<Repaired>);
+pub struct Run(Arc<Repaired>, Arc<Context>);
 
 struct Repaired {
     trace: Trace,
@@ -119,7 +133,6 @@ struct Repaired {
     origin: Time,
     /// Those of opening it, besides the trace's own and those of its clocks.
     warnings: Warnings,
-    context: Context,
 }
 
 impl Run {
@@ -156,6 +169,27 @@ impl Run {
         self.clocks().describe()
     }
 
+    /// Writes its clocks, for [`Options::saved_clocks`] to apply in other processes.
+    ///
+    /// # Errors
+    ///
+    /// If the writer fails, or the run was itself opened with saved clocks.
+    pub fn save_clocks(&self, mut writer: impl Write) -> Result<()> {
+        self.clocks().check_are_own()?;
+        clock::save(self.trace(), self.clocks(), self.origin(), self.context(), &mut writer)
+    }
+
+    /// The same run with another callback for its [progress](Options::progress), by which one
+    /// piece of work can be cancelled while others go on.
+    #[must_use]
+    pub fn with_progress(
+        &self,
+        callback: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static,
+    ) -> Self {
+        let context = Context { progress: Some(Arc::new(callback)), ..self.context().clone() };
+        Self(Arc::clone(&self.0), context.into())
+    }
+
     pub(crate) fn warnings(&self) -> &Warnings {
         &self.0.warnings
     }
@@ -165,7 +199,7 @@ impl Run {
     }
 
     pub(crate) fn context(&self) -> &Context {
-        &self.0.context
+        &self.1
     }
 }
 

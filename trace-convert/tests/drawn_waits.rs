@@ -110,7 +110,8 @@ fn the_drawn_waits_of_real_runs_add_up_to_the_reports() {
 
 #[test]
 fn other_formats_refuse_what_they_cannot_show() {
-    for words in ["convert --waits --to csv", "merge --waits", "convert --overview -o out.slog2"] {
+    for words in ["convert --halves --to json", "merge --waits", "convert --overview -o out.slog2"]
+    {
         let outcome = chain().run(words, &["logs"]);
         assert!(outcome.code == Some(2) && outcome.stderr.contains("but the output is"), "{words}");
     }

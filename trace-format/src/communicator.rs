@@ -28,6 +28,8 @@ pub struct Communicator {
     /// Pairs of a rank in the communicator and a world rank, sorted.
     members: Vec<(u32, u32)>,
     pub(crate) global_id: Option<GlobalId>,
+    /// The id by which CLOG2 files match it, if it has no global one.
+    pub(crate) local_id: Option<i32>,
     pub(crate) inter: bool,
 }
 

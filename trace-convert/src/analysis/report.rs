@@ -61,6 +61,9 @@ pub struct Report {
     pub(crate) clock: clock::Summary,
     #[serde(serialize_with = "as_sentences")]
     pub(crate) warnings: Warnings,
+    /// Those of `warnings` that come from the search for waits.
+    #[serde(skip)]
+    pub(crate) wait_warnings: Warnings,
     /// The profile for each call site, if the trace has any.
     #[serde(skip)]
     pub(crate) by_site: Option<Rows>,
@@ -92,6 +95,7 @@ impl Selection {
     ///
     /// As for [`Self::items`], or if a scratch file cannot be kept.
     pub fn report(&self) -> Result<Report> {
+        self.run().clocks().check_are_own()?;
         let names = Names::new(self.trace());
         let profile = || Ok((sum_up(self, &names)?, self.run().clock_summary()?));
         let (summed, traced): (Result<_>, _) =
@@ -143,10 +147,12 @@ impl Report {
         let hang = selection.run().hang()?;
         let diagnoses = diagnose(&evidence, &breakdown, clock_trust, hang.as_ref());
 
-        let Traced { locations, lifetimes, paths, waits, costs, .. } = traced;
+        let Traced { locations, lifetimes, paths, waits, costs, warnings: wait_warnings, .. } =
+            traced;
         let origin = selection.run().origin().seconds();
         let critical_path = costs.critical_path;
         Ok(Self {
+            wait_warnings,
             duration_s: lifetimes.duration(selection.indices()),
             diagnoses,
             hang,

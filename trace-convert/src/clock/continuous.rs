@@ -1,5 +1,6 @@
 //! Taking the steps out of a rank's times: the tracer's shifts, any step back, and known jumps.
 
+use serde::{Deserialize, Serialize};
 use trace_format::{Event, EventKind};
 
 use crate::replay::Tracker;
@@ -31,7 +32,7 @@ pub struct ContinuousClock {
 }
 
 /// Seconds to add to a rank's continuous times from one of its breaks on.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Jump {
     pub at: Break,
     pub seconds: f64,
@@ -62,7 +63,7 @@ pub struct History {
 }
 
 /// A place at which the clock may have been set, with the continuous times on either side.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Break {
     /// Its number among the candidates.
     pub candidate: u32,

@@ -4,14 +4,15 @@
 //! 2. the *fitted* time adds the curve of the rank's clock;
 //! 3. the controlled logical clock *delays* any receive that would still precede its send.
 
+use serde::{Deserialize, Serialize};
 use trace_format::{Event, EventKind, Time};
 
 use super::continuous::{ContinuousClock, Jump};
 use super::curve::{Curve, Line};
 
 /// All that is done to one rank's times, as plain data. The default only keeps them from running
-/// backwards.
-#[derive(Clone, Debug, Default)]
+/// backwards. Its fields, and theirs, are keys in the file of [saved clocks](super::Saved).
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Correction {
     /// None if nothing ties the rank to another, so that it keeps its recorded shifts too.
     pub curve: Option<Curve>,
@@ -23,7 +24,7 @@ pub struct Correction {
 }
 
 /// An event that must be later than its fitted time.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Delay {
     /// Its number on its rank, from 1.
     event: u64,

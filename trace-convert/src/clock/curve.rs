@@ -1,7 +1,9 @@
 //! The seconds to add to a clock, as a piecewise linear function of its reading.
 
+use serde::{Deserialize, Serialize};
+
 /// Equal pieces of the time that a clock's records span.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grid {
     start: f64,
     pieces_per_second: f64,
@@ -33,7 +35,7 @@ impl Grid {
 }
 
 /// Straight lines between values at the knots of a grid.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Curve {
     grid: Grid,
     values: Vec<f64>,
@@ -58,6 +60,11 @@ impl Curve {
         let (piece, along) = self.grid.locate(time);
         let (before, after) = (self.values[piece as usize], self.values[piece as usize + 1]);
         before + along * (after - before)
+    }
+
+    /// Whether it has a value for each knot, as one from a damaged file may not.
+    pub fn is_sound(&self) -> bool {
+        self.grid.pieces > 0 && self.values.len() == self.grid.pieces as usize + 1
     }
 
     /// The curve, if it has a single piece.

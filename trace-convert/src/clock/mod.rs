@@ -20,6 +20,7 @@ mod jumps;
 mod logical;
 mod mispairing;
 mod repair;
+mod saved;
 mod solver;
 mod summary;
 mod survey;
@@ -32,11 +33,14 @@ use serde::Serialize;
 use trace_format::{Time, Trace, Warnings};
 
 use crate::context::Context;
-use crate::error::Result;
-use crate::rank_index::RankIndex;
+use crate::error::{Error, ErrorKind, Result};
+use crate::rank_index::{PerRank, RankIndex};
 use crate::replay::Inventory;
+use correction::Correction;
 pub(crate) use correction::{Corrector, repaired_time};
 use repair::Repair;
+pub use saved::Saved;
+pub(crate) use saved::save;
 pub use summary::{RankSummary, Summary};
 pub(crate) use uncertainty::Uncertainty;
 
@@ -56,6 +60,8 @@ pub enum Mode {
 pub(crate) struct Clocks {
     /// Nothing is looked at if the clocks stay as recorded.
     repair: Option<Repair>,
+    /// In place of a repair, the corrections that another process found, and what it said of them.
+    applied: Option<(PerRank<Correction>, String)>,
     warnings: Warnings,
 }
 
@@ -65,7 +71,22 @@ impl Clocks {
             (mode == Mode::Auto).then(|| Repair::find(trace, mode, context)).transpose()?;
         let warnings =
             repair.as_ref().map(|repair| summary::warnings(trace, repair)).unwrap_or_default();
-        Ok(Self { repair, warnings })
+        Ok(Self { repair, applied: None, warnings })
+    }
+
+    fn applied(corrections: PerRank<Correction>, description: String) -> Self {
+        Self {
+            repair: None,
+            applied: Some((corrections, description)),
+            warnings: Warnings::default(),
+        }
+    }
+
+    /// Fails for saved clocks, which lack the evidence that they were fitted to.
+    pub fn check_are_own(&self) -> Result<()> {
+        let message =
+            "saved clocks serve only to convert; open the whole run without them for this";
+        self.applied.as_ref().map_or(Ok(()), |_| Err(Error::new(ErrorKind::InvalidOption, message)))
     }
 
     /// The inventory of the trace, if repair has taken one, so that no later replay need take it again.
@@ -75,7 +96,12 @@ impl Clocks {
 
     /// What repairs the events of a rank, if they change.
     pub fn corrector(&self, rank: RankIndex) -> Option<Corrector<'_>> {
-        self.repair.as_ref()?.corrections.get(rank.get()).map(Corrector::new)
+        self.correction(rank).map(Corrector::new)
+    }
+
+    fn correction(&self, rank: RankIndex) -> Option<&Correction> {
+        let own = self.repair.as_ref().map(|repair| &repair.corrections);
+        own.or(self.applied.as_ref().map(|applied| &applied.0))?.get(rank.get())
     }
 
     /// The repaired time of the first record of these ranks.
@@ -107,6 +133,7 @@ impl Clocks {
 
     /// Each rank's clock, with its uncertainty, which takes some work.
     pub fn summary(&self, trace: &Trace, context: &Context) -> Result<Summary> {
+        self.check_are_own()?;
         Ok(match &self.repair {
             Some(repair) => Summary::new(trace, Mode::Auto, repair),
             None => {
@@ -117,9 +144,13 @@ impl Clocks {
 
     /// One line on what was done to the clocks, and why.
     pub fn describe(&self) -> String {
-        format!(
-            "clocks: {}",
-            self.repair.as_ref().map_or(summary::NOT_ASKED.to_owned(), summary::describe)
-        )
+        match &self.applied {
+            Some((_, description)) => format!("clocks, as saved: {description}"),
+            None => format!("clocks: {}", self.description()),
+        }
+    }
+
+    fn description(&self) -> String {
+        self.repair.as_ref().map_or(summary::NOT_ASKED.to_owned(), summary::describe)
     }
 }

@@ -1,187 +1,86 @@
-//! A table with one row for each state, event, message and value of a counter.
+//! The [table](super::table) as comma-separated text.
 
-use std::borrow::Cow;
+use std::io::Write;
 
-use crate::error::Result;
-use serde::Serialize;
-use trace_format::timeline::{Endpoint, Item, Message};
-use trace_format::{Direction, Frame, Place, Site, SiteId, Time, Warnings};
+use trace_format::Warnings;
 
-use super::arguments::{self, Argument};
 use super::options::Options;
-use crate::export::output::Output;
+use super::output::Output;
+use super::table::{Column, Field, Rows, Table, Type, Values};
+use crate::analysis::Report;
+use crate::error::Result;
 use crate::selection::Selection;
 use crate::text::printable;
 
-const COLUMNS: [&str; 20] = [
-    "kind",
-    "name",
-    "rank",
-    "thread",
-    "comm",
-    "start_s",
-    "end_s",
-    "duration_s",
-    "depth",
-    "finished",
-    "peer_rank",
-    "peer_thread",
-    "tag",
-    "bytes",
-    "elements",
-    "cargo",
-    "value",
-    "function",
-    "file",
-    "line",
-];
-
-/// The fields are the [`COLUMNS`].
-#[derive(Default, Serialize)]
-struct Row<'a> {
-    kind: &'a str,
-    name: &'a str,
-    rank: u32,
-    thread: u32,
-    comm: usize,
-    start_s: f64,
-    end_s: f64,
-    duration_s: f64,
-    depth: Option<u32>,
-    finished: Option<bool>,
-    peer_rank: Option<u32>,
-    peer_thread: Option<u32>,
-    tag: Option<i32>,
-    bytes: Option<i64>,
-    elements: Option<i64>,
-    cargo: Cow<'a, str>,
-    value: Option<f64>,
-    function: &'a str,
-    file: &'a str,
-    line: Option<u32>,
-}
-
-/// The function, the file and the line from which a call was made.
-type SiteCells = (String, String, Option<u32>);
-
-pub fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Result<Warnings> {
-    let trace = selection.trace();
-    let mut warnings = Warnings::default();
-    let mut cell = |text: &str| {
-        let text = inert(text, &mut warnings);
-        if options.is_for_terminal { printable(&text).into_owned() } else { text }
+pub fn write(
+    selection: &Selection,
+    options: &Options,
+    report: Option<&Report>,
+    out: &mut Output<'_>,
+) -> Result<Warnings> {
+    let table = Table::new(selection, Rows::All, options.waits, options.halves)?;
+    let (fields, mut warnings) = (table.fields(), Warnings::default());
+    let mut cell = |text: &String| {
+        let (text, mut cell) = (inert(text, &mut warnings), Vec::new());
+        let text = if options.is_for_terminal { printable(&text).into_owned() } else { text };
+        push_text(&mut cell, text.as_bytes());
+        cell
     };
-    let names: Vec<_> = trace.categories().iter().map(|category| cell(category.name())).collect();
-    let counters: Vec<_> = trace.counters().iter().map(|counter| cell(counter.name())).collect();
-    let site_cells = |site: &Site| {
-        let Some(Frame { function, file, line, .. }) = site.frames.first() else {
-            return SiteCells::default();
-        };
-        let [function, file] = [function, file].map(|text| cell(text.as_deref().unwrap_or("")));
-        (function, file, *line)
+    let cells_of = |field: &Field| match &field.kind {
+        Type::Label(texts) => texts.iter().map(&mut cell).collect(),
+        _ => Vec::new(),
     };
-    let sites: Vec<_> = trace.sites().iter().map(site_cells).collect();
-    let mut table = csv::WriterBuilder::new().has_headers(false).from_writer(out);
-    table.write_record(COLUMNS).map_err(io_error)?;
-    warnings.merge(selection.items(|item| {
-        let mut cargo = JsonObject::default();
-        let row = match item {
-            Item::State(state) => {
-                arguments::of_state(trace, state, |name, value| cargo.add(name, &value));
-                let row = Row::new(
-                    "state",
-                    &names[state.category.index()],
-                    state.place,
-                    [state.start, state.end],
-                );
-                Row { depth: Some(state.depth), finished: Some(state.finished), ..row }
-            }
-            Item::Instant(instant) => {
-                arguments::of_cargo(
-                    trace.category(instant.category),
-                    instant.cargo,
-                    |name, value| cargo.add(name, &value),
-                );
-                Row::new(
-                    "event",
-                    &names[instant.category.index()],
-                    instant.place,
-                    [instant.time; 2],
-                )
-            }
-            Item::Message(message) => Row {
-                peer_thread: Some(message.receive.place.thread),
-                ..Row::message("message", &message.send, message.receive.time)
-            },
-            Item::Unmatched(end) => {
-                let kind = match end.half.direction {
-                    Direction::Send => "unmatched_send",
-                    Direction::Receive => "unmatched_receive",
-                };
-                Row {
-                    peer_rank: arguments::peer_of(trace, end),
-                    ..Row::message(kind, end, end.time)
+    let labels: Vec<_> = fields.iter().map(cells_of).collect();
+
+    writeln!(out, "{}", fields.iter().map(|field| field.name).collect::<Vec<_>>().join(","))?;
+    warnings.merge(table.stream_with(report, &mut |batch| {
+        for row in 0..batch.rows {
+            out.append(|line| {
+                for (column, labels) in batch.columns.iter().zip(&labels) {
+                    if column.has(row) {
+                        push_cell(line, column, row, labels);
+                    }
+                    line.push(b',');
                 }
-            }
-            Item::Sample(sample) => {
-                let unit = trace.counter(sample.counter).unit();
-                if !unit.is_empty() {
-                    cargo.add("unit", &Argument::Text(unit.to_owned()));
-                }
-                let name = &counters[sample.counter.index()];
-                let row = Row::new("counter", name, sample.place, [sample.time; 2]);
-                Row { value: Some(sample.value), ..row }
-            }
-            _ => return Ok(()),
-        };
-        let row = match site_of(item).map(|site| &sites[site.index()]) {
-            Some((function, file, line)) => Row { function, file, line: *line, ..row },
-            None => row,
-        };
-        Ok(table.serialize(Row { cargo: cargo.finish(), ..row }).map_err(io_error)?)
+                line.pop();
+                line.push(b'\n');
+            })?;
+        }
+        Ok(())
     })?);
-    table.flush()?;
     Ok(warnings)
 }
 
-impl<'a> Row<'a> {
-    fn new(kind: &'a str, name: &'a str, place: Place, [start, end]: [Time; 2]) -> Self {
-        let Place { rank, thread, comm, .. } = place;
-        let (start_s, end_s, duration_s) = (start.seconds(), end.seconds(), end - start);
-        Self {
-            kind,
-            name,
-            rank,
-            thread,
-            comm: comm.index(),
-            start_s,
-            end_s,
-            duration_s,
-            ..Self::default()
-        }
-    }
-
-    fn message(kind: &'a str, from: &Endpoint, end: Time) -> Self {
-        let half = from.half;
-        let row = Self::new(kind, "message", from.place, [from.time, end]);
-        Self {
-            peer_rank: half.peer,
-            tag: Some(half.tag),
-            bytes: half.size.bytes(),
-            elements: half.size.elements(),
-            ..row
+/// `labels` are the cells that the column's numbers stand for, if they do.
+#[inline]
+fn push_cell(line: &mut Vec<u8>, column: &Column, row: usize, labels: &[Vec<u8>]) {
+    let mut push = |text: &str| line.extend_from_slice(text.as_bytes());
+    match &column.values {
+        Values::Absent => {}
+        Values::Int32(values) if labels.is_empty() => push(itoa::Buffer::new().format(values[row])),
+        Values::Int32(values) => line.extend_from_slice(&labels[values[row] as usize]),
+        Values::Int64(values) => push(itoa::Buffer::new().format(values[row])),
+        Values::Float(values) => push(ryu::Buffer::new().format(values[row])),
+        Values::Boolean(values) => push(if values[row] { "true" } else { "false" }),
+        Values::Text(starts, bytes) => {
+            push_text(line, &bytes[starts[row] as usize..starts[row + 1] as usize])
         }
     }
 }
 
-/// That of a message is the site of the call that sent it.
-fn site_of(item: &Item<'_>) -> Option<SiteId> {
-    match item {
-        Item::State(state) => state.site,
-        Item::Instant(instant) => instant.site,
-        Item::Message(Message { send: end, .. }) | Item::Unmatched(end) => end.call?.site,
-        _ => None,
+/// Appends text, in quotes if RFC 4180 asks for them.
+fn push_text(line: &mut Vec<u8>, text: &[u8]) {
+    if !text.iter().any(|byte| b",\"\r\n".contains(byte)) {
+        return line.extend_from_slice(text);
     }
+    line.push(b'"');
+    for &byte in text {
+        if byte == b'"' {
+            line.push(byte);
+        }
+        line.push(byte);
+    }
+    line.push(b'"');
 }
 
 /// A name that no spreadsheet takes for a formula.
@@ -195,31 +94,4 @@ fn inert(name: &str, warnings: &mut Warnings) -> String {
         || format!("{name:?}"),
     );
     format!("'{name}")
-}
-
-/// Keeps the kind of a failed write, by which a closed pipe is known.
-fn io_error(error: csv::Error) -> std::io::Error {
-    match error.kind() {
-        csv::ErrorKind::Io(cause) => std::io::Error::new(cause.kind(), error),
-        _ => error.into(),
-    }
-}
-
-/// A cargo as a JSON object, or as nothing if it is empty.
-#[derive(Default)]
-struct JsonObject(Vec<u8>);
-
-impl JsonObject {
-    fn add(&mut self, name: &str, value: &Argument) {
-        self.0.push(if self.0.is_empty() { b'{' } else { b',' });
-        arguments::push_json_member(&mut self.0, name, value);
-    }
-
-    fn finish(self) -> Cow<'static, str> {
-        if self.0.is_empty() {
-            "".into()
-        } else {
-            format!("{}}}", String::from_utf8_lossy(&self.0)).into()
-        }
-    }
 }

@@ -19,9 +19,12 @@ mod options;
 mod otf2;
 mod output;
 mod pairing;
+mod parquet;
 mod perfetto;
 mod rlog;
 mod slog2;
+#[doc(hidden)]
+pub mod table;
 mod target;
 mod waits;
 
@@ -145,7 +148,8 @@ fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Resu
         Format::Pftrace => perfetto::write_protobuf(selection, report, out),
         Format::Rlog => rlog::write(selection, out),
         Format::Dlog => dlog::write(selection, out),
-        Format::Csv => csv::write(selection, options, out),
+        Format::Csv => csv::write(selection, options, report, out),
+        Format::Parquet => parquet::write(selection, options, report, out),
         Format::Otf2 => Err(Error::new(
             ErrorKind::InvalidOption,
             "an OTF2 archive is several files, which `export_archive` writes",
@@ -171,8 +175,14 @@ fn filtered(
     let mut warnings = Warnings::default();
     let choice = options.filter.resolve(selection.trace(), &mut warnings)?;
     if options.waits && !options.target.format.shows_waits() {
-        let message =
-            format!("{} cannot show waits, as Perfetto's formats and SLOG2 do", options.target);
+        let message = format!(
+            "{} cannot show waits, as Perfetto's formats, SLOG2 and the tables do",
+            options.target
+        );
+        return Err(Error::new(ErrorKind::InvalidOption, message));
+    }
+    if options.halves && !options.target.format.is_table() {
+        let message = format!("{} has no rows for halves, as CSV and Parquet do", options.target);
         return Err(Error::new(ErrorKind::InvalidOption, message));
     }
     let report = options.waits.then(|| waits::analyse(selection)).transpose()?;

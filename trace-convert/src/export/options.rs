@@ -9,6 +9,7 @@ pub struct Options {
     pub(super) target: Target,
     pub(super) filter: Filter,
     pub(super) waits: bool,
+    pub(super) halves: bool,
     pub(super) leaf_size: Option<u32>,
     pub(super) children: Option<u16>,
     pub(super) is_for_terminal: bool,
@@ -21,6 +22,7 @@ impl Options {
             target,
             filter: Filter::new(),
             waits: false,
+            halves: false,
             leaf_size: None,
             children: None,
             is_for_terminal: false,
@@ -34,8 +36,16 @@ impl Options {
     }
 
     /// Has Perfetto's formats and SLOG2 show each wait inside its call, and the critical path.
+    /// A table gets columns for the waiting time of each call and its cause.
     pub fn waits(&mut self, waits: bool) -> &mut Self {
         self.waits = waits;
+        self
+    }
+
+    /// Has a table give each send and each receive a row of its own, with a key that the two share.
+    /// Tables of different ranks can then be joined.
+    pub fn halves(&mut self, halves: bool) -> &mut Self {
+        self.halves = halves;
         self
     }
 

@@ -30,10 +30,12 @@ pub enum Format {
     Csv,
     /// An archive of several files: see [`Selection::export_archive`](crate::Selection::export_archive).
     Otf2,
+    /// The rows of CSV as typed columns, compressed with zstd.
+    Parquet,
 }
 
 impl Format {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Clog2,
         Self::Slog2,
         Self::Json,
@@ -41,6 +43,7 @@ impl Format {
         Self::Rlog,
         Self::Dlog,
         Self::Csv,
+        Self::Parquet,
         Self::Otf2,
     ];
 
@@ -53,6 +56,7 @@ impl Format {
             Self::Rlog => "rlog",
             Self::Dlog => "dlog",
             Self::Csv => "csv",
+            Self::Parquet => "parquet",
             Self::Otf2 => "otf2",
         }
     }
@@ -67,9 +71,14 @@ impl Format {
         matches!(self, Self::Json | Self::Pftrace)
     }
 
-    /// Whether it can show waits and the critical path.
+    /// Whether it is a table, with a row for each state, event and message.
+    pub fn is_table(self) -> bool {
+        matches!(self, Self::Csv | Self::Parquet)
+    }
+
+    /// Whether it can show waits.
     pub fn shows_waits(self) -> bool {
-        self.is_perfetto() || self == Self::Slog2
+        self.is_perfetto() || self.is_table() || self == Self::Slog2
     }
 
     /// Whether it goes back to fill in a header, so that a pipe or a compressor needs a scratch file.

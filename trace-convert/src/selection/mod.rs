@@ -38,6 +38,8 @@ pub struct Selection {
     window: Window,
     /// The states and events that are kept, if not all. Only an export sets it.
     choice: Option<Choice>,
+    /// Whether its items are whole messages, or else each half by itself. Only a table unsets it.
+    pairs_messages: bool,
     last_times: OnceLock<PerRank<Option<Time>>>,
 }
 
@@ -64,6 +66,7 @@ impl Selection {
             window: cut.window(run.origin()),
             cut,
             choice: None,
+            pairs_messages: true,
             last_times: OnceLock::new(),
         }
     }
@@ -158,7 +161,8 @@ impl Selection {
         &'a self,
         mut sink: impl FnMut(&Item<'a>) -> Result<()>,
     ) -> Result<Warnings> {
-        let mut timeline = Timeline::new(self.trace());
+        let new = if self.pairs_messages { Timeline::new } else { Timeline::of_halves };
+        let mut timeline = new(self.trace());
         let reads_apart = self.ranks().count() > FEW_RANKS || self.context().threads > 2;
         let mut pair = |events: &[Event<'a>]| {
             events.iter().try_for_each(|event| {
@@ -189,6 +193,11 @@ impl Selection {
             })?;
         }
         Ok(Self { choice: Some(choice), ..self.clone() })
+    }
+
+    /// Without pairing, each half is an item by itself, and knows its peer even if that is not kept.
+    pub(crate) fn with_pairing(&self, pairs_messages: bool) -> Self {
+        Self { pairs_messages, ..self.clone() }
     }
 
     /// The same window of every rank.
@@ -231,7 +240,7 @@ impl Selection {
         let task =
             self.context().task(Stage::Converting, self.ranks().map(Rank::event_count).sum())?;
         let mut order = self.in_time_order();
-        let is_cut = self.cut.rank_set().is_some() || !window.is_whole();
+        let is_cut = self.pairs_messages && self.cut.rank_set().is_some() || !window.is_whole();
         let mut cutter = is_cut.then(|| self.cutter(window));
         let mut sieve = self.choice.as_ref().map(|choice| Sieve::new(self.trace(), choice));
         let mut meter = task.meter();

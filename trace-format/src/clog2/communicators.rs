@@ -35,13 +35,20 @@ enum Identity {
 
 /// The trace's communicators, and the slots of each file. `surveys` are in rank order.
 ///
-/// As in MPE's merge, the first file keeps its ids and the others' new communicators follow.
+/// As in MPE's merge, the first file keeps its ids and the others' new communicators follow. Those
+/// that are `known` already, the world first, keep theirs.
 pub(super) fn resolve(
     surveys: &[Survey<'_>],
+    known: Vec<Communicator>,
     warnings: &mut Warnings,
 ) -> (Vec<Communicator>, Vec<Slots>) {
-    let mut communicators = vec![Communicator::default()];
+    let mut communicators = known;
     let mut ids = HashMap::from_iter([(Identity::World, CommId::WORLD)]);
+    for (index, known) in (0..).zip(&communicators).skip(1) {
+        let identity =
+            known.global_id.map(Identity::Global).or(known.local_id.map(Identity::Local));
+        ids.extend(identity.map(|identity| (identity, CommId(index))));
+    }
     let mut all_slots = Vec::new();
     for survey in surveys {
         let identities = identities(survey);
@@ -54,6 +61,9 @@ pub(super) fn resolve(
                 communicators.resize_with(index + 1, Communicator::default);
                 CommId(index as u32)
             });
+            if let Identity::Local(id) = identity {
+                communicators[comm.index()].local_id = Some(id);
+            }
             match identity {
                 Identity::World => {
                     communicators[0].global_id =

@@ -34,6 +34,12 @@ pub(super) struct Declared {
 }
 
 impl Declarations {
+    /// Takes the ids of the clocks that other files of the run have declared, with their origins.
+    pub fn new(origins: &[(u64, i64)]) -> Self {
+        let clocks = (0..).zip(origins).map(|(clock, &(id, origin))| (id, (clock, origin)));
+        Self { clocks: clocks.collect(), clock_count: origins.len() as u32, ..Self::default() }
+    }
+
     /// Reads the declarations of a file whose ranks are in the roster.
     pub fn read(
         &mut self,

@@ -23,13 +23,41 @@ pub(super) enum Meaning {
 }
 
 /// The meaning of each event number in use.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Meanings {
     dense: Vec<Option<Meaning>>,
     sparse: HashMap<i32, Meaning>,
 }
 
 impl Meanings {
+    pub fn new() -> Self {
+        Self { dense: vec![None; DENSE], sparse: HashMap::default() }
+    }
+
+    /// Has `event` stand for the category `id`, which starts and ends with the last two.
+    pub fn insert(&mut self, event: i32, id: CategoryId, [start, end]: [i32; 2]) {
+        let meaning = match event {
+            _ if start == end => Meaning::Instant(id),
+            _ if event == start => Meaning::Enter(id),
+            _ => Meaning::Leave(id),
+        };
+        match self.dense.get_mut(event as usize) {
+            Some(slot) => *slot = Some(meaning),
+            None => drop(self.sparse.insert(event, meaning)),
+        }
+    }
+
+    /// Each event number in order, with the id of its category.
+    pub fn categories(&self) -> Vec<(i32, u32)> {
+        let category = |event| {
+            let (Meaning::Enter(id) | Meaning::Leave(id) | Meaning::Instant(id)) =
+                self.get(event)?;
+            Some((event, id.0))
+        };
+        let events = BTreeSet::from_iter((0..DENSE as i32).chain(self.sparse.keys().copied()));
+        events.into_iter().filter_map(category).collect()
+    }
+
     #[inline(always)]
     pub fn get(&self, event: i32) -> Option<Meaning> {
         match self.dense.get(event as usize) {
@@ -90,22 +118,14 @@ pub(super) fn resolve(
     sort_by_key(&mut defined, |&(event, _)| event);
     let mut categories = Vec::new();
     let mut ids = HashMap::default();
-    let mut meanings = Meanings { dense: vec![None; DENSE], ..Meanings::default() };
+    let mut meanings = Meanings::new();
     for (event, body) in defined {
         let [start, end] = events_of(&body);
         let id = *ids.entry([start, end]).or_insert_with(|| {
             categories.push(category(&body));
             CategoryId(categories.len() as u32 - 1)
         });
-        let meaning = match event {
-            _ if start == end => Meaning::Instant(id),
-            _ if event == start => Meaning::Enter(id),
-            _ => Meaning::Leave(id),
-        };
-        match meanings.dense.get_mut(event as usize) {
-            Some(slot) => *slot = Some(meaning),
-            None => drop(meanings.sparse.insert(event, meaning)),
-        }
+        meanings.insert(event, id, [start, end]);
     }
     (categories, meanings)
 }

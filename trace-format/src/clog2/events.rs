@@ -43,7 +43,7 @@ pub(super) struct File {
 pub(crate) struct Streams {
     files: Vec<File>,
     file_of_rank: HashMap<u32, usize>,
-    meanings: Meanings,
+    pub(super) meanings: Meanings,
     index: Index,
 }
 

@@ -14,7 +14,7 @@ use super::padding::Convention;
 use super::raw::RawRecord;
 use super::record::code;
 use super::survey::{Survey, valid_rank};
-use super::{CommKind, Preamble, Reader, definitions, preamble};
+use super::{CommKind, Preamble, Reader, Shared, definitions, preamble};
 use crate::bytes::text;
 use crate::trace::{Contents, Layout, OpenOptions, Roster, Source};
 use crate::{CommId, Communicator, Error, ErrorKind, Result, Warnings};
@@ -50,12 +50,18 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
     for survey in &mut surveys {
         warnings.merge(std::mem::take(&mut survey.warnings));
     }
-    let (categories, meanings) = definitions::resolve(&surveys, &mut warnings);
-    let (communicators, slots) = communicators::resolve(&surveys, &mut warnings);
+    let shared = options.part.as_ref().map(|part| &part.shared);
+    let (categories, meanings) = match shared {
+        Some(shared) => shared.categories(),
+        None => definitions::resolve(&surveys, &mut warnings),
+    };
+    let known = shared.map_or_else(|| vec![Communicator::default()], Shared::communicators);
+    let (communicators, slots) = communicators::resolve(&surveys, known, &mut warnings);
 
     let mut roster = Roster::default();
+    roster.claim_world_size(shared.map_or(0, |shared| shared.world_size));
     let mut index = Indexer::new(options);
-    let mut declarations = Declarations::default();
+    let mut declarations = Declarations::new(shared.map_or(&[], |it| &it.clock_origins));
     let mut files = Vec::new();
     for (survey, slots) in surveys.iter().zip(slots) {
         let ranks = match survey.first_rank() {

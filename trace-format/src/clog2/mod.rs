@@ -29,6 +29,7 @@ pub(crate) mod preamble;
 mod raw;
 mod read;
 pub(crate) mod record;
+mod shared;
 pub(crate) mod sites;
 mod survey;
 pub(crate) mod write;
@@ -40,6 +41,8 @@ pub use record::{
     Body, Collective, Comm, CommKind, Constant, EventDef, GlobalId, Message, Record, Source,
     StateDef, TableEntry, TableKind,
 };
+#[doc(hidden)]
+pub use shared::Shared;
 pub use write::Writer;
 
 pub(crate) use events::{Events, Streams};

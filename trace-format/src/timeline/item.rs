@@ -1,5 +1,7 @@
 //! What a timeline is made of.
 
+use std::num::NonZero;
+
 use crate::{CategoryId, Collective, CounterId, Half, Place, Polling, SiteId, Time};
 
 /// One thing to draw.
@@ -50,6 +52,8 @@ pub struct State<'a> {
     pub polling: Option<Polling>,
     /// Where in the program it started.
     pub site: Option<SiteId>,
+    /// Its number among the states of its rank, from 1, in the order in which they started.
+    pub number: NonZero<u64>,
 }
 
 impl State<'_> {
@@ -130,4 +134,6 @@ pub struct Call {
     pub start: Time,
     /// Where in the program it was made.
     pub site: Option<SiteId>,
+    /// The [number](State::number) of its state.
+    pub number: NonZero<u64>,
 }

@@ -9,6 +9,7 @@ mod matcher;
 mod stack;
 
 use std::collections::VecDeque;
+use std::num::NonZero;
 
 pub use channel::Channel;
 pub use item::{Call, Endpoint, Instant, Item, Message, Sample, State};
@@ -28,12 +29,14 @@ pub struct Timeline<'a> {
     /// By position in the trace's ranks.
     ranks: Vec<RankState<'a>>,
     in_flight: Matcher<Endpoint>,
+    pairs_messages: bool,
     warnings: Warnings,
 }
 
 #[derive(Clone, Debug, Default)]
 struct RankState<'a> {
     latest: Time,
+    states_started: u64,
     first_thread: Stack<'a>,
     other_threads: std::collections::BTreeMap<u32, Stack<'a>>,
 }
@@ -42,7 +45,20 @@ impl<'a> Timeline<'a> {
     /// A timeline for events of `trace`.
     pub fn new(trace: &'a Trace) -> Self {
         let ranks = trace.ranks().iter().map(|_| RankState::default()).collect();
-        Self { trace, ranks, in_flight: Matcher::new(), warnings: Warnings::default() }
+        Self {
+            trace,
+            ranks,
+            in_flight: Matcher::new(),
+            pairs_messages: true,
+            warnings: Warnings::default(),
+        }
+    }
+
+    /// A timeline that pairs no messages. Each half comes at once as an [`Item::Unmatched`], with
+    /// no warning.
+    #[doc(hidden)]
+    pub fn of_halves(trace: &'a Trace) -> Self {
+        Self { pairs_messages: false, ..Self::new(trace) }
     }
 
     /// Takes the next event, and calls `emit` with whatever that completes.
@@ -66,8 +82,10 @@ impl<'a> Timeline<'a> {
         };
         match kind {
             EventKind::Enter(mark) => {
-                let entered =
-                    stack.enter(time, place, mark, self.trace.category(mark.category).role());
+                let number = NonZero::<u64>::MIN.saturating_add(rank.states_started);
+                rank.states_started += 1;
+                let role = self.trace.category(mark.category).role();
+                let entered = stack.enter(time, place, mark, role, number);
                 entered.map_err(|error| error.in_file(self.trace.ranks()[position].path()).into())
             }
             EventKind::Leave(mark) => match stack.leave(time, mark) {
@@ -122,7 +140,7 @@ impl<'a> Timeline<'a> {
         self,
         mut emit: impl FnMut(&Item<'a>) -> Result<(), E>,
     ) -> Result<Warnings, E> {
-        let Self { trace, ranks, in_flight, mut warnings } = self;
+        let Self { trace, ranks, in_flight, mut warnings, .. } = self;
         for rank in ranks {
             for mut stack in [rank.first_thread].into_iter().chain(rank.other_threads.into_values())
             {
@@ -173,8 +191,11 @@ impl<'a> Timeline<'a> {
         mut emit: impl FnMut(&Item<'a>) -> Result<(), E>,
     ) -> Result<(), E> {
         let has_peer = end.half.peer.is_some_and(|peer| self.trace.position(peer).is_some());
-        if !has_peer {
-            return emit(&self.without_peer(end));
+        if !has_peer || !self.pairs_messages {
+            return emit(&match self.pairs_messages {
+                true => self.without_peer(end),
+                false => Item::Unmatched(end),
+            });
         }
         let mut outcome = Ok(());
         self.in_flight.push(

@@ -1,5 +1,7 @@
 //! The open states of one thread.
 
+use std::num::NonZero;
+
 use foldhash::HashMap;
 
 use super::{Call, State};
@@ -29,6 +31,7 @@ struct Open<'a> {
     start: Time,
     place: Place,
     mark: Mark<'a>,
+    number: NonZero<u64>,
     is_call: bool,
     is_deep: bool,
     self_time: f64,
@@ -48,7 +51,14 @@ impl Open<'_> {
 
 impl<'a> Stack<'a> {
     #[inline(always)]
-    pub fn enter(&mut self, start: Time, place: Place, mark: &Mark<'a>, role: Role) -> Result<()> {
+    pub fn enter(
+        &mut self,
+        start: Time,
+        place: Place,
+        mark: &Mark<'a>,
+        role: Role,
+        number: NonZero<u64>,
+    ) -> Result<()> {
         let is_deep = self.open.len() >= SHALLOW;
         if is_deep {
             self.note_deep(place, (mark.category, mark.pairing))?;
@@ -61,6 +71,7 @@ impl<'a> Stack<'a> {
             start,
             place,
             mark: *mark,
+            number,
             is_call: role.is_mpi(),
             is_deep,
             self_time: 0.0,
@@ -94,7 +105,8 @@ impl<'a> Stack<'a> {
     #[inline]
     pub fn call(&self) -> Option<Call> {
         let open = &self.open[self.outermost_call?];
-        Some(Call { category: open.mark.category, start: open.start, site: open.mark.site })
+        let Mark { category, site, .. } = open.mark;
+        Some(Call { category, start: open.start, site, number: open.number })
     }
 
     pub fn describe_collective(&mut self, details: Collective) {
@@ -155,6 +167,7 @@ impl<'a> Stack<'a> {
             collective: open.collective,
             polling: open.polling,
             site: open.mark.site,
+            number: open.number,
         }
     }
 

@@ -10,7 +10,7 @@ mod order;
 mod roster;
 mod scratch;
 mod spool;
-mod unlogged;
+pub(crate) mod unlogged;
 
 use std::iter::FusedIterator;
 use std::ops::ControlFlow;
@@ -186,6 +186,13 @@ impl Trace {
     #[inline]
     pub fn communicator(&self, id: CommId) -> &Communicator {
         &self.communicators[id.index()]
+    }
+
+    /// What lets some of its files be read without the others, if its format allows that.
+    #[doc(hidden)]
+    pub fn shared(&self) -> Option<clog2::Shared> {
+        let Streams::Clog2(streams) = &self.streams else { return None };
+        Some(clog2::Shared::of(self, streams, &self.amendments))
     }
 
     /// The events of one world rank, in the order in which it logged them.

@@ -2,10 +2,11 @@
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::folder::Listing;
 use super::{Contents, Format, Input, Source, Store, Trace, unlogged};
-use crate::{Error, ErrorKind, Result, Warnings, otf2};
+use crate::{Error, ErrorKind, Result, Warnings, clog2, otf2};
 
 /// How to open files.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +14,14 @@ pub struct OpenOptions {
     pub(super) temp_dir: Option<PathBuf>,
     pub(super) never_maps: bool,
     threads: Option<usize>,
+    pub(crate) part: Option<Arc<Part>>,
+}
+
+/// See [`OpenOptions::part_of`].
+#[derive(Debug)]
+pub(crate) struct Part {
+    pub shared: clog2::Shared,
+    expected: Vec<u32>,
 }
 
 impl OpenOptions {
@@ -44,6 +53,14 @@ impl OpenOptions {
     /// started. The default is the number of cores. The trace is the same in any case.
     pub fn threads(&mut self, threads: usize) -> &mut Self {
         self.threads = Some(threads.max(1));
+        self
+    }
+
+    /// Has CLOG2 files read with the definitions of their whole run, which must have passed their
+    /// check. Only the `expected` ranks count as missing if they have no file.
+    #[doc(hidden)]
+    pub fn part_of(&mut self, shared: clog2::Shared, expected: Vec<u32>) -> &mut Self {
+        self.part = Some(Arc::new(Part { shared, expected }));
         self
     }
 
@@ -129,7 +146,8 @@ impl OpenOptions {
             warnings: found,
         } = contents;
         warnings.merge(found);
-        let (ranks, world_size) = roster.finish(&mut warnings);
+        let expected = self.part.as_ref().map(|part| &part.expected[..]);
+        let (ranks, world_size) = roster.finish(expected, &mut warnings);
         let Some(last) = ranks.last() else {
             let cause =
                 warnings.iter().next().map_or(String::new(), |warning| format!("; {warning}"));
@@ -161,7 +179,10 @@ impl OpenOptions {
             amendments: Default::default(),
             warnings,
         };
-        unlogged::amend(&mut trace);
+        match &self.part {
+            Some(part) => trace.amendments = part.shared.amendments(),
+            None => unlogged::amend(&mut trace),
+        }
         Ok(trace)
     }
 }

@@ -162,16 +162,22 @@ impl Roster {
         self.claimed_size = self.claimed_size.max(size);
     }
 
-    /// The ranks in order, and the size of the run.
-    pub(super) fn finish(self, warnings: &mut Warnings) -> (Vec<Rank>, u32) {
-        let missing = self.claimed_size as usize - self.ranks.range(..self.claimed_size).count();
+    /// The ranks in order, and the size of the run. All are `expected`, unless that lists some.
+    pub(super) fn finish(
+        self,
+        expected: Option<&[u32]>,
+        warnings: &mut Warnings,
+    ) -> (Vec<Rank>, u32) {
+        let is_expected = |rank: &u32| expected.is_none_or(|it| it.binary_search(rank).is_ok());
+        let absent = (0..self.claimed_size).filter(|rank| !self.ranks.contains_key(rank));
+        let mut missing = absent.filter(is_expected);
         warnings.add(
             "missing_ranks",
             "ranks of the run that are missing",
-            missing as u64,
+            missing.clone().count() as u64,
             true,
             || {
-                let first = (0..).find(|rank| !self.ranks.contains_key(rank)).unwrap_or_default();
+                let first = missing.next().unwrap_or_default();
                 format!("rank {first} of {}", self.claimed_size)
             },
         );

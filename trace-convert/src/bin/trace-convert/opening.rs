@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use trace_convert::{Cut, Options, Selection};
+use trace_convert::{Cut, Options, Selection, clock};
 
 use crate::cli::{CutArgs, TraceArgs, UsageError, check_exist};
 use crate::console::Console;
@@ -15,6 +15,17 @@ pub fn select(
     output_folder: Option<&Path>,
     console: &Console,
 ) -> Result<Selection> {
+    select_with(args, cut, None, output_folder, console)
+}
+
+/// Like [`select`], with the clocks that are saved in a file, if one is named.
+pub fn select_with(
+    args: &TraceArgs,
+    cut: &CutArgs,
+    saved_clocks: Option<&Path>,
+    output_folder: Option<&Path>,
+    console: &Console,
+) -> Result<Selection> {
     if cut.until.is_some_and(|until| until <= cut.from.unwrap_or(0.0)) {
         bail!(UsageError("--until must be greater than --from, which is 0 by default".to_owned()));
     }
@@ -22,6 +33,9 @@ pub fn select(
     let mut options = Options::new();
     options.clock(args.clock.into()).progress(console.progress());
     options.temp_dir(args.reading.temp_dir(output_folder)?).mmap(!args.reading.no_mmap);
+    if let Some(path) = saved_clocks {
+        options.saved_clocks(clock::Saved::read(path)?, cut.ranks.clone());
+    }
     let trace = options.read(&args.inputs)?;
 
     // What can be refused is refused before the clocks are repaired, which may take a while.

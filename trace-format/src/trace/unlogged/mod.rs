@@ -13,14 +13,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-pub(super) use amendment::{Amended, Amendment};
+pub(super) use amendment::Amended;
+pub(crate) use amendment::{Amendment, Change};
+pub(crate) use calls::UNPAIRED;
 
 use super::{Streams, Trace};
 use crate::timeline::Channel;
 use crate::{CommId, Direction, Fact, Pairing, Time, Warnings};
-use amendment::Change;
 use bounds::Pool;
-use calls::{Call, Turn, UNPAIRED, Unlogged, scan};
+use calls::{Call, Turn, Unlogged, scan};
 
 /// The rank and communicator of some halves, and whether they are sends.
 type Side = (u32, CommId, bool);

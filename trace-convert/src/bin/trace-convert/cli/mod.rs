@@ -95,6 +95,13 @@ Examples:
   trace-convert record --hang-after 60 -- srun ./app input.dat")]
     Record(RecordArgs),
 
+    /// Fit the clocks of a run and save them, so that many jobs can each convert some of its ranks
+    #[command(after_help = "\
+Examples:
+  trace-convert clocks logs/ -o run.clocks
+  trace-convert convert logs/ --saved-clocks run.clocks --ranks 0-99 --halves -o table/0.parquet")]
+    Clocks(ClocksArgs),
+
     /// Print a shell's completion script
     #[command(after_help = "\
 Example:
@@ -109,8 +116,8 @@ Example:
 pub struct ConvertArgs {
     /// Where to write, or - for standard output
     ///
-    /// The extension gives the format: .clog2 .slog2 .json .pftrace .rlog .dlog .csv .otf2. Add
-    /// .zst or .gz to compress any but the last.
+    /// The extension gives the format: .clog2 .slog2 .json .pftrace .rlog .dlog .csv .parquet
+    /// .otf2. Add .zst or .gz to compress any but the last.
     #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
     pub output: Option<PathBuf>,
 
@@ -118,9 +125,17 @@ pub struct ConvertArgs {
     #[arg(long, value_name = "FORMAT")]
     pub to: Option<Target>,
 
-    /// Show each wait inside its call, with its cause, and the critical path; for Perfetto and SLOG2
+    /// Show each wait inside its call, with its cause, and the critical path; for Perfetto and SLOG2. In CSV and Parquet, add each call's waiting time and cause
     #[arg(long)]
     pub waits: bool,
+
+    /// In CSV and Parquet, give each send and receive a row, with a key to join them on
+    #[arg(long, conflicts_with_all = ["from", "until"])]
+    pub halves: bool,
+
+    /// Apply the clocks that `clocks` saved, and read only the CLOG2 files of --ranks
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with_all = ["clock", "waits", "overview"])]
+    pub saved_clocks: Option<PathBuf>,
 
     /// Sum up a run of any size in under 25 MB for Perfetto, with its waits [default output: NAME.overview.pftrace]
     #[arg(long)]
@@ -137,6 +152,16 @@ pub struct ConvertArgs {
 
     #[command(flatten)]
     pub tree: TreeArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct ClocksArgs {
+    /// Where to write, or - for standard output
+    #[arg(short, long, value_name = "OUT", default_value = "run.clocks", value_hint = ValueHint::FilePath)]
+    pub output: PathBuf,
+
+    #[command(flatten)]
+    pub trace: TraceArgs,
 }
 
 #[derive(Debug, Args)]

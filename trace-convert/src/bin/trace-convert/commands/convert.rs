@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use trace_convert::Selection;
 use trace_convert::export::{self, Compression, Format, Target};
 use trace_convert::text::{counted, decimal_bytes};
 
@@ -41,12 +42,12 @@ fn run(args: &ConvertArgs, stem: OsString, format: Format, console: &Console) ->
         )));
     }
     destination.check(&args.trace.inputs)?;
-    let selection = opening::select(&args.trace, &args.cut, destination.folder(), console)?;
+    let selection = select(args, destination.folder(), console)?;
 
     let mut output = Output::create(&destination)?;
     let mut options = export::Options::new(target);
     options.leaf_size(args.tree.leaf_size).children(args.tree.children).waits(args.waits);
-    options.filter(args.filter.filter()).for_terminal(output.is_terminal());
+    options.halves(args.halves).filter(args.filter.filter()).for_terminal(output.is_terminal());
     let mut warnings = selection.warnings();
     let mut description = None;
     let written = match output.is_seekable() {
@@ -88,6 +89,10 @@ fn run(args: &ConvertArgs, stem: OsString, format: Format, console: &Console) ->
     Ok(())
 }
 
+fn select(args: &ConvertArgs, folder: Option<&Path>, console: &Console) -> Result<Selection> {
+    opening::select_with(&args.trace, &args.cut, args.saved_clocks.as_deref(), folder, console)
+}
+
 /// Refuses the options that the output's format has no use for, before any work is done.
 fn check_options_fit(args: &ConvertArgs, target: Target) -> Result<()> {
     let shapes_tree = args.tree.leaf_size.is_some() || args.tree.children.is_some();
@@ -96,7 +101,9 @@ fn check_options_fit(args: &ConvertArgs, target: Target) -> Result<()> {
     } else if args.overview && !target.format.is_perfetto() {
         "--overview writes .pftrace or .json"
     } else if args.waits && !target.format.shows_waits() {
-        "--waits draws in .pftrace, .json or .slog2"
+        "--waits goes with .pftrace, .json, .slog2, .csv or .parquet"
+    } else if args.halves && !target.format.is_table() {
+        "--halves goes with .csv or .parquet"
     } else {
         return Ok(());
     };
@@ -139,7 +146,7 @@ fn write_archive(
     if folder.is_some() {
         destination.check(&args.trace.inputs)?;
     }
-    let selection = opening::select(&args.trace, &args.cut, folder, console)?;
+    let selection = select(args, folder, console)?;
     let mut warnings = selection.warnings();
     let mut options = export::Options::new(target);
     let written = output::write_archive(&selection, options.filter(args.filter.filter()), anchor);
@@ -205,6 +212,12 @@ fn advice(target: Target, name: &str) -> String {
         (Format::Slog2, None) => format!("open it with: jumpshot {name}"),
         (Format::Slog2, Some(_)) => "decompress it to open it in Jumpshot".to_owned(),
         (Format::Csv, _) => "read it with read_csv in pandas or DuckDB".to_owned(),
+        (Format::Parquet, None) => {
+            "read it with read_parquet in pandas, Polars or DuckDB".to_owned()
+        }
+        (Format::Parquet, Some(_)) => {
+            "decompress it to read it; plain .parquet is compressed already".to_owned()
+        }
         _ => {
             format!("to see it in Perfetto: trace-convert convert {name}")
         }

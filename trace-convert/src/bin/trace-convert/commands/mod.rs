@@ -1,5 +1,6 @@
 //! One module for each subcommand.
 
+mod clocks;
 mod compare;
 mod convert;
 mod document;
@@ -26,6 +27,7 @@ pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
         Command::Record(_) => anyhow::bail!("recording needs Linux"),
         Command::Merge(args) => convert::merge(&args, console),
         Command::Convert(args) => convert::convert(&args, console),
+        Command::Clocks(args) => clocks::run(&args, console),
         Command::Info(args) => info::run(&args, console),
         Command::Dump(args) => dump::run(&args, console),
         Command::Report(args) => report::run(&args, console),
