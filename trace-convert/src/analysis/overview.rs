@@ -60,13 +60,14 @@ impl Overview {
     pub fn add(&mut self, layer: Layer, rank: RankIndex, from: Time, until: Time) {
         let columns = self.columns as f64;
         let scale = ratio(columns, self.window.end - self.window.start);
-        let [from, until] =
-            [from, until].map(|time| ((time - self.start) * scale).clamp(0.0, columns));
-        let row = &mut self.cells[self.row_of[rank.get()] * self.columns..];
-        for (column, cell) in
-            row.iter_mut().enumerate().take(until.ceil() as usize).skip(from as usize)
-        {
-            cell[layer as usize] += until.min(column as f64 + 1.0) - from.max(column as f64);
+        let place = |time: Time| ((time - self.start) * scale).clamp(0.0, columns);
+        let (from, until) = (place(from), place(until));
+        let row = &mut self.cells[self.row_of[rank.get()] * self.columns..][..self.columns];
+        let (mut column, mut left) = (from as u32, from);
+        while left < until {
+            let right = until.min(f64::from(column + 1));
+            row[column as usize][layer as usize] += right - left;
+            (column, left) = (column + 1, right);
         }
     }
 

@@ -90,6 +90,11 @@ impl<'a> Corrector<'a> {
         Time::from_seconds(self.time)
     }
 
+    /// The repaired time for a recorded one, if that does not depend on the events before it.
+    pub fn straight(&self, recorded: f64) -> Option<f64> {
+        self.line.map(|line| recorded + line.at(recorded))
+    }
+
     /// Puts the next events on the repaired clock.
     #[inline]
     pub fn correct(&mut self, events: &mut [Event<'_>]) {

@@ -114,9 +114,14 @@ impl Clocks {
         ranks.filter_map(first).reduce(Time::min).unwrap_or_default()
     }
 
-    /// The repaired time of a rank's last record.
+    /// The repaired time of a rank's last record. It takes a pass, unless the clock is a plain one.
     pub fn last_time(&self, trace: &Trace, rank: RankIndex) -> Time {
         let (mut corrector, mut last) = (self.corrector(rank), Time::default());
+        let recorded = self.repair.as_ref().and_then(|repair| repair.last_times[rank]);
+        let repaired = |time| corrector.as_ref().map_or(Some(time), |clock| clock.straight(time));
+        if let Some(time) = recorded.and_then(repaired) {
+            return Time::from_seconds(time);
+        }
         let _ = trace.rank_events(rank.rank(trace).number()).visit::<()>(
             #[inline(always)]
             |event| {

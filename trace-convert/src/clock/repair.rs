@@ -5,6 +5,7 @@
 //! host has one clock. The next attempt does without that.
 
 use super::constraints::{Constraint, Network};
+use super::continuous::History;
 use super::continuous::SMALLEST_JUMP;
 use super::correction::Correction;
 use super::evidence::{Evidence, Mispaired};
@@ -32,6 +33,8 @@ pub struct Repair {
     pub fit: Fit,
     /// Empty if no time changes.
     pub corrections: PerRank<Correction>,
+    /// For each rank, its latest time, unless its times have steps or run backwards.
+    pub last_times: PerRank<Option<f64>>,
     /// For each rank, the most by which a step was taken out of its times, or left in them.
     pub largest_steps: PerRank<f64>,
     /// For each rank, the most by which the controlled logical clock delays an event.
@@ -109,7 +112,12 @@ impl Repair {
     }
 
     fn unchanged(survey: Survey<'_>, evidence: Evidence) -> Self {
+        let last_time = |history: &History| {
+            let is_plain = history.largest_step == 0.0 && !history.steps_back;
+            Some(history.span[1]).filter(|&time| is_plain && time > f64::MIN)
+        };
         Self {
+            last_times: survey.histories.iter().map(last_time).collect(),
             fit: Fit::recorded(survey.setting(&evidence.clocks.spans)),
             corrections: PerRank::default(),
             largest_steps: survey.histories.iter().map(|history| history.largest_step).collect(),

@@ -47,14 +47,12 @@ impl<T: Keyed> Sorter<T> {
         if self.unsorted.len() < RUN { Ok(()) } else { self.spill() }
     }
 
-    pub fn finish(mut self) -> Result<Sorted<T>> {
-        self.unsorted.sort_by_key(T::key);
-        self.unsorted.reverse();
+    pub fn finish(self) -> Result<Sorted<T>> {
         let mut runs: Vec<_> = (0..self.runs.len())
             .step_by(RUN)
             .map(|first| Run { unread: first..first + RUN, buffer: Vec::new() })
             .collect();
-        runs.push(Run { unread: 0..0, buffer: self.unsorted });
+        runs.push(Run { unread: 0..0, buffer: in_order(&self.unsorted).rev().collect() });
         let (share, mut heads) = (RUN.div_ceil(runs.len()), BinaryHeap::new());
         for (position, run) in runs.iter_mut().enumerate() {
             heads.extend(run.next_key(&self.runs, share)?.map(|key| Reverse((key, position))));
@@ -63,9 +61,21 @@ impl<T: Keyed> Sorter<T> {
     }
 
     fn spill(&mut self) -> Result<()> {
-        self.unsorted.sort_by_key(T::key);
-        self.unsorted.drain(..).try_for_each(|entry| self.runs.push(entry))
+        in_order(&self.unsorted).try_for_each(|entry| self.runs.push(entry))?;
+        self.unsorted.clear();
+        Ok(())
     }
+}
+
+/// Only the keys are sorted, since moving whole entries would take longer.
+fn in_order<T: Keyed>(entries: &[T]) -> impl DoubleEndedIterator<Item = T> {
+    let mut keys: Vec<_> = entries.iter().map(T::key).zip(0_u32..).collect();
+    sort_keys(&mut keys);
+    keys.into_iter().map(|(_, position)| entries[position as usize])
+}
+
+fn sort_keys(keys: &mut [(u64, u32)]) {
+    keys.sort_by_key(|key| key.0);
 }
 
 /// The entries of a [`Sorter`], in order.

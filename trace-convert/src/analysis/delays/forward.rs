@@ -19,6 +19,7 @@ use crate::analysis::numbers::ratio;
 use crate::analysis::waits::{Candidate, Location, Locations, choose};
 use crate::context::Stage;
 use crate::error::Result;
+use crate::relay::relay;
 use crate::scratch::{Sorted, Tape};
 use crate::selection::Selection;
 
@@ -104,9 +105,12 @@ pub fn forward(
     };
     let task = selection.context().task(Stage::Analysing, candidates.len())?;
     let mut meter = task.meter();
-    choose(candidates, locations.all().len(), |wait| {
-        meter.advance(1).and_then(|()| pass.add(wait))
-    })?;
+    let count = locations.all().len();
+    relay(
+        selection.context(),
+        |sender| choose(candidates, count, |wait| sender.send(*wait)),
+        |wait| meter.advance(1).and_then(|()| pass.add(wait)),
+    )?;
 
     let Pass { mut threads, mut program, awaited, waits, delays, .. } = pass;
     for (location, thread) in locations.all().zip(&mut threads) {

@@ -169,8 +169,12 @@ impl RankCount {
     #[inline(always)]
     fn count_half(&mut self, event: &Event<'_>, half: &Half) {
         if let Some((peer, channel)) = half.peer.zip(Channel::of(event.place, half)) {
-            let sum = self.checksums.entry((peer, half.direction)).or_default();
-            *sum = sum.wrapping_add(FixedState::default().hash_one(channel) | 1);
+            let more = FixedState::default().hash_one(channel) | 1;
+            // Unlike `entry`, this is inlined.
+            match self.checksums.get_mut(&(peer, half.direction)) {
+                Some(sum) => *sum = sum.wrapping_add(more),
+                None => _ = self.checksums.insert((peer, half.direction), more),
+            }
         }
     }
 }
