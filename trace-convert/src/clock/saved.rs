@@ -21,7 +21,7 @@ use crate::rank_index::{PerRank, RankIndex};
 use crate::selection::RankSet;
 
 const FORMAT: &str = "trace-convert clocks";
-/// It rises whenever a release would turn the same files into other events, or correct them otherwise.
+/// It rises whenever the file changes its meaning. Files of earlier versions must then still be read.
 const VERSION: u64 = 1;
 
 /// The clocks of a run, as [`Run::save_clocks`](crate::Run::save_clocks) wrote them. Clones share them.
