@@ -123,9 +123,9 @@ fn sites_polling_targets_and_pauses_are_shown() {
     }
     let table = sandbox.ok("convert --clock recorded --to csv -o -", &["logs"]);
     let lines: Vec<_> = table.text().lines().collect();
-    assert!(lines[0].ends_with(",cargo,value,function,file,line"));
+    assert!(lines[0].contains(",cargo,value,function,file,line,"));
     assert!(
-        lines[1].starts_with("state,MPI_Put,") && lines[1].ends_with(",'=solve,src/solver.c,40")
+        lines[1].starts_with("state,MPI_Put,") && lines[1].contains(",'=solve,src/solver.c,40,")
     );
 }
 
