@@ -2,6 +2,8 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Literal, final
 
+__all__ = ["VERSION", "Run", "SavedClocks", "Table"]
+
 _Path = str | PathLike[str]
 
 VERSION: str

@@ -132,13 +132,20 @@ impl Import {
             assert!(is_same && is_near, "{found:?} is not {slice:?} in {inputs:?}");
         }
         assert_eq!(found.len(), slices.len(), "{inputs:?}");
+        let times = |flow: &Flow| [flow[2], flow[5]].map(Option::unwrap);
+        let rest = |flow: &Flow| [0, 1, 3, 4, 6, 7, 8].map(|at| flow[at]);
         let [found, flows] = [import.flows.clone(), flows].map(|mut all| {
-            all.iter_mut()
-                .for_each(|flow| [2, 5].iter().for_each(|&at| flow[at] = flow[at].map(rough)));
-            all.sort();
+            all.sort_by_key(|flow| (rest(flow), times(flow).map(rough)));
             all
         });
-        assert_same(&found, &flows, inputs);
+        for (found, flow) in found.iter().zip(&flows) {
+            let is_near = times(found).iter().zip(times(flow)).all(|(a, b)| a.abs_diff(b) <= NEAR);
+            assert!(
+                rest(found) == rest(flow) && is_near,
+                "{found:?} is not {flow:?} in {inputs:?}"
+            );
+        }
+        assert_eq!(found.len(), flows.len(), "{inputs:?}");
         import
     }
 

@@ -126,6 +126,18 @@ fn saved_clocks_keep_their_curves_and_delays() {
 }
 
 #[test]
+fn saved_clocks_of_version_1_still_repair_their_run() {
+    let (sandbox, run) = (Sandbox::new(), fixture("mpe/skew"));
+    std::fs::copy(fixture("saved-clocks/version-1.clocks"), sandbox.path("run.clocks")).unwrap();
+    let rows = table(&sandbox, "--saved-clocks run.clocks", &run);
+    assert_eq!(rows.len(), table(&sandbox, "", &run).len());
+    // As recorded, the clocks are a quarter of a second apart, and 790 messages go backward.
+    let latencies: Vec<_> =
+        of_kind(&rows, "message").map(|row| number(row, "duration_s")).collect();
+    assert!(latencies.len() > 790 && latencies.iter().all(|time| (0.0..0.05).contains(time)));
+}
+
+#[test]
 fn a_part_finds_its_files_in_a_folder_for_each_node() {
     let sandbox = Sandbox::new();
     let copy = |run: &str, rank: u32| {
