@@ -54,7 +54,7 @@ def test_the_job_array_and_its_join_give_the_messages(tmp_path, monkeypatch):
     os.symlink(CHECKOUT / "fixtures/mpe/comms", "logs")
     prepare, job = blocks("clusters.md", "sh")
     job = job.replace("1000", "2").replace("999", "1")
-    script = f"{prepare}\nfor SLURM_ARRAY_TASK_ID in 0 1; do\n{job}\ndone"
+    script = f"{prepare}\nfor SLURM_ARRAY_TASK_ID in 0 1 2; do\n{job}\ndone"
     monkeypatch.setenv("PATH", str(PROGRAM.parent), prepend=os.pathsep)
     subprocess.run(["sh", "-euc", script], check=True)
     joined = in_order(duckdb.sql(blocks("clusters.md", "sql")[0]))
