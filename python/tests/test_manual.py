@@ -39,6 +39,10 @@ def test_the_examples_work_on_a_recorded_program(launcher, tmp_path):
         [20, 0],
         [20, 1],
     ]
+    lines = states.groupby("name", observed=True).line.unique()
+    for name, code in [("MPI_Sendrecv", "world.Sendrecv("), ("solve", 'region("solve")')]:
+        [line] = lines[name]
+        assert code in app.splitlines()[line - 1]
     assert pa.table(run.messages())["bytes"].to_pylist() == [800] * 20
 
     run_python("\n".join(examples), tmp_path)

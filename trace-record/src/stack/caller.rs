@@ -103,7 +103,7 @@ impl Origin {
                         .is_some_and(|binding| binding.to_lowercase().contains(&name))
             }
             // A program calls `PMPI_` to go unseen, unless that is a tool passing its call on.
-            Role::Program | Role::Runtime => {
+            Role::Program | Role::Runtime | Role::Interpreter => {
                 !self.by_pmpi_name
                     || STEERING.contains(&name.as_str())
                     || loader::is_intercepted_earlier(&self.function[1..])

@@ -2,6 +2,7 @@
 
 mod caller;
 mod paths;
+mod python;
 mod role;
 mod unwind;
 

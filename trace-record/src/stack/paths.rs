@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use trace_format::log::{CallSite, Logger};
 use trace_format::{Module, Site};
 
+use super::python::Python;
 use super::role::Role;
 use super::unwind::{Frame, Rule};
 use crate::loader::Object;
@@ -27,6 +28,7 @@ type Path = SmallVec<[usize; 16]>;
 pub struct Paths {
     depth: usize,
     known: Mutex<Known>,
+    python: Python,
 }
 
 #[derive(Default)]
@@ -48,11 +50,12 @@ struct Library {
 struct Place {
     rule: Rule,
     is_shown: bool,
+    is_interpreter: bool,
 }
 
 impl Paths {
     pub fn new(depth: usize) -> Self {
-        Self { depth, known: Mutex::default() }
+        Self { depth, known: Mutex::default(), python: Python::default() }
     }
 
     /// The site of a call from `caller`, which is described to `log` if it is new.
@@ -80,6 +83,14 @@ impl Paths {
                 if path.len() == self.depth {
                     break;
                 }
+            } else if place.is_interpreter {
+                drop(known);
+                self.python.walk(&mut |line| {
+                    path.push(line);
+                    path.len() < self.depth
+                });
+                known = lock(&self.known);
+                break;
             }
             frame = place.rule.apply(current);
         }
@@ -95,24 +106,29 @@ impl Paths {
     #[cold]
     fn describe(&self, log: &Logger, path: &[usize]) -> CallSite {
         let mut site = Site::default();
-        site.frames.extend(path.iter().map(|&address| {
+        site.frames.extend(path.iter().map(|&address| self.frame(address)));
+        let site = log.describe_site(&site);
+        *lock(&self.known).sites.entry(path.into()).or_insert(site)
+    }
+
+    fn frame(&self, address: usize) -> trace_format::Frame {
+        self.python.frame(address).unwrap_or_else(|| {
             let mut frame = trace_format::Frame::default();
             frame.address = self.library(address).map(|library| {
                 (Arc::clone(&library.module), address.wrapping_sub(library.object.bias) as u64)
             });
             frame
-        }));
-        let site = log.describe_site(&site);
-        *lock(&self.known).sites.entry(path.into()).or_insert(site)
+        })
     }
 
     #[cold]
     fn place(&self, return_address: usize) -> Place {
         let Some(library) = self.library(return_address) else {
-            return Place { rule: Rule::Unknown, is_shown: false };
+            return Place { rule: Rule::Unknown, is_shown: false, is_interpreter: false };
         };
         let rule = Rule::find(&library.object, return_address);
-        Place { rule, is_shown: library.role == Role::Program && !matches!(rule, Rule::Outermost) }
+        let is_shown = library.role == Role::Program && !matches!(rule, Rule::Outermost);
+        Place { rule, is_shown, is_interpreter: library.role == Role::Interpreter }
     }
 
     fn library(&self, address: usize) -> Option<Arc<Library>> {

@@ -5,7 +5,7 @@ use std::fs;
 use trace_format::Trace;
 
 use crate::job::{Job, RECORDER, source, succeed, variable};
-use crate::read::{call_paths, calls, sizes, warnings};
+use crate::read::{call_paths, calls, sizes, states, warnings};
 
 const FORTRAN: &str = "tests/programs/exchange.F90";
 
@@ -102,4 +102,29 @@ fn mpi4py_is_recorded() {
     assert!(calls(&trace, 0).contains(&"Sendrecv: to 1 5 bytes, from 1 5 bytes".into()));
     assert!(sizes(&trace).len() > 2);
     assert_eq!(fs::read_dir(job.path(".")).unwrap().count(), 3);
+}
+
+#[test]
+#[ignore = "needs MPI and mpi4py"]
+fn mpi4py_calls_have_the_lines_of_the_python_program() {
+    let (job, script) = (Job::new(), source("tests/programs/lines.py"));
+    let command = format!("{} {}", variable("MPI4PY_PYTHON").display(), script.display());
+    succeed(&mut job.launch(1, &command));
+    let (trace, text) = (job.trace(), fs::read_to_string(&script).unwrap());
+    // Each frame of a call's path, as its function and the comment on its line.
+    let path = |call: &str| -> Vec<String> {
+        let (_, state) = states(&trace, 0).filter(|(name, _)| *name == call).last().unwrap();
+        let frames = state.site.iter().flat_map(|site| &trace.sites()[site.index()].frames);
+        let describe = |frame: &trace_format::Frame| {
+            assert_eq!(frame.file.as_deref(), script.to_str(), "{frame:?}");
+            let line = text.lines().nth(frame.line.unwrap() as usize - 1).unwrap();
+            format!("{} {}", frame.function.as_ref().unwrap(), line.split_once("# ").unwrap().1)
+        };
+        frames.map(describe).collect()
+    };
+    assert_eq!(path("MPI_Barrier"), ["inner barrier", "outer inner", "<module> outer"]);
+    assert_eq!(path("MPI_Send"), ["<module> send"]);
+    assert_eq!(path("phase"), ["<module> phase"]);
+    // These are made by another thread, and after the interpreter has ended.
+    assert_eq!([path("MPI_Comm_dup"), path("MPI_Finalize")], [[""; 0]; 2]);
 }
