@@ -1,4 +1,4 @@
-//! Ending in good order when memory runs out, or when that of a mapped file is gone.
+//! The allocator, and ending in good order when memory runs out or that of a mapped file is gone.
 //!
 //! Rust would abort, which says little and leaves the unfinished output behind.
 #![allow(unsafe_code, reason = "only an allocator is told that memory has run out")]
@@ -40,6 +40,19 @@ unsafe impl GlobalAlloc for Allocator {
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         unsafe { System.dealloc(block, layout) }
+    }
+}
+
+/// Has large blocks go back to the system when they are freed.
+///
+/// By default, glibc comes to keep blocks of up to 32 MiB in the arena of the thread that made them.
+/// What one pass has freed is then of no use to the threads of the next, and still counts against
+/// `ulimit -d`. For a report on 16,384 ranks, that is 40 MiB.
+pub fn return_large_blocks() {
+    // SAFETY: `mallopt` takes no pointers, and ignores a value that it cannot use.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
     }
 }
 
