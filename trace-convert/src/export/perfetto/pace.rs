@@ -74,8 +74,13 @@ impl Pace {
     pub fn delay_receive(&mut self, send: Option<&Endpoint>) {
         let now = self.nanos(self.shown);
         let received = send.map_or(now + ROOM_FOR_SEND, |send| earliest_receive(self.origin, send));
-        while self.nanos(self.shown) < received && received <= now + SLIGHT {
-            self.step();
+        if received <= now + SLIGHT {
+            // The steps are counted, since times beyond the range of `nanos` never arrive.
+            for _ in now..received {
+                if self.nanos(self.shown) < received {
+                    self.step();
+                }
+            }
         }
         self.has_message = true;
     }
@@ -111,9 +116,11 @@ impl Pace {
         self.shown
     }
 
-    /// Moves on by a nanosecond, or by the least that so large a time can change.
+    /// Moves on by a nanosecond, or by the least that changes both so large a time and its distance
+    /// from the origin.
     fn step(&mut self) {
-        let later = Time::from_seconds(self.shown.seconds().next_up());
+        let later = Time::from_seconds(self.shown.seconds().next_up())
+            .max(self.origin + (self.shown - self.origin).next_up());
         let next_nanosecond = self.origin + (self.nanos(self.shown) + 1) as f64 * 1e-9;
         (self.shown, self.crowd, self.has_message) = (later.max(next_nanosecond), 0, false);
     }
@@ -129,5 +136,29 @@ impl Pace {
     #[inline]
     fn nanos(&self, time: Time) -> Nanos {
         nanos(self.origin, time)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The nanoseconds by which a call at `seconds` is kept open for a send that has yet to be read.
+    fn room(origin: f64, seconds: f64) -> Nanos {
+        let mut pace = Pace::new(Time::from_seconds(origin));
+        pace.advance_to(Time::from_seconds(seconds));
+        let before = pace.nanos(pace.shown);
+        pace.delay_receive(None);
+        pace.nanos(pace.shown) - before
+    }
+
+    #[test]
+    fn a_receive_leaves_room_for_its_send_however_far_the_origin_is() {
+        assert_eq!(room(0.0, 1.0), ROOM_FOR_SEND);
+        // Fifty years have a precision of 256 ns.
+        for (origin, seconds) in [(0.0, 1.6e9), (-1.6e9, 0.1), (-1.6e9, 0.0), (1.6e9, 1.6e9)] {
+            assert!((ROOM_FOR_SEND..=512).contains(&room(origin, seconds)), "{origin} {seconds}");
+        }
+        assert_eq!(room(-1e10, 1e10), 0);
     }
 }
