@@ -8,10 +8,12 @@ use trace_convert::render::{self, Form};
 use trace_convert::{Cut, Options, RankSet, Result, export};
 use trace_format::OpenOptions;
 
-const OUTPUTS: [&str; 9] =
-    ["clog2", "slog2", "json", "pftrace", "rlog", "dlog", "csv", "report", "info"];
+const OUTPUTS: [&str; 11] = [
+    "clog2", "slog2", "json", "pftrace", "rlog", "dlog", "csv", "parquet", "overview", "report",
+    "info",
+];
 
-/// `choice` picks the output, whether clocks are repaired, and the cut.
+/// `choice` picks the output, whether clocks are repaired, the cut, and whether waits are drawn.
 fn run(bytes: &[u8], choice: usize) -> Result<()> {
     let trace = OpenOptions::new().threads(1).open_bytes([("input", bytes.to_vec())])?;
     let (output, choice) = (OUTPUTS[choice % OUTPUTS.len()], choice / OUTPUTS.len());
@@ -31,9 +33,13 @@ fn run(bytes: &[u8], choice: usize) -> Result<()> {
             }
         }
         "info" => render::info(&selection.info()?, Form::Text, io::sink())?,
+        "overview" => {
+            selection.export_overview(&export::Options::new("pftrace".parse()?), io::sink())?;
+        }
         format => {
             let mut options = export::Options::new(format.parse()?);
-            selection.export_seekable(options.leaf_size(512), io::Cursor::new(Vec::new()))?;
+            options.leaf_size(512).waits(choice / 16 % 3 == 0);
+            selection.export_seekable(&options, io::Cursor::new(Vec::new()))?;
         }
     }
     Ok(())
