@@ -1,7 +1,7 @@
 //! The allocator, and ending in good order when memory runs out or that of a mapped file is gone.
 //!
 //! Rust would abort, which says little and leaves the unfinished output behind.
-#![allow(unsafe_code, reason = "only an allocator is told that memory has run out")]
+#![allow(unsafe_code, reason = "an allocator and its settings have no safe interface")]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -47,7 +47,7 @@ unsafe impl GlobalAlloc for Allocator {
 ///
 /// By default, glibc comes to keep blocks of up to 32 MiB in the arena of the thread that made them.
 /// What one pass has freed is then of no use to the threads of the next, and still counts against
-/// `ulimit -d`. For a report on 16,384 ranks, that is 40 MiB.
+/// `ulimit -d`. For an overview of 16,384 ranks, that is 40 MiB.
 pub fn return_large_blocks() {
     // SAFETY: `mallopt` takes no pointers, and ignores a value that it cannot use.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -75,7 +75,8 @@ impl Pace {
         let now = self.nanos(self.shown);
         let received = send.map_or(now + ROOM_FOR_SEND, |send| earliest_receive(self.origin, send));
         if received <= now + SLIGHT {
-            // The steps are counted, since times beyond the range of `nanos` never arrive.
+            // The steps are counted, since `nanos` saturates. Only recorded times are held to
+            // `limits::SECONDS`, and repaired ones are not.
             for _ in now..received {
                 if self.nanos(self.shown) < received {
                     self.step();
