@@ -1,12 +1,12 @@
 /* Measures what the recorder adds to a call, by making the same calls through it and past it. Run
-   it on one rank, with the recorder preloaded. It leaves a log of 450 MB. */
+   it on one rank, with the recorder preloaded. It leaves a log of 40 MB. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <time.h>
 
-/* Calls are made from deeper than the default depth of a call path, so that all of it is used. */
+/* Calls are made from as deep as in a typical solver, since each frame of their path takes time. */
 enum { ROUNDS = 10, REPEATS = 65536, DEPTH = 12 };
 static int out, in;
 static MPI_Request requests[2], pending;

@@ -16,11 +16,14 @@ pub struct Skew {
     pub wander: f64,
     /// The number of a clock that jumps, the true time at which it does, and by how many seconds.
     pub jump: Option<(u32, f64, f64)>,
+    /// The seconds after which it jumps again, each time, or zero.
+    pub jump_period: f64,
 }
 
 impl Skew {
     /// Offsets up to 50 ms and drift up to 50 ppm.
-    pub const USUAL: Self = Self { offset: 0.05, drift: 50e-6, wander: 0.0, jump: None };
+    pub const USUAL: Self =
+        Self { offset: 0.05, drift: 50e-6, wander: 0.0, jump: None, jump_period: 0.0 };
 
     /// The clock with this number, which is a rank's or a host's.
     pub fn clock(&self, number: u32, seed: u64) -> Clock {
@@ -33,6 +36,7 @@ impl Skew {
             phase: within(TAU),
             wander: scale * self.wander,
             jump: self.jump.filter(|jump| jump.0 == number).map(|(_, at, by)| (at, by)),
+            jump_period: self.jump_period,
             ..Clock::default()
         }
     }
@@ -48,6 +52,7 @@ pub struct Clock {
     wander: f64,
     phase: f64,
     jump: Option<(f64, f64)>,
+    jump_period: f64,
     /// The true times at which its rate changes, and by how much.
     slews: [(f64, f64); SLEWS],
     /// Its resolution in seconds, or zero.
@@ -76,7 +81,10 @@ impl Clock {
     pub fn read(&self, time: f64) -> f64 {
         let wander =
             if self.wander == 0.0 { 0.0 } else { self.wander * (1.5 * time + self.phase).sin() };
-        let jump = self.jump.filter(|&(at, _)| time >= at).map_or(0.0, |(_, by)| by);
+        let again =
+            |at: f64| if self.jump_period > 0.0 { (time - at) / self.jump_period } else { 0.0 };
+        let jump = self.jump.filter(|&(at, _)| time >= at);
+        let jump = jump.map_or(0.0, |(at, by)| by * (1.0 + again(at).floor()));
         let slewed: f64 = self.slews.iter().map(|&(at, by)| by * (time - at).max(0.0)).sum();
         let reading = time * (1.0 + self.drift) + self.offset + wander + jump + slewed;
         if self.tick > 0.0 { (reading / self.tick).floor() * self.tick } else { reading }

@@ -35,6 +35,8 @@ const RECORD_COST: f64 = 0.2e-6;
 pub struct Log {
     /// The true time of the next record.
     pub now: f64,
+    /// The thread that records are logged on.
+    pub(crate) thread: i32,
     rank: i32,
     clock: Clock,
     /// The true time of the latest record.
@@ -65,6 +67,7 @@ impl Log {
         let comm = (0, rank as i32);
         let mut log = Self {
             now: 0.0,
+            thread: 0,
             rank: rank as i32,
             clock,
             latest: 0.0,
@@ -100,7 +103,7 @@ impl Log {
             time: Time::from_seconds(self.clock.read(now)),
             comm: self.comm.0,
             rank: self.comm.1,
-            thread: 0,
+            thread: self.thread,
             body,
         })?;
         (self.latest, self.now) = (now, now + RECORD_COST);

@@ -3,7 +3,9 @@
 mod bench;
 mod clocks;
 mod otf2;
+mod pytorch;
 mod reader;
+mod scaling;
 mod timing;
 
 use std::path::{Path, PathBuf};
@@ -16,12 +18,13 @@ use trace_bench::{Pattern, Workload};
 use bench::Bench;
 
 /// The name and the arguments of each job, apart from its input. The last is its output.
-const JOBS: [(&str, &str); 6] = [
+const JOBS: [(&str, &str); 7] = [
     ("merge, --clock recorded", "merge --clock recorded -o out.clog2"),
     ("merge with clock repair", "merge -o out.clog2"),
     ("to SLOG2", "convert -o out.slog2"),
     ("to .pftrace", "convert -o out.pftrace"),
     ("to JSON", "convert -o out.json"),
+    ("to Parquet", "convert -o out.parquet"),
     ("report", "report -o out.txt"),
 ];
 
@@ -46,9 +49,9 @@ const LIMITS: &str = "ulimit -d 262144 && ulimit -n 1024";
 struct Args {
     #[command(subcommand)]
     instead: Option<Instead>,
-    /// The ranks of each halo run
-    #[arg(long, value_delimiter = ',', default_value = "64,1024")]
-    ranks: Vec<u32>,
+    /// Time only halo runs, of so many ranks [default: 64,1024 and the backlog]
+    #[arg(long, value_delimiter = ',')]
+    ranks: Option<Vec<u32>>,
     /// Runs of each job, of which the fastest counts
     #[arg(long, default_value_t = 5)]
     runs: u32,
@@ -70,6 +73,10 @@ struct Args {
 enum Instead {
     /// Run every job at ten times the length, and on 16,384 ranks, under a login node's limits
     Scale,
+    /// Show the busiest of 32 threads' share of the processor time, at 64 and 16,384 ranks
+    Threads,
+    /// Show what ten times the threads of a rank, or the messages of an all-to-all, cost
+    Growth,
     /// Time merges of wide runs, and of runs with the clocks and faults of real clusters
     Clocks {
         /// How many seeded mixtures of pattern, clocks and faults to time
@@ -81,6 +88,12 @@ enum Instead {
         /// Only time reading, on this archive
         archive: Option<PathBuf>,
     },
+    /// Merge the traces of a PyTorch job under those limits, beside Python's json
+    Pytorch {
+        /// The size of each of the eight files
+        #[arg(long, default_value_t = 500)]
+        megabytes: u64,
+    },
     /// Only write a workload's per-rank files
     Generate { pattern: Pattern, ranks: u32, steps: u32, folder: PathBuf },
 }
@@ -91,6 +104,10 @@ fn main() -> Result<()> {
     match &args.instead {
         None => speed(&args, &program()?),
         Some(Instead::Scale) => scale(&program()?, args.runs),
+        Some(Instead::Threads) => {
+            scaling::shares(&program()?, args.ranks.as_deref().unwrap_or(&[64, 16_384]), STEPS)
+        }
+        Some(Instead::Growth) => scaling::growth(&program()?, args.runs),
         Some(Instead::Clocks { mixtures }) => {
             clocks::mixtures(&program()?, *mixtures, args.runs)?;
             clocks::wide_runs(&program()?, LIMITS, args.runs)
@@ -99,6 +116,10 @@ fn main() -> Result<()> {
         Some(Instead::Otf2 { archive: None }) => {
             let program = program()?;
             otf2::convert(|limits| under(limits, &program), LIMITS, STEPS, args.runs)
+        }
+        Some(Instead::Pytorch { megabytes }) => {
+            let program = program()?;
+            pytorch::merge(|| under(LIMITS, &program), *megabytes, args.runs)
         }
         Some(Instead::Generate { pattern, ranks, steps, folder }) => {
             Ok(Workload::new(*pattern, *ranks, *steps).write(folder)?)
@@ -124,10 +145,13 @@ fn build_program() -> Result<PathBuf> {
 
 fn speed(args: &Args, program: &Path) -> Result<()> {
     let both = || [program].into_iter().chain(args.baseline.as_deref()).map(Command::new).collect();
-    for &ranks in &args.ranks {
+    for &ranks in args.ranks.as_deref().unwrap_or(&[64, 1024]) {
         let bench = Bench::new(Workload::new(Pattern::Halo, ranks, STEPS / ranks), args.runs)?;
         let rate = reader::records_a_second(&bench.paths(), args.runs)?;
         println!("  {:26} {:6.0} M records a second", "clog2::Reader", rate / 1e6);
+        let mut cat = Command::new("sh");
+        cat.args(["-c", r#"cat "$@" > out.cat"#, "sh"]).args(&bench.files);
+        bench.report("cat", vec![cat], "out.cat")?;
         for (name, words) in JOBS {
             bench.job(name, both(), words, &bench.files)?;
         }
@@ -143,6 +167,9 @@ fn speed(args: &Args, program: &Path) -> Result<()> {
             java.arg("-jar").arg(jar);
             bench.job("MPE: clog2TOslog2", vec![java], "-o mpe.slog2", &["merged.clog2"])?;
         }
+    }
+    if args.ranks.is_some() {
+        return Ok(());
     }
     let bench = Bench::new(Workload::new(Pattern::Backlog, 2, 1_000_000), args.runs)?;
     JOBS.into_iter().try_for_each(|(name, words)| bench.job(name, both(), words, &bench.files))

@@ -34,6 +34,8 @@ pub enum Pattern {
     Rowcol,
     /// Make a communicator for each row or column, meet on it once, and free it.
     Churn,
+    /// As halo, but each rank has a thread for every 20 steps, and those take the steps in turns.
+    Threads,
 }
 
 impl Pattern {
@@ -50,6 +52,10 @@ impl Pattern {
         }
         for step in 1..=run.workload.steps {
             run.step = step;
+            if self == Self::Threads {
+                let thread = step % run.workload.steps.div_ceil(20);
+                run.logs.iter_mut().for_each(|log| log.thread = thread as i32);
+            }
             if !matches!(self, Self::Farm | Self::Wavefront) {
                 (0..ranks).try_for_each(|rank| run.compute(rank))?;
             }
@@ -66,9 +72,12 @@ impl Pattern {
     /// The collective call that all ranks make, and the steps from one to the next.
     fn world_call(self) -> Option<(i32, u32)> {
         match self {
-            Self::Halo | Self::Halo6 | Self::Halo26 | Self::Gossip | Self::Wavefront => {
-                Some((state::ALLREDUCE, 20))
-            }
+            Self::Halo
+            | Self::Halo6
+            | Self::Halo26
+            | Self::Gossip
+            | Self::Wavefront
+            | Self::Threads => Some((state::ALLREDUCE, 20)),
             Self::Pipeline => Some((state::BARRIER, 50)),
             Self::Barriers => Some((state::BARRIER, 1)),
             _ => None,
@@ -78,7 +87,9 @@ impl Pattern {
     fn communicate(self, run: &mut Run<'_>, lines: &[Group]) -> Result<()> {
         let ranks = run.logs.len();
         match self {
-            Self::Halo => exchange(run, |rank| [(rank + 1) % ranks, (rank + ranks - 1) % ranks]),
+            Self::Halo | Self::Threads => {
+                exchange(run, |rank| [(rank + 1) % ranks, (rank + ranks - 1) % ranks])
+            }
             Self::Pipeline => exchange(run, |rank| Some(rank + 1).filter(|&next| next < ranks)),
             Self::Barriers | Self::Backlog => Ok(()),
             Self::Halo6 => exchange(run, |rank| grid_neighbours(rank, ranks, 1)),

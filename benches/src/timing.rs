@@ -1,7 +1,10 @@
 //! The wall time and the processor time of a command.
 
+use std::collections::HashMap;
+use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
@@ -31,6 +34,40 @@ impl Timing {
     pub fn min(self, other: Self) -> Self {
         Self { wall: self.wall.min(other.wall), processor: self.processor.min(other.processor) }
     }
+}
+
+/// Runs `command`, and returns the processor seconds of its busiest thread and of all. It needs Linux.
+///
+/// The threads are looked at every 10 ms. Each stage of the work may start a pool of its own, so
+/// the workers that have the same number count as one.
+pub fn busiest_thread(command: &mut Command) -> Result<(f64, f64)> {
+    let used = used_by_children()?;
+    let mut child = command.stdout(Stdio::null()).spawn()?;
+    let mut latest = HashMap::new();
+    let status = loop {
+        thread::sleep(Duration::from_millis(10));
+        // The first thread can still be read once the process has ended, until it is waited for.
+        for task in fs::read_dir(format!("/proc/{}/task", child.id()))?.flatten() {
+            latest.extend(name_and_seconds(&task.path()).map(|found| (task.file_name(), found)));
+        }
+        if let Some(status) = child.try_wait()? {
+            break status;
+        }
+    };
+    ensure!(status.success(), "{command:?} failed");
+    let mut sums = HashMap::<_, f64>::new();
+    for (id, (name, seconds)) in latest {
+        *sums.entry(if name.starts_with("worker") { name.into() } else { id }).or_default() +=
+            seconds;
+    }
+    let busiest = sums.into_values().reduce(f64::max).context("cannot read the threads' times")?;
+    Ok((busiest, used_by_children()? - used))
+}
+
+fn name_and_seconds(task: &Path) -> Option<(String, f64)> {
+    let times = fs::read_to_string(task.join("schedstat")).ok()?;
+    let nanoseconds: f64 = times.split(' ').next()?.parse().ok()?;
+    Some((fs::read_to_string(task.join("comm")).ok()?, nanoseconds / 1e9))
 }
 
 /// The processor seconds of all the commands that have ended.

@@ -8,9 +8,9 @@ use trace_convert::render::{self, Form};
 use trace_convert::{Cut, Options, RankSet, Result, export};
 use trace_format::OpenOptions;
 
-const OUTPUTS: [&str; 11] = [
+const OUTPUTS: [&str; 13] = [
     "clog2", "slog2", "json", "pftrace", "rlog", "dlog", "csv", "parquet", "overview", "report",
-    "info",
+    "info", "check", "otf2",
 ];
 
 /// `choice` picks the output, whether clocks are repaired, the cut, and whether waits are drawn.
@@ -33,6 +33,14 @@ fn run(bytes: &[u8], choice: usize) -> Result<()> {
             }
         }
         "info" => render::info(&selection.info()?, Form::Text, io::sink())?,
+        "check" => render::check(&selection.run().check()?, Form::Text, io::sink())?,
+        "otf2" => {
+            let folder = tempfile::tempdir()?;
+            selection.export_archive(
+                &export::Options::new("otf2".parse()?),
+                folder.path().join("t.otf2"),
+            )?;
+        }
         "overview" => {
             selection.export_overview(&export::Options::new("pftrace".parse()?), io::sink())?;
         }

@@ -12,6 +12,14 @@ pyo3::import_exception!(trace_convert._problems, TraceError);
 /// Why some work failed. It is made without the GIL.
 pub struct Failure(pub PyErr);
 
+impl Failure {
+    pub fn cut_short() -> Self {
+        Self(TraceError::new_err(
+            "an input was cut short while its run was open, or its disk failed; open it again",
+        ))
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let message = in_python_terms(&error.to_string());

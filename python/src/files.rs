@@ -3,25 +3,27 @@
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use io_close::Close;
-use trace_convert::trace_format::{Input, Trace};
+use trace_convert::trace_format::{Input, Trace, otf2};
 use trace_convert::{Error, Result};
 
+use crate::faults::lost_pages;
 use crate::worker::Cancel;
 
 /// Lets `write` fill a temporary file, which then takes the place of `path`.
 pub fn replace<T>(
     path: &Path,
     trace: &Trace,
+    saved_clocks: Option<PathBuf>,
     cancel: &Cancel,
     write: impl FnOnce(&File) -> Result<T>,
 ) -> Result<T> {
     let naming = |kind, why: &dyn std::fmt::Display| {
         io::Error::new(kind, format!("cannot write {}: {why}", path.display()))
     };
-    if let Some(why) = objection(path, trace)? {
+    if let Some(why) = objection(path, trace, saved_clocks)? {
         return Err(naming(io::ErrorKind::AlreadyExists, &why).into());
     }
     // A symbolic link stays one.
@@ -36,10 +38,11 @@ pub fn replace<T>(
         // Some file systems have no modes.
         file.set_permissions(older.permissions()).ok();
     }
+    let lost = lost_pages();
     let result = write(&file)?;
     // An exceeded quota on NFS may show only now.
     file.close().map_err(|error| naming(error.kind(), &error))?;
-    if cancel.is_set() {
+    if cancel.is_set() || lost_pages() != lost {
         return Err(Error::cancelled());
     }
     temporary.persist(&place).map_err(|failed| naming(failed.error.kind(), &failed.error))?;
@@ -47,7 +50,11 @@ pub fn replace<T>(
 }
 
 /// Why what is at `path` must stay, if it must.
-fn objection(path: &Path, trace: &Trace) -> Result<Option<&'static str>> {
+fn objection(
+    path: &Path,
+    trace: &Trace,
+    saved_clocks: Option<PathBuf>,
+) -> Result<Option<&'static str>> {
     let Ok(existing) = path.metadata() else { return Ok(None) };
     let is_it =
         |other: fs::Metadata| (other.dev(), other.ino()) == (existing.dev(), existing.ino());
@@ -55,6 +62,10 @@ fn objection(path: &Path, trace: &Trace) -> Result<Option<&'static str>> {
         Some("it is not a plain file")
     } else if trace.paths().iter().any(|input| input.metadata().is_ok_and(is_it)) {
         Some("it is an input")
+    } else if saved_clocks.is_some_and(|saved| saved.metadata().is_ok_and(is_it)) {
+        Some("it holds the saved clocks")
+    } else if otf2::archive_files(path.canonicalize()?)?.is_some() {
+        Some("it is part of an OTF2 archive")
     } else {
         Input::is_per_rank_log(path)?.then_some("it is the log of a rank")
     })

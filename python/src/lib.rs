@@ -6,6 +6,7 @@
 
 mod arrow;
 mod errors;
+mod faults;
 mod files;
 mod run;
 mod stream;

@@ -1,27 +1,34 @@
 //! An open run with a cut of it, and saved clocks.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use trace_convert::export::table::Rows;
-use trace_convert::export::{self, Format, Target};
+use trace_convert::export::{self, Format, PendingArchive, Target};
 use trace_convert::render::{self, Form};
 use trace_convert::{Cut, Filter, Options, RankSet, Selection, clock};
 
 use crate::errors::{self, Failure};
+use crate::faults::{lost_pages, unless_cut};
 use crate::files;
 use crate::stream::Table;
 use crate::worker::{Cancel, wait_for, wait_for_output};
 
+/// How often the inputs are opened before a file that keeps shrinking is an error.
+const ATTEMPTS: usize = 8;
+
+/// It comes with its file.
 #[pyclass(frozen, module = "trace_convert._native")]
-pub struct SavedClocks(clock::Saved);
+pub struct SavedClocks(clock::Saved, PathBuf);
 
 #[pymethods]
 impl SavedClocks {
     #[new]
     fn new(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        wait_for(py, |_| Ok(Self(clock::Saved::read(path)?)))
+        wait_for(py, |_| Ok(Self(clock::Saved::read(&path)?, std::path::absolute(path)?)))
     }
 
     fn event_counts(&self) -> Vec<(u32, u64)> {
@@ -34,6 +41,10 @@ impl SavedClocks {
 pub struct Run {
     whole: trace_convert::Run,
     cut: Cut,
+    /// The file of the saved clocks that it applies.
+    saved_clocks: Option<PathBuf>,
+    /// Whether a part of its files is gone, and reads as zeros from now on.
+    has_lost_pages: Arc<AtomicBool>,
 }
 
 impl Run {
@@ -43,13 +54,23 @@ impl Run {
         self.whole.with_progress(callback).select(&self.cut)
     }
 
+    /// Does `work`, which reads the run, unless that has lost a part of its files or does meanwhile.
+    pub fn read<T>(&self, work: impl FnOnce() -> trace_convert::Result<T>) -> Result<T, Failure> {
+        let is_sound = !self.has_lost_pages.load(Ordering::SeqCst);
+        let Some(outcome) = is_sound.then(|| unless_cut(work)).flatten() else {
+            self.has_lost_pages.store(true, Ordering::SeqCst);
+            return Err(Failure::cut_short());
+        };
+        Ok(outcome?)
+    }
+
     /// Makes of `work` a job that another thread can do.
     fn job<T, W>(&self, work: W) -> impl FnOnce(&Cancel) -> Result<T, Failure> + Send + use<T, W>
     where
         W: FnOnce(&Selection, &Cancel) -> trace_convert::Result<T> + Send,
     {
         let run = self.clone();
-        move |cancel| Ok(work(&run.selection(Some(cancel))?, cancel)?)
+        move |cancel| run.read(|| work(&run.selection(Some(cancel))?, cancel))
     }
 }
 
@@ -74,10 +95,14 @@ impl Run {
         let ranks = ranks.map(RankSet::from_iter);
         saved.map(|saved| options.saved_clocks(saved.get().0.clone(), ranks.clone()));
         cut.ranks(ranks);
+        let saved_clocks = saved.map(|saved| saved.get().1.clone());
         let (run, warnings) = wait_for(py, move |cancel| {
-            let whole = options.progress(cancel.callback()).open(paths)?;
+            options.progress(cancel.callback());
+            // A log may shrink when its job ends.
+            let opened = (0..ATTEMPTS).find_map(|_| unless_cut(|| options.open(&paths)));
+            let whole = opened.ok_or_else(Failure::cut_short)??;
             let warnings = whole.select(&cut)?.warnings();
-            Ok((Self { whole, cut }, warnings))
+            Ok((Self { whole, cut, saved_clocks, has_lost_pages: Arc::default() }, warnings))
         })?;
         errors::warn(py, &warnings).map(|()| run)
     }
@@ -91,7 +116,7 @@ impl Run {
         let mut cut = Cut::new();
         cut.ranks(ranks.map(RankSet::from_iter)).from(start).until(end);
         cut.check(self.whole.trace())?;
-        Ok(Self { whole: self.whole.clone(), cut })
+        Ok(Self { cut, ..self.clone() })
     }
 
     fn ranks(&self) -> Result<Vec<u32>, Failure> {
@@ -161,9 +186,17 @@ impl Run {
         filter.min_duration(min_duration);
         let mut options = export::Options::new(target);
         options.waits(waits).halves(halves).filter(filter);
+        let saved = self.saved_clocks.clone();
         let job = self.job(move |selection, cancel| match target.format {
-            Format::Otf2 => selection.export_archive(&options, &path),
-            _ => files::replace(&path, selection.trace(), cancel, |file| match overview {
+            Format::Otf2 => {
+                let (pending, lost) = (PendingArchive::new(selection, &path)?, lost_pages());
+                let warnings = selection.export_archive(&options, pending.staged_anchor())?;
+                if lost_pages() != lost {
+                    return Err(trace_convert::Error::cancelled());
+                }
+                pending.commit().map(|()| warnings)
+            }
+            _ => files::replace(&path, selection.trace(), saved, cancel, |file| match overview {
                 true => Ok(selection.export_overview(&options, file)?.warnings().clone()),
                 false => selection.export_seekable(&options, file),
             }),
@@ -172,9 +205,10 @@ impl Run {
     }
 
     fn save_clocks(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        let saved = self.saved_clocks.clone();
         let job = self.job(move |selection, cancel| {
             let run = selection.run();
-            files::replace(&path, run.trace(), cancel, |file| run.save_clocks(file))
+            files::replace(&path, run.trace(), saved, cancel, |file| run.save_clocks(file))
         });
         wait_for_output(py, job)
     }

@@ -22,6 +22,7 @@ use trace_convert::trace_format::Warnings;
 
 use crate::arrow::{self, Converter};
 use crate::errors::{self, Failure};
+use crate::faults::lost_pages;
 use crate::run::Run;
 use crate::worker::Worker;
 
@@ -46,14 +47,18 @@ impl Table {
     fn start(&self) -> PyResult<Worker<Next>> {
         let Self { run, rows, has_waits, has_halves, .. } = self.clone();
         Worker::start(move |cancel, results| {
-            let selection = run.selection(Some(cancel))?;
-            let table = table::Table::new(&selection, rows, has_waits, has_halves)?;
-            let mut converter = Converter::new(&table.fields());
-            let warnings = table.stream(&mut |batch| {
-                let batch = converter.convert(batch).map_err(std::io::Error::other)?;
-                results.send(Ok(Next::Batch(batch))).map_err(|_| Error::cancelled())
-            })?;
-            Ok(Next::End(warnings))
+            run.read(|| {
+                let (selection, lost) = (run.selection(Some(cancel))?, lost_pages());
+                let table = table::Table::new(&selection, rows, has_waits, has_halves)?;
+                let mut converter = Converter::new(&table.fields());
+                let warnings = table.stream(&mut |batch| {
+                    let batch = converter.convert(batch).map_err(std::io::Error::other)?;
+                    let is_sent =
+                        lost_pages() == lost && results.send(Ok(Next::Batch(batch))).is_ok();
+                    if is_sent { Ok(()) } else { Err(Error::cancelled()) }
+                })?;
+                Ok(Next::End(warnings))
+            })
         })
     }
 }

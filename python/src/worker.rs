@@ -13,6 +13,7 @@ use pyo3::prelude::*;
 use trace_convert::Progress;
 
 use crate::errors::Failure;
+use crate::faults::THREAD_NAME;
 
 /// How often a thread that waits looks for signals.
 const POLL: Duration = Duration::from_millis(50);
@@ -50,7 +51,7 @@ impl<T: Send + 'static> Worker<T> {
     ) -> PyResult<Self> {
         let ((sender, results), cancel) = (mpsc::sync_channel(BACKLOG), Cancel::default());
         let worker = Self { results: Mutex::new(results), cancel: cancel.clone() };
-        thread::Builder::new().name("trace-convert".to_owned()).spawn(move || {
+        thread::Builder::new().name(THREAD_NAME.to_owned()).spawn(move || {
             let last = panic::catch_unwind(AssertUnwindSafe(|| work(&cancel, &sender)));
             // Nobody may be listening any more.
             let _ = sender.send(last.unwrap_or_else(|panic| Err(bug(&*panic))));

@@ -56,8 +56,37 @@ def test_an_export_that_fails_loses_and_leaves_nothing(tmp_path):
     assert {path: path.read_bytes() for path in logs.iterdir()} == before
 
 
+def test_saved_clocks_and_archives_are_not_replaced(tmp_path):
+    logs = FIXTURES / "mpe/stencil"
+    run = trace_convert.open(logs)
+    run.save_clocks(tmp_path / "clocks.json")
+    run.export(tmp_path / "traces.otf2")
+    with pytest.raises(FileExistsError, match="OTF2 archive"):
+        run.save_clocks(tmp_path / "traces.otf2")
+    run = trace_convert.open(logs, saved_clocks=tmp_path / "clocks.json")
+    with pytest.raises(FileExistsError, match="saved clocks"):
+        run.export(tmp_path / "clocks.json")
+
+
+def test_a_log_that_is_cut_short_under_its_run_is_an_error(tmp_path):
+    log = shutil.copyfile(FIXTURES / "mpe/stencil/mpe.clog2", tmp_path / "run.clog2")
+    for work in [
+        lambda run: run.report(),
+        lambda run: run.export(tmp_path / "out.csv"),
+        lambda run: run.export(tmp_path / "out.otf2"),
+        lambda run: pa.table(run.states()),
+    ]:
+        shutil.copyfile(FIXTURES / "mpe/stencil/mpe.clog2", log)
+        run = trace_convert.open(log)
+        os.truncate(log, 4096)
+        for _ in range(2):
+            with pytest.raises((trace_convert.TraceError, pa.ArrowException), match="cut short"):
+                work(run)
+    assert list(tmp_path.iterdir()) == [log]
+
+
 def test_damage_is_a_warning_from_the_callers_line():
-    with pytest.warns(trace_convert.DamageWarning, match="rank 1") as caught:
+    with pytest.warns(trace_convert.DamageWarning, match="ranks 1-3") as caught:
         trace_convert.open(FIXTURES / "mpe/skew/rank0.clog2")
     warning = pickle.loads(pickle.dumps(caught[0].message))
     assert (warning.code, warning.count, caught[0].filename) == ("missing_ranks", 3, __file__)

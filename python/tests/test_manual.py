@@ -8,13 +8,14 @@ import sys
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from conftest import CHECKOUT, PROGRAM, in_order, plain, program
 
 import trace_convert
 
 
-def blocks(page, language):
-    text = (CHECKOUT / "docs" / page).read_text()
+def blocks(page, language, docs="docs"):
+    text = (CHECKOUT / docs / page).read_text()
     found = re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     assert found, page
     return found
@@ -25,8 +26,9 @@ def run_python(script, folder):
     subprocess.run([sys.executable, "example.py"], cwd=folder, check=True, timeout=300)
 
 
-def test_the_examples_work_on_a_recorded_program(launcher, tmp_path):
-    app, *examples = blocks("python.md", "python")
+@pytest.mark.parametrize("docs", ["docs", "fixtures/released/31b38fc/examples"])
+def test_the_examples_work_on_a_recorded_program(docs, launcher, tmp_path):
+    app, *examples = blocks("python.md", "python", docs)
     (tmp_path / "app.py").write_text(app)
     command = [*launcher, "-n", "2", sys.executable, "app.py"]
     subprocess.run([PROGRAM, "record", "-o", "logs", "--", *command], cwd=tmp_path, check=True)
@@ -48,8 +50,9 @@ def test_the_examples_work_on_a_recorded_program(launcher, tmp_path):
     run_python("\n".join(examples), tmp_path)
     assert pq.read_metadata(tmp_path / "run.parquet").num_rows > 20
     program("convert", tmp_path / "logs", "-o", tmp_path / "run.csv")
-    run_python("\n".join(blocks("outputs.md", "python")), tmp_path)
-    run_python("\n".join(blocks("clusters.md", "python")), tmp_path)
+    [outputs] = (CHECKOUT / docs).rglob("outputs.md")
+    run_python("\n".join(blocks(outputs, "python", docs)), tmp_path)
+    run_python("\n".join(blocks("clusters.md", "python", docs)), tmp_path)
     assert in_order(pq.read_table(tmp_path / "messages")).equals(in_order(run.messages()))
 
 

@@ -22,19 +22,25 @@
 //! The library prints nothing, handles no signal and keeps no global state. [`Options`] sets its
 //! threads and its scratch folder, and a callback that sees its progress and can cancel it. The
 //! default feature `cli` builds the program, which a user of the library can turn off.
+//!
+//! Without it, the library reads CLOG2, and writes CLOG2 and CSV. The features `otf2`, `slog2`, `rlog`,
+//! `dlog`, `clog`, `mpip`, `chrome`, `paraver`, `perfetto` and `parquet` each add a format, and
+//! `all-formats` adds them all.
+
+// What several formats share is unused in a build that has none of them.
+#![cfg_attr(not(feature = "all-formats"), allow(dead_code, unused_imports))]
 
 pub mod analysis;
 pub mod clock;
 pub mod export;
 pub mod render;
-#[doc(hidden)]
 pub mod reruns;
-#[doc(hidden)]
 pub mod text;
 
 mod context;
 mod error;
 mod rank_index;
+mod rank_set;
 mod relay;
 mod replay;
 mod run;
@@ -44,7 +50,7 @@ mod symbols;
 
 pub use context::{Progress, Stage};
 pub use error::{Error, ErrorKind, Result};
+pub use rank_set::RankSet;
 pub use run::{Options, Run};
-pub use selection::{Cut, Filter, RankSet, Selection};
+pub use selection::{Cut, Filter, Selection};
 pub use trace_format;
-use trace_format::sorting;

@@ -1,9 +1,9 @@
 //! Passing values from a producer to a consumer, each on a thread of its own, in batches.
 
-use std::sync::mpsc;
+use std::sync::{Mutex, mpsc};
 use std::thread;
 
-use crate::context::{Context, joined};
+use crate::context::{Context, joined, new_thread};
 use crate::error::{Error, Result};
 
 /// The values that pass at once. A few batches fit a core's cache.
@@ -32,18 +32,25 @@ pub fn relay_batches<T: Send, R: Send>(
     produce: impl FnOnce(&mut Sender<'_, T>) -> Result<R> + Send,
     consume: Batches<'_, T>,
 ) -> Result<R> {
-    if context.threads == 1 {
-        return Sender::run(produce, &mut |batch| consume(batch).map(|()| batch.clear()));
-    }
     let (full, batches) = mpsc::sync_channel(BACKLOG);
     let (recycle, spent) = mpsc::channel();
+    // The producer stays here if no thread can be started for it.
+    let produce = &Mutex::new(Some(produce));
+    let run = |deliver: Deliver<'_, T>| {
+        let produce = produce.lock().ok().and_then(|mut produce| produce.take());
+        Sender::run(produce.expect("only one thread runs it"), deliver)
+    };
     thread::scope(|scope| {
-        let producer = scope.spawn(move || {
-            Sender::run(produce, &mut |batch| {
+        let run_apart = move || {
+            run(&mut |batch| {
                 let batch = std::mem::replace(batch, spent.try_recv().unwrap_or_default());
                 full.send(batch).map_err(|_| Error::cancelled())
             })
-        });
+        };
+        let producer = (context.threads > 1).then(|| new_thread().spawn_scoped(scope, run_apart));
+        let Some(Ok(producer)) = producer else {
+            return run(&mut |batch| consume(batch).map(|()| batch.clear()));
+        };
         for mut batch in batches {
             consume(&batch)?;
             batch.clear();

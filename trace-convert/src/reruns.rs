@@ -31,14 +31,14 @@ pub fn warnings(inputs: &[PathBuf]) -> Warnings {
     warnings
 }
 
-/// The subfolders of reruns that hold any log, each with its run's id, the oldest first.
-pub fn subfolders(folder: &Path) -> Vec<(u64, PathBuf)> {
+/// The subfolders of reruns that hold any log, each with its run's id.
+fn subfolders(folder: &Path) -> Vec<(u64, PathBuf)> {
     let runs = entries(folder).filter_map(|path| Some((id_of(&path)?, path)));
-    crate::sorting::by_key(runs.filter(|(_, run)| logs_in(run).next().is_some()))
+    runs.filter(|(_, run)| logs_in(run).next().is_some()).collect()
 }
 
 /// The files directly in `folder` that are named as the recorder names its logs.
-pub fn logs_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+fn logs_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries(folder).filter(|path| is_log(path))
 }
 

@@ -6,13 +6,13 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use trace_format::{OpenOptions, Time, Trace, Warnings};
+use trace_format::{Excerpt, OpenOptions, Time, Trace, Warnings};
 
 use crate::clock::{self, Clocks};
 use crate::context::{Context, Progress, Stage};
 use crate::error::Result;
 use crate::rank_index::RankIndex;
-use crate::selection::RankSet;
+use crate::rank_set::RankSet;
 use crate::{reruns, symbols};
 
 /// How to open a [`Run`], and what it may use.
@@ -25,7 +25,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// The defaults: clocks are repaired, on up to four threads.
+    /// The defaults: clocks are repaired, on all the cores that the process may use.
     pub fn new() -> Self {
         Self::default()
     }
@@ -43,10 +43,10 @@ impl Options {
         self
     }
 
-    /// Sets how many threads may work at once. With 1, the library starts none.
+    /// Sets how many threads may work at once. With 1, the library starts none. It takes fewer
+    /// where a limit on memory or on processes calls for that. No result depends on the number.
     pub fn threads(&mut self, threads: usize) -> &mut Self {
-        self.context.threads = threads.max(1);
-        self.reading.threads(self.context.threads);
+        self.context.set_threads(threads);
         self
     }
 
@@ -60,6 +60,19 @@ impl Options {
     /// Sets whether files are mapped into memory, as they are by default, or read.
     pub fn mmap(&mut self, mmap: bool) -> &mut Self {
         self.reading.mmap(mmap);
+        self
+    }
+
+    /// Sets how much of each packed log is read. [`Selection::is_covered`](crate::Selection::is_covered)
+    /// tells whether that was enough.
+    pub fn excerpt(&mut self, excerpt: Excerpt) -> &mut Self {
+        self.reading.excerpt(excerpt);
+        self
+    }
+
+    /// Promises that no log is being written to, so that none need be copied first.
+    pub fn at_rest(&mut self) -> &mut Self {
+        self.reading.at_rest();
         self
     }
 
@@ -90,9 +103,11 @@ impl Options {
     pub fn read(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Trace> {
         let _task = self.context.task(Stage::Reading, 1)?;
         let paths: Vec<_> = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
+        let mut reading = self.reading.clone();
+        reading.threads(self.context.threads);
         match &self.saved {
-            Some((saved, ranks)) => saved.open(&paths, ranks.as_ref(), &self.reading),
-            None => Ok(self.reading.open(&paths[..])?),
+            Some((saved, ranks)) => saved.open(&paths, ranks.as_ref(), &reading),
+            None => Ok(reading.open(&paths[..])?),
         }
     }
 
@@ -108,7 +123,7 @@ impl Options {
         let (clocks, origin) = match &self.saved {
             Some((saved, _)) => saved.apply(&trace, &self.context)?,
             None => {
-                let clocks = Clocks::new(&trace, self.clock, &self.context)?;
+                let clocks = Clocks::new(&mut trace, self.clock, &self.context)?;
                 let origin = clocks.first_time(&trace, RankIndex::all(&trace));
                 (clocks, origin)
             }
@@ -186,8 +201,7 @@ impl Run {
         &self,
         callback: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static,
     ) -> Self {
-        let context = Context { progress: Some(Arc::new(callback)), ..self.context().clone() };
-        Self(Arc::clone(&self.0), context.into())
+        Self(Arc::clone(&self.0), self.context().with_progress(Arc::new(callback)).into())
     }
 
     pub(crate) fn warnings(&self) -> &Warnings {

@@ -3,6 +3,14 @@
 
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::path::Path;
+
+/// A path as one word of a command, which no shell splits and no program takes for an option.
+pub fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let text = if text.starts_with('-') { format!("./{text}").into() } else { text };
+    shlex::try_quote(&text).map_or_else(|_| text.to_string(), Into::into)
+}
 
 /// Text from a trace, with the characters that would command a terminal written as escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {

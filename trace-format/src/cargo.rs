@@ -1,5 +1,5 @@
 //! Cargo: the values that a state or an instant carries, packed big-endian and described by a
-//! format such as `step=%d, residual=%E`.
+//! format such as `step=%d, residual=%E`. Or it is a JSON object, which names its own values.
 
 use std::fmt;
 use std::io::{self, Write};
@@ -15,6 +15,7 @@ use byteorder::{BE, ReadBytesExt};
 pub struct CargoFormat {
     text: String,
     fields: Vec<Field>,
+    is_json: bool,
 }
 
 /// One value's place in a [`CargoFormat`].
@@ -62,7 +63,29 @@ impl CargoFormat {
             fields.push(Field { label: label.to_owned(), name, token });
             rest = &tail[1..];
         }
-        Self { text: text.to_owned(), fields }
+        Self { text: text.to_owned(), fields, is_json: false }
+    }
+
+    /// The format of cargoes that are JSON objects.
+    pub(crate) fn json() -> Self {
+        Self { is_json: true, ..Self::default() }
+    }
+
+    /// Whether each cargo is a JSON object. The format then has no fields, and only [`Self::visit`]
+    /// finds the values.
+    #[inline]
+    pub fn is_json(&self) -> bool {
+        self.is_json
+    }
+
+    /// Shows `visit` the name and the value of all that `cargo` holds, whether it is packed or JSON.
+    #[inline]
+    pub fn visit(&self, cargo: &[u8], mut visit: impl FnMut(&str, Value<'_>)) {
+        #[cfg(feature = "chrome")]
+        if self.is_json {
+            return visit_members(cargo, &mut visit);
+        }
+        self.decode(cargo).for_each(|(field, value)| visit(field.name(), value));
     }
 
     /// The format as it was written.
@@ -81,6 +104,17 @@ impl CargoFormat {
             .iter()
             .map_while(move |field| Some((field, Value::unpack(field.token, &mut cargo)?)))
     }
+}
+
+#[cfg(feature = "chrome")]
+fn visit_members(cargo: &[u8], visit: &mut dyn FnMut(&str, Value<'_>)) {
+    crate::json::Json::new(cargo).for_each_member(|name, json| {
+        if let Some(text) = json.string() {
+            return visit(&name.lossy(), Value::Text(text.as_bytes()));
+        }
+        let number = json.integer().map(Value::I64).or_else(|| json.fraction().map(Value::F64));
+        visit(&name.lossy(), number.unwrap_or(Value::Json(json.as_bytes())));
+    });
 }
 
 /// One value of a cargo.
@@ -103,6 +137,8 @@ pub enum Value<'a> {
     F64(f64),
     /// `%s`
     Text(&'a [u8]),
+    /// In a JSON cargo, the text of an array, an object, `true`, `false`, `null` or a huge integer.
+    Json(&'a [u8]),
 }
 
 impl<'a> Value<'a> {
@@ -127,7 +163,7 @@ impl<'a> Value<'a> {
     /// # Errors
     ///
     /// Those of `cargo`, such as a slice that is full.
-    pub fn pack(self, mut cargo: impl Write) -> io::Result<()> {
+    pub(crate) fn pack(self, mut cargo: impl Write) -> io::Result<()> {
         match self {
             Self::I16(value) => cargo.write_all(&value.to_be_bytes()),
             Self::I32(value) => cargo.write_all(&value.to_be_bytes()),
@@ -136,7 +172,7 @@ impl<'a> Value<'a> {
             Self::Hex64(value) => cargo.write_all(&value.to_be_bytes()),
             Self::F32(value) => cargo.write_all(&value.to_be_bytes()),
             Self::F64(value) => cargo.write_all(&value.to_be_bytes()),
-            Self::Text(text) => {
+            Self::Text(text) | Self::Json(text) => {
                 let length = i16::try_from(text.len()).unwrap_or(i16::MAX);
                 cargo.write_all(&length.to_be_bytes())?;
                 cargo.write_all(&text[..length as usize])
@@ -165,7 +201,7 @@ impl fmt::Display for Value<'_> {
             Self::Hex64(value) => write!(f, "{value:#x}"),
             Self::F32(value) => write!(f, "{value:?}"),
             Self::F64(value) => write!(f, "{value:?}"),
-            Self::Text(text) => String::from_utf8_lossy(text).fmt(f),
+            Self::Text(text) | Self::Json(text) => String::from_utf8_lossy(text).fmt(f),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::Color;
 use crate::cargo::CargoFormat;
-use crate::mpi::{Flow, Form, Function, Operation};
+use crate::mpi::{Function, Operation};
 
 /// A category's position in [`Trace::categories`](crate::Trace::categories).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,58 +25,32 @@ pub enum Shape {
     Instant,
 }
 
-/// What a state means to MPI, as told by its name.
+/// What a state is for, in a trace that knows [`Fact::Overlap`](crate::Fact::Overlap).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Role {
-    /// No MPI call: the program's own state, or the tracer's.
-    User,
-    /// `MPI_Barrier`.
-    Barrier,
-    /// A collective in which every rank needs data from every rank, such as `MPI_Allreduce`.
-    AllToAll,
-    /// A collective in which every rank needs data from the root: `MPI_Bcast`, `MPI_Scatter`.
-    FromRoot,
-    /// A collective in which the root needs data from every rank: `MPI_Reduce`, `MPI_Gather`.
-    ToRoot,
-    /// `MPI_Start` or `MPI_Startall`, whose sends MPE logs after they have left.
-    Start,
-    /// Any other MPI call.
-    Call,
-}
-
-impl Role {
-    fn of(function: Option<Function>) -> Self {
-        let Some(function) = function else { return Self::User };
-        let (is_blocking, is_even) =
-            (function.form() == Form::Blocking, !function.has_varying_counts());
-        match function.operation() {
-            Operation::Start => Self::Start,
-            Operation::Collective(flow) if is_blocking => match flow {
-                Flow::Barrier => Self::Barrier,
-                Flow::AllToAll => Self::AllToAll,
-                Flow::FromRoot if is_even => Self::FromRoot,
-                Flow::ToRoot if is_even => Self::ToRoot,
-                _ => Self::Call,
-            },
-            _ => Self::Call,
-        }
-    }
-
-    /// Whether the state is an MPI call of any kind.
-    #[inline]
-    pub fn is_mpi(self) -> bool {
-        self != Self::User
-    }
+pub enum Purpose {
+    /// It is this step of the main loop. All ranks give a step the same number.
+    Step(u64),
+    /// The program has marked a stretch of its code.
+    Annotation,
+    /// The host computes, or gives a device work.
+    Operator,
+    /// The host hands a call to the thread or stream that makes it, or waits for its end.
+    Handover,
+    /// A device computes.
+    Kernel,
+    /// A device copies or fills memory.
+    Copy,
 }
 
 /// A kind of state or of instant, with its name and look.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Category {
-    name: String,
+    pub(crate) name: String,
     shape: Shape,
     function: Option<Function>,
-    role: Role,
+    pub(crate) group: Option<String>,
+    pub(crate) purpose: Option<Purpose>,
     pub(crate) color: Color,
     pub(crate) format: CargoFormat,
     pub(crate) number: Option<i32>,
@@ -94,7 +68,8 @@ impl Category {
             name,
             shape,
             function,
-            role: Role::of(function),
+            group: None,
+            purpose: None,
             color,
             format: CargoFormat::default(),
             number: None,
@@ -102,9 +77,25 @@ impl Category {
         }
     }
 
+    /// Makes it a call that does what `function` does, or no call, whatever its name says.
+    pub(crate) fn acting_as(self, function: Option<Function>) -> Self {
+        Self { function, ..self }
+    }
+
     /// The name. Bytes that were not UTF-8 have become U+FFFD.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The tracer's own word for a class of categories, such as PyTorch's `cpu_op` or `kernel`.
+    pub fn group(&self) -> Option<&str> {
+        self.group.as_deref()
+    }
+
+    /// What the state is for, if the trace says.
+    #[inline]
+    pub fn purpose(&self) -> Option<Purpose> {
+        self.purpose
     }
 
     /// Whether this is a state or an instant.
@@ -112,16 +103,23 @@ impl Category {
         self.shape
     }
 
-    /// The MPI function that the state is a call of, if any.
+    /// The MPI function that the state is a call of, if any. A call of another library, such as NCCL,
+    /// has the function that does the same.
     #[inline]
     pub fn function(&self) -> Option<Function> {
         self.function
     }
 
-    /// What the state means to MPI, in fewer kinds than [`Self::function`] tells apart.
+    /// What that function does.
     #[inline]
-    pub fn role(&self) -> Role {
-        self.role
+    pub fn operation(&self) -> Option<Operation> {
+        self.function.map(Function::operation)
+    }
+
+    /// Whether the state is an MPI call, and not the program's own or the tracer's.
+    #[inline]
+    pub fn is_mpi(&self) -> bool {
+        self.function.is_some()
     }
 
     /// The colour that the trace gives, or else a default.

@@ -21,7 +21,7 @@ impl Color {
     }
 
     /// Looks up an X11 name, ignoring case, blanks and MPE's `:pattern` suffix.
-    pub fn from_name(name: &str) -> Option<Self> {
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
         let name = name.split(':').next()?.replace(' ', "");
         let (_, digits) = x11_colors().find(|(known, _)| known.eq_ignore_ascii_case(&name))?;
         Some(Self::from_digits(digits))

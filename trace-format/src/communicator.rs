@@ -1,7 +1,8 @@
 //! Communicators and their members.
 
+use std::sync::Arc;
+
 use crate::clog2::GlobalId;
-use crate::sorting::sort_by_key;
 
 /// A communicator's position in [`Trace::communicators`](crate::Trace::communicators), which is
 /// the same on every rank.
@@ -26,11 +27,12 @@ impl CommId {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Communicator {
     /// Pairs of a rank in the communicator and a world rank, sorted.
-    members: Vec<(u32, u32)>,
+    members: Arc<Vec<(u32, u32)>>,
     pub(crate) global_id: Option<GlobalId>,
     /// The id by which CLOG2 files match it, if it has no global one.
     pub(crate) local_id: Option<i32>,
     pub(crate) inter: bool,
+    pub(crate) is_partial: bool,
 }
 
 impl Communicator {
@@ -61,14 +63,35 @@ impl Communicator {
         self.inter
     }
 
+    /// Whether it has only those members of a larger group whose files hold its calls.
+    pub fn is_partial(&self) -> bool {
+        self.is_partial
+    }
+
     /// Adds a member. [`Self::seal`] must follow before any look-up.
     pub(crate) fn admit(&mut self, comm_rank: u32, world_rank: u32) {
-        self.members.push((comm_rank, world_rank));
+        if self.members.last() != Some(&(comm_rank, world_rank)) {
+            Arc::make_mut(&mut self.members).push((comm_rank, world_rank));
+        }
     }
 
     /// Sorts the members. Of two with one rank, the first admitted stays.
     pub(crate) fn seal(&mut self) {
-        sort_by_key(&mut self.members, |member| member.0);
-        self.members.dedup_by_key(|member| member.0);
+        let members = Arc::make_mut(&mut self.members);
+        members.sort_by_key(|member| member.0);
+        members.dedup_by_key(|member| member.0);
+    }
+
+    /// Seals each, and lets those with the same members share one list. A communicator that is made
+    /// anew in every step then costs no memory for each of its ranks.
+    pub(crate) fn seal_all(communicators: &mut [Self]) {
+        let mut lists = foldhash::HashSet::default();
+        for communicator in communicators {
+            communicator.seal();
+            match lists.get(&communicator.members) {
+                Some(list) => communicator.members = Arc::clone(list),
+                None => drop(lists.insert(Arc::clone(&communicator.members))),
+            }
+        }
     }
 }

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use crate::{CategoryId, CommId, Reading, SiteId, Time, clog2};
+use crate::{
+    CategoryId, CommId, Datatype, Elements, Reading, SiteId, StackSample, Summary, Time, Usage,
+    clog2,
+};
 
 /// One thing that happened at one time on one thread.
 ///
@@ -75,19 +78,36 @@ pub enum EventKind<'a> {
     Partner(Partner),
     /// The state that the thread is in stands for a run of tests or probes that all failed.
     Polling(Polling),
+    /// The datatype of some later halves of the rank is given.
+    Datatype(Datatype<'a>),
     /// The rank stops logging. What it does until [`Self::Resume`] is not known.
     Pause,
+    /// The [`Self::Pause`] before this is a stretch that was logged and then dropped. The rank ran
+    /// for this many seconds of it, and the summaries that follow at once stand for all that it did.
+    Dropped(f64),
+    /// Sums that stand for calls or states of the thread which have no events.
+    Summary(Summary<'a>),
     /// The rank logs again.
     Resume,
     /// Half of a message that the tracer itself sent to compare two clocks. It pairs with other
     /// pings as messages do, is evidence for clock repair, and draws nothing.
     Ping(Half),
+    /// An arrow starts or ends at the latest open state of the thread.
+    Link(Link),
     /// A counter is read.
     Counter(Reading),
+    /// A thread was sampled, now or a little earlier. That is no sign of progress.
+    Stack(StackSample),
+    /// The kernel's counts for a thread are read. That is no sign of progress either.
+    Usage(Usage),
     /// From here on, the rank's times include this many seconds that the tracer added.
     Shift(f64),
-    /// A record that draws nothing, such as a definition.
-    Other(Other<'a>),
+    /// The rank learns the sides of an intercommunicator, or frees a communicator.
+    Communicator(CommChange),
+    /// The rank was still logging, and no more is known.
+    Alive,
+    /// A record that only its own format has a use for, such as a definition.
+    Native(Native<'a>),
 }
 
 /// The start or end of a state, or an instant.
@@ -126,9 +146,14 @@ pub enum Pairing {
     /// channel or thread do. A receive whose send is not in the trace may have a number that no
     /// send has.
     Known(u32),
+    /// The other end of this half lies where its rank was not logging. The half has no peer.
+    Unlogged,
 }
 
 impl Pairing {
+    /// That of a receive whose send is lost, or cannot be told. Numbers of pairs start at 1.
+    pub const NONE: Self = Self::Known(0);
+
     /// How many sends a receive passes over: none, unless this is [`Self::Overtakes`].
     #[inline]
     pub fn overtakes(self) -> u32 {
@@ -236,16 +261,16 @@ pub struct Collective {
     pub root: i32,
     /// The bytes that the call's send arguments describe on this rank.
     pub bytes: i64,
-    /// The event number that a CLOG2 file gives with it.
-    pub clog2_event: Option<i32>,
     /// The intercommunicator that the call is on, if it is. The event is placed on its local side.
     pub intercommunicator: Option<CommId>,
+    /// The type of its data, and its operator.
+    pub elements: Elements,
 }
 
 impl Collective {
     /// The details of a call on an intracommunicator.
     pub(crate) fn new(root: i32, bytes: i64) -> Self {
-        Self { root, bytes, clog2_event: None, intercommunicator: None }
+        Self { root, bytes, intercommunicator: None, elements: Elements::default() }
     }
 }
 
@@ -306,18 +331,37 @@ pub enum Relation {
     Neighbor,
 }
 
+impl Relation {
+    /// In the order of their numbers, which files hold. A new one goes at the end.
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Put, Self::Get, Self::Accumulate, Self::Epoch, Self::ExclusiveLock, Self::Neighbor];
+}
+
+/// One end of an arrow between two states, such as a kernel's launch and the kernel. Chrome's JSON
+/// calls the arrow a flow. It is no message, and says nothing of the clocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Link {
+    /// The two ends share this number, and no others in the trace do. It is below 2⁵³.
+    pub id: u64,
+    /// Whether the arrow leaves here or arrives.
+    pub direction: Direction,
+    /// The name of the arrow.
+    pub category: CategoryId,
+}
+
 /// A run of failed tests or probes, folded into one state from the first's start to the last's end.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Polling {
-    /// How many calls there were.
+    /// How many calls there were, or 0 if the trace does not say.
     pub calls: u64,
     /// The seconds of the state in which the program did something else. They are the sum of those
     /// gaps between two calls that were too long for a loop that only polls.
     pub elsewhere: f64,
 }
 
-/// What a record says of the life of a communicator: see [`Other::comm_change`].
+/// A step in the life of a communicator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CommChange {
@@ -329,33 +373,19 @@ pub enum CommChange {
     Freed,
 }
 
-/// A record that draws nothing. The default says only that the rank was still logging.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Other<'a> {
-    /// The record, and the trace's id for the communicator that it creates.
-    pub(crate) clog2: Option<(clog2::RawRecord<'a>, Option<CommId>)>,
+/// What only one format knows. It lets a writer of that format keep every record of its input, and
+/// to anything else it means no more than [`EventKind::Alive`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Native<'a> {
+    /// A definition, a constant, a source location or the creation of a communicator.
+    Clog2(clog2::NativeRecord<'a>),
 }
 
-impl<'a> Other<'a> {
-    /// What the record says of a communicator, if anything.
-    pub fn comm_change(&self) -> Option<CommChange> {
-        let (record, created) = self.clog2?;
-        let clog2::Body::Comm(comm) = record.decode().body else { return None };
-        match comm.kind {
-            clog2::CommKind::LOCAL => created.map(CommChange::LocalSide),
-            clog2::CommKind::REMOTE => created.map(CommChange::RemoteSide),
-            clog2::CommKind::FREE => Some(CommChange::Freed),
-            _ => None,
-        }
-    }
-
-    /// The record's body as a merged CLOG2 file would hold it, if it came from CLOG2.
-    pub fn clog2_body(&self) -> Option<clog2::Body<'a>> {
-        let (record, created) = self.clog2?;
-        let mut body = record.decode().body;
-        if let (clog2::Body::Comm(comm), Some(id)) = (&mut body, created) {
-            comm.id = id.0 as i32;
-        }
-        Some(body)
+impl Native<'_> {
+    /// The communicator, window or file that the rank has just made, if it says that.
+    pub fn created(&self) -> Option<CommId> {
+        let Self::Clog2(record) = self;
+        record.created
     }
 }

@@ -16,6 +16,14 @@ pub enum Fact {
     Requests,
     /// Every send and receive of the calls that it logs. MPE has none for some, like `MPI_Mrecv`.
     EveryMessage,
+    /// The arrows between states: see [`Link`](crate::Link).
+    Links,
+    /// What goes on beside the calls. They run on threads or streams of their own while the rank
+    /// computes, as NCCL's and gloo's do, and states have a [`Purpose`](crate::Purpose).
+    Overlap,
+    /// How many messages and collective calls a pause has left out, so that the later ones pair as
+    /// they should. A collective call that another member has left out is placed on the rank alone.
+    SkippedCalls,
 }
 
 /// A set of facts.
@@ -25,6 +33,10 @@ pub(crate) struct Knowledge(u32);
 impl Knowledge {
     pub fn declare(&mut self, fact: Fact) {
         self.0 |= 1 << fact as u32;
+    }
+
+    pub fn retract(&mut self, fact: Fact) {
+        self.0 &= !(1 << fact as u32);
     }
 
     #[inline]

@@ -111,6 +111,17 @@ pub enum Operation {
     Other,
 }
 
+impl Operation {
+    /// Whether all members of a communicator must make such a call.
+    pub fn is_collective(self) -> bool {
+        use Operation::*;
+        matches!(
+            self,
+            Collective(_) | CreateCommunicator | CreateOrFreeWindow | Fence | CollectiveFile
+        )
+    }
+}
+
 /// Who needs whose data in a collective operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -184,6 +195,11 @@ const LEGACY_NAMES: &str = "ALLGATHER ALLGATHERV ALLREDUCE ALLTOALL ALLTOALLV BA
     WAITALL WAITANY WAITSOME";
 
 impl Function {
+    /// Whether all members of a communicator must call it, and it returns only once it is done.
+    pub fn is_blocking_collective(self) -> bool {
+        self.form == Form::Blocking && self.operation.is_collective()
+    }
+
     /// The function that a state of this name stands for, or `None` if it is no MPI call.
     ///
     /// It also knows TAU's `MPI_Send()  `, MPICH 1's `SEND` and the large-count `MPI_Send_c`.

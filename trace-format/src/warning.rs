@@ -77,16 +77,6 @@ impl Warnings {
         self.add(code, what, count, false, example);
     }
 
-    /// Like [`Self::warn`], with the code `other`.
-    pub fn note(&mut self, what: &'static str, example: impl FnOnce() -> String) {
-        self.note_many(what, 1, example);
-    }
-
-    /// Like [`Self::warn_many`], with the code `other`.
-    pub fn note_many(&mut self, what: &'static str, count: u64, example: impl FnOnce() -> String) {
-        self.warn_many("other", what, count, example);
-    }
-
     /// Counts damage that a reader reported and got past.
     pub fn note_damage(&mut self, error: &Error) {
         let (code, what) = match error.kind() {

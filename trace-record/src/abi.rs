@@ -30,20 +30,22 @@ pub struct Abi {
     pub root: c_int,
     pub err_truncate: c_int,
     pub err_in_status: c_int,
-    pub thread_multiple: c_int,
     pub lock_shared: c_int,
     pub cart: c_int,
     pub graph: c_int,
     pub dist_graph: c_int,
     pub comm_world: Handle,
     pub comm_self: Handle,
+    /// The last communicator whose attributes `MPI_Finalize` deletes while MPI still works.
+    pub last_to_lose_attributes: Handle,
     pub comm_null: Handle,
     pub request_null: Handle,
     pub group_null: Handle,
     pub datatype_null: Handle,
     pub byte: Handle,
     pub int64_t: Handle,
-    pub max: Handle,
+    /// In the order of [`trace_format::Operator`], so `MPI_MAX` is first.
+    pub operators: [Handle; 12],
 }
 
 /// The interface of MPICH, which Intel MPI, MVAPICH, Cray MPICH and ParaStation MPI share.
@@ -59,20 +61,20 @@ const MPICH: Abi = Abi {
     root: -3,
     err_truncate: 14,
     err_in_status: 17,
-    thread_multiple: 3,
     lock_shared: 235,
     cart: 2,
     graph: 1,
     dist_graph: 3,
     comm_world: Handle(0x4400_0000),
     comm_self: Handle(0x4400_0001),
+    last_to_lose_attributes: Handle(0x4400_0000),
     comm_null: Handle(0x0400_0000),
     request_null: Handle(0x2c00_0000),
     group_null: Handle(0x0800_0000),
     datatype_null: Handle(0x0c00_0000),
     byte: Handle(0x4c00_010d),
     int64_t: Handle(0x4c00_083a),
-    max: Handle(0x5800_0001),
+    operators: handles(0x5800_0000, [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]),
 };
 
 /// Version 1 of the standard ABI, from MPI 5.0.
@@ -88,21 +90,30 @@ const STANDARD: Abi = Abi {
     root: -4,
     err_truncate: 15,
     err_in_status: 19,
-    thread_multiple: 4096,
     lock_shared: 302,
     cart: 211,
     graph: 212,
     dist_graph: 213,
     comm_world: Handle(0x101),
     comm_self: Handle(0x102),
+    last_to_lose_attributes: Handle(0x102),
     comm_null: Handle(0x100),
     request_null: Handle(0x180),
     group_null: Handle(0x108),
     datatype_null: Handle(0x200),
     byte: Handle(0x247),
     int64_t: Handle(0x258),
-    max: Handle(0x23),
+    operators: handles(0, [0x23, 0x22, 0x21, 0x24, 0x30, 0x28, 0x31, 0x29, 0x32, 0x2a, 0x38, 0x39]),
 };
+
+const fn handles<const N: usize>(base: isize, offsets: [isize; N]) -> [Handle; N] {
+    let (mut handles, mut index) = ([Handle(base); N], 0);
+    while index < N {
+        handles[index].0 += offsets[index];
+        index += 1;
+    }
+    handles
+}
 
 /// Open MPI's predefined handles are the addresses of its variables.
 fn open_mpi() -> Option<Abi> {
@@ -119,20 +130,34 @@ fn open_mpi() -> Option<Abi> {
         root: -4,
         err_truncate: 15,
         err_in_status: 18,
-        thread_multiple: 3,
         lock_shared: 2,
         cart: 1,
         graph: 2,
         dist_graph: 3,
         comm_world: handle(c"ompi_mpi_comm_world")?,
         comm_self: handle(c"ompi_mpi_comm_self")?,
+        last_to_lose_attributes: handle(c"ompi_mpi_comm_self")?,
         comm_null: handle(c"ompi_mpi_comm_null")?,
         request_null: handle(c"ompi_request_null")?,
         group_null: handle(c"ompi_mpi_group_null")?,
         datatype_null: handle(c"ompi_mpi_datatype_null")?,
         byte: handle(c"ompi_mpi_byte")?,
         int64_t: handle(c"ompi_mpi_int64_t")?,
-        max: handle(c"ompi_mpi_op_max")?,
+        operators: [
+            c"ompi_mpi_op_max",
+            c"ompi_mpi_op_min",
+            c"ompi_mpi_op_sum",
+            c"ompi_mpi_op_prod",
+            c"ompi_mpi_op_land",
+            c"ompi_mpi_op_band",
+            c"ompi_mpi_op_lor",
+            c"ompi_mpi_op_bor",
+            c"ompi_mpi_op_lxor",
+            c"ompi_mpi_op_bxor",
+            c"ompi_mpi_op_minloc",
+            c"ompi_mpi_op_maxloc",
+        ]
+        .map(|name| handle(name).unwrap_or_default()),
     })
 }
 
@@ -148,13 +173,17 @@ pub fn abi() -> &'static Abi {
 ///
 /// Only the library that the program calls is asked. A layer that translates between interfaces
 /// loads a second MPI beneath it, whose handles the program never sees.
-pub unsafe fn recognise() -> Result<(), String> {
+pub fn recognise() -> Result<(), String> {
+    if ABI.get().is_some() {
+        return Ok(());
+    }
     let library = Symbol::new(c"PMPI_Init").address().and_then(Object::containing);
     let library = library.ok_or("the program has loaded no MPI library")?;
     let abi = match standard_version(&library) {
         Some(1) => Some(STANDARD),
         Some(_) => None,
-        None if library.defines(c"ompi_mpi_comm_world") => open_mpi(),
+        // From version 6 on, the variable is in `libopen_mpi`, on which the library depends.
+        None if library.lookup(c"ompi_mpi_comm_world").is_some() => open_mpi(),
         None => library.defines(c"MPIR_Dup_fn").then_some(MPICH),
     };
     // This function came with MPI 3, as did others that the recorder needs.
@@ -169,10 +198,11 @@ pub unsafe fn recognise() -> Result<(), String> {
 }
 
 /// The major version of the standard ABI, if the library has that interface.
-unsafe fn standard_version(library: &Object) -> Option<c_int> {
+fn standard_version(library: &Object) -> Option<c_int> {
     type Function = unsafe extern "C" fn(&mut c_int, &mut c_int) -> c_int;
     let function = library.definition(c"PMPI_Abi_get_version")?;
     let (mut major, mut minor) = (-1, -1);
-    std::mem::transmute::<usize, Function>(function)(&mut major, &mut minor);
+    // SAFETY: the standard gives the function this type, and allows it at any time.
+    unsafe { std::mem::transmute::<usize, Function>(function)(&mut major, &mut minor) };
     (major >= 0).then_some(major)
 }

@@ -1,20 +1,23 @@
 //! The communicators, windows and files of the program, and the keys by which their ranks
 //! recognise them. The log holds a window or a file as a communicator of its own.
 //!
-//! Ranks agree on a key without a message. It is a hash of what they all know: the members, the
-//! origin, and how many with just those came before it.
+//! Ranks agree on a key without a message. It is a hash of what they all know. Most are made in a
+//! call that is collective over their parent, and are known by that parent, the number of the call
+//! and their first member. The others are known by all their members, which Open MPI is slow to
+//! tell, and by how many with just those came before.
 
 use std::ffi::c_int;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
-use trace_format::Relation;
 use trace_format::log::{Communicator, Logger, Side};
+use trace_format::{Direction, Relation};
 
 use crate::abi::{Handle, abi};
 use crate::argument::Arg;
-use crate::{lock, mpi};
+use crate::lock::{Biased, lock};
+use crate::mpi::{self, Group};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Comm {
@@ -31,6 +34,10 @@ impl Comm {
     /// the rank's own communicator, where they order nothing, and it has no peers to log.
     pub const UNKNOWN: Self =
         Self { logged: Communicator::SELF, key: 0, size: 0, peers: 0, is_inter: false };
+
+    /// The ranks of a [pair](Communicators::pair).
+    pub const SENDER: u32 = 0;
+    pub const RECEIVER: u32 = 1;
 
     /// The peer that a rank names, which `MPI_PROC_NULL` and invalid ranks do not.
     #[inline]
@@ -53,46 +60,70 @@ impl Kind {
     pub fn handle(self, argument: Arg) -> Handle {
         if self == Self::File { Handle(argument.0) } else { argument.handle() }
     }
-
-    pub unsafe fn read_handle(self, pointer: Arg) -> Option<Handle> {
-        if self == Self::File { pointer.read().map(Handle) } else { pointer.handle_at(0) }
-    }
 }
 
-/// What tells apart groups of the same members that threads create at the same time.
-#[derive(Clone, Copy, Hash)]
-pub struct Origin<'a> {
-    pub kind: Kind,
-    /// The parent's key, if all members have the same parent.
-    pub parent: Option<u64>,
-    pub tag: &'a [u8],
+/// How a communicator, a window or a file comes about.
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    /// It has the members of its parent, and all of them make the call.
+    Copy(Kind, Handle),
+    /// It has some members of its parent, all of which make the call.
+    Part(Handle),
+    /// Only its own members make the call. Threads that make such calls at once give different tags.
+    Members { parent: Option<Handle>, tag: &'a [u8] },
+}
+
+/// What is known of one before the call that creates it returns.
+pub struct Birth<'a> {
+    origin: Origin<'a>,
+    /// The parent, and the number of the call among those that are collective over it.
+    parent: Option<(Members, u64)>,
+}
+
+/// What a copy takes over from its parent.
+#[derive(Clone)]
+struct Members {
+    comm: Comm,
+    /// Which of the two it is on, if it is an intercommunicator.
+    side: Side,
+    /// The world ranks of those ranks that have been asked about, unless they are the same.
+    world_ranks: Option<Arc<Mutex<HashMap<u32, u32>>>>,
 }
 
 struct Entry {
-    comm: Comm,
-    /// The world rank of each rank of a window, unless they are the same.
-    world_ranks: Option<Vec<c_int>>,
+    members: Members,
+    /// How many calls that are collective over it have created something.
+    births: u64,
     /// How many ranks a neighbourhood collective sends to, once there has been one.
     destinations: Option<u32>,
 }
 
+impl From<Members> for Entry {
+    fn from(members: Members) -> Self {
+        Self { members, births: 0, destinations: None }
+    }
+}
+
 pub struct Communicators {
     world: (Handle, Comm),
-    others: Mutex<HashMap<(Kind, Handle), Entry>>,
-    /// How many have been created, for each hash of members and origin.
-    created: Mutex<HashMap<u64, u64>>,
+    all: Biased<HashMap<(Kind, Handle), Entry>>,
+    /// How many are known by their members, or are pairs, for each hash of members, parent and tag.
+    counts: Mutex<HashMap<u64, u64>>,
 }
 
 impl Communicators {
-    pub fn new(world: Communicator, ranks: u32) -> Self {
-        let world = Comm { logged: world, key: 1, size: ranks, peers: ranks, is_inter: false };
-        let own = Comm { key: 2, size: 1, peers: 1, ..Comm::UNKNOWN };
-        let own = Entry { comm: own, world_ranks: None, destinations: None };
-        Self {
-            world: (abi().comm_world, world),
-            others: Mutex::new(HashMap::from_iter([((Kind::Communicator, abi().comm_self), own)])),
-            created: Mutex::default(),
-        }
+    pub fn new(logged: Communicator, ranks: u32) -> Self {
+        let world = Comm { logged, key: 1, size: ranks, peers: ranks, is_inter: false };
+        let own = Comm { key: hash(logged.rank()), size: 1, peers: 1, ..Comm::UNKNOWN };
+        let entry = |handle, comm, world_ranks| {
+            ((Kind::Communicator, handle), Members { comm, side: Side::First, world_ranks }.into())
+        };
+        let all = [
+            entry(abi().comm_world, world, None),
+            entry(abi().comm_self, own, Some(Arc::default())),
+        ];
+        let all = Biased::new(HashMap::from_iter(all));
+        Self { world: (abi().comm_world, world), all, counts: Mutex::default() }
     }
 
     #[inline(always)]
@@ -102,82 +133,159 @@ impl Communicators {
     }
 
     fn look_up(&self, kind: Kind, handle: Handle) -> Comm {
-        lock(&self.others).get(&(kind, handle)).map_or(Comm::UNKNOWN, |entry| entry.comm)
+        self.all.lock().get(&(kind, handle)).map_or(Comm::UNKNOWN, |entry| entry.members.comm)
     }
 
     /// A window, and the world rank of one of its ranks, if that is valid.
     pub fn target(&self, window: Handle, rank: c_int) -> (Comm, Option<u32>) {
-        let others = lock(&self.others);
-        let Some(Entry { comm, world_ranks, .. }) = others.get(&(Kind::Window, window)) else {
+        let all = self.all.lock();
+        let Some(Entry { members, .. }) = all.get(&(Kind::Window, window)) else {
             return (Comm::UNKNOWN, None);
         };
-        let in_world =
-            |rank| world_ranks.as_ref().map_or(rank, |ranks| ranks[rank as usize] as u32);
-        (*comm, comm.peer(rank).map(in_world))
+        let (comm, peer) = (members.comm, members.comm.peer(rank));
+        let Some((peer, world_ranks)) = peer.zip(members.world_ranks.as_ref()) else {
+            return (comm, peer);
+        };
+        if let Some(&known) = lock(world_ranks).get(&peer) {
+            return (comm, Some(known));
+        }
+        let world_ranks = Arc::clone(world_ranks);
+        drop(all);
+        let found = Group::of_window(window).and_then(|group| world_rank(&group, rank));
+        (comm, found.inspect(|&found| _ = lock(&world_ranks).insert(peer, found)))
     }
 
     /// How many ranks a neighbourhood collective sends to. Before a communicator's first, this
     /// logs the ranks that it receives from.
-    pub unsafe fn neighborhood(&self, log: &Logger, handle: Handle) -> Option<u32> {
+    pub fn neighborhood(&self, log: &Logger, handle: Handle) -> Option<u32> {
         let key = (Kind::Communicator, handle);
-        let (comm, known) = lock(&self.others).get(&key).map(|it| (it.comm, it.destinations))?;
+        let (comm, known) =
+            self.all.lock().get(&key).map(|it| (it.members.comm, it.destinations))?;
         if known.is_some() {
             return known;
         }
-        let (mut sources, destinations) = mpi::neighbors(handle);
+        let (mut sources, destinations) = mpi::neighbors(handle, comm.logged.rank() as c_int);
         sources.retain(|&rank| comm.peer(rank).is_some());
         sources.sort_unstable();
         sources.dedup();
-        for source in mpi::world_ranks_of(handle, &sources) {
+        for source in Group::of_communicator(handle)?.world_ranks(&sources) {
             log.now().on(comm.logged).partner(source as u32, Relation::Neighbor, 0);
         }
-        lock(&self.others).get_mut(&key)?.destinations = Some(destinations);
+        self.all.lock().get_mut(&key)?.destinations = Some(destinations);
         Some(destinations)
     }
 
-    /// Logs and remembers a new communicator, window or file that has the members of `model`.
-    pub unsafe fn add(
-        &self,
-        log: &Logger,
-        handle: Handle,
-        model: Handle,
-        origin: Origin<'_>,
-    ) -> Option<Comm> {
-        let (local, remote) = mpi::members(model);
-        let (rank, other) = (mpi::rank(model), remote.as_ref().unwrap_or(&local));
-        if local.iter().chain(other).any(|&world_rank| world_rank < 0) {
-            lock(&self.others).remove(&(origin.kind, handle));
-            return None;
-        }
-        let key = self.next_key(hash((origin, other.min(&local), other.max(&local))));
-        let side = if local < *other { Side::First } else { Side::Second };
-        let logged = match remote {
-            Some(_) => log.now().create_intercommunicator(key, side, rank),
-            None => log.now().create_communicator(key, rank),
+    /// Counts a call that is about to create something, even if this rank will get nothing from it.
+    pub fn expect<'a>(&self, origin: Origin<'a>) -> Birth<'a> {
+        let (Origin::Copy(_, parent) | Origin::Part(parent)) = origin else {
+            return Birth { origin, parent: None };
         };
-        let (size, peers) = (local.len() as u32, other.len() as u32);
-        let comm = Comm { logged, key, size, peers, is_inter: remote.is_some() };
-        let needs_ranks =
-            origin.kind == Kind::Window && !local.iter().copied().eq(0..size as c_int);
-        let entry = Entry { comm, world_ranks: needs_ranks.then_some(local), destinations: None };
-        lock(&self.others).insert((origin.kind, handle), entry);
+        let parent = self.all.lock().get_mut(&(Kind::Communicator, parent)).map(|entry| {
+            entry.births += 1;
+            (entry.members.clone(), entry.births)
+        });
+        Birth { origin, parent }
+    }
+
+    /// Logs and remembers what that call has created, unless it reaches outside the world.
+    pub fn add(&self, log: &Logger, birth: Birth<'_>, handle: Handle) -> Option<Comm> {
+        let kind = if let Origin::Copy(kind, _) = birth.origin { kind } else { Kind::Communicator };
+        let members = match (birth.origin, birth.parent) {
+            (Origin::Copy(..), Some((mut members, number))) => {
+                members.comm.key = hash((members.comm.key, number));
+                Some((members.comm.logged.rank(), members))
+            }
+            (_, Some((parent, number))) => {
+                let first = |group: &Group| Some(vec![world_rank(group, 0)?]);
+                inspect(handle, first, |firsts| hash((parent.comm.key, number, firsts)))
+            }
+            (Origin::Copy(_, parent), None) => self.by_members(parent, (kind, None, &[])),
+            (Origin::Part(_), None) => self.by_members(handle, (kind, None, &[])),
+            (Origin::Members { parent, tag }, None) => {
+                self.by_members(handle, (kind, parent.map(|it| self.get(kind, it).key), tag))
+            }
+        };
+        let Some((rank, mut members)) = members else {
+            self.all.lock().remove(&(kind, handle));
+            return None;
+        };
+        let comm = &mut members.comm;
+        comm.logged = match comm.is_inter {
+            true => log.now().create_intercommunicator(comm.key, members.side, rank),
+            false => log.now().create_communicator(comm.key, rank),
+        };
+        let comm = *comm;
+        self.all.lock().insert((kind, handle), members.into());
         Some(comm)
     }
 
+    fn by_members(
+        &self,
+        comm: Handle,
+        family: (Kind, Option<u64>, &[u8]),
+    ) -> Option<(u32, Members)> {
+        let all =
+            |group: &Group| group.members().into_iter().map(|it| it.try_into().ok()).collect();
+        inspect(comm, all, |sides| self.next_key(hash((family, sides))))
+    }
+
     fn next_key(&self, family: u64) -> u64 {
-        let mut created = lock(&self.created);
-        let count = created.entry(family).or_default();
-        *count += 1;
-        hash((family, *count))
+        hash((family, *lock(&self.counts).entry(family).and_modify(|it| *it += 1).or_default()))
+    }
+
+    /// Logs a communicator for the next pair of partitioned requests on a channel of `parent`. There
+    /// is none within one rank, or on an intercommunicator.
+    pub fn pair(
+        &self,
+        log: &Logger,
+        parent: Comm,
+        direction: Direction,
+        peer: u32,
+        tag: c_int,
+    ) -> Option<Comm> {
+        let own = Some(parent.logged.rank()).filter(|&own| own != peer && !parent.is_inter)?;
+        let (rank, ends) = match direction {
+            Direction::Send => (Comm::SENDER, [own, peer]),
+            Direction::Receive => (Comm::RECEIVER, [peer, own]),
+        };
+        let key = self.next_key(hash((parent.key, ends, tag)));
+        let logged = log.now().create_communicator(key, rank);
+        Some(Comm { logged, key, size: 2, peers: 2, is_inter: false })
     }
 
     /// Forgets one that has been freed, unless another thread has been given its handle since.
     pub fn remove(&self, kind: Kind, handle: Handle, freed: Comm) {
-        let mut others = lock(&self.others);
-        if others.get(&(kind, handle)).is_some_and(|entry| entry.comm == freed) {
-            others.remove(&(kind, handle));
+        let mut all = self.all.lock();
+        if all.get(&(kind, handle)).is_some_and(|entry| entry.members.comm == freed) {
+            all.remove(&(kind, handle));
         }
     }
+}
+
+/// This process's rank in a new communicator, and its members. `name` gives world ranks that tell
+/// one group from another, and `key` gets those of both sides, in an order that both agree on.
+fn inspect(
+    comm: Handle,
+    name: impl Fn(&Group) -> Option<Vec<u32>>,
+    key: impl FnOnce([&[u32]; 2]) -> u64,
+) -> Option<(u32, Members)> {
+    let (local, remote) = (Group::of_communicator(comm)?, Group::remote(comm));
+    let own = name(&local)?;
+    let other = remote.as_ref().map_or(Some(Vec::new()), &name)?;
+    let (side, sides) =
+        if own < other { (Side::First, [&own, &other]) } else { (Side::Second, [&other, &own]) };
+    let comm = Comm {
+        key: key(sides.map(Vec::as_slice)),
+        size: local.size(),
+        peers: remote.as_ref().unwrap_or(&local).size(),
+        is_inter: remote.is_some(),
+        ..Comm::UNKNOWN
+    };
+    Some((local.rank(), Members { comm, side, world_ranks: Some(Arc::default()) }))
+}
+
+fn world_rank(group: &Group, rank: c_int) -> Option<u32> {
+    group.world_ranks(&[rank])[0].try_into().ok()
 }
 
 /// The same in every process that runs this build.

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 
 use trace_format::log::{Communicator, Moment, Request, State};
+use trace_format::{Direction, Elements, Signature};
 
 use crate::abi::abi;
 use crate::argument::Status;
@@ -17,17 +18,21 @@ pub struct Outgoing {
     pub to: u32,
     pub tag: c_int,
     pub bytes: u64,
+    pub signature: &'static Signature,
 }
 
 impl Outgoing {
     #[inline]
     pub fn send(self, now: &mut Moment<'_>) {
-        now.on(self.comm).send(self.to, self.tag, self.bytes);
+        now.on(self.comm)
+            .typed(Direction::Send, self.tag, self.signature)
+            .send(self.to, self.tag, self.bytes);
     }
 
     #[inline]
     pub fn start(self, now: &mut Moment<'_>) -> Request {
-        now.on(self.comm).start_send(self.to, self.tag, self.bytes)
+        let now = now.on(self.comm).typed(Direction::Send, self.tag, self.signature);
+        now.start_send(self.to, self.tag, self.bytes)
     }
 }
 
@@ -36,18 +41,28 @@ impl Outgoing {
 pub struct Incoming {
     pub comm: Communicator,
     pub pattern: Pattern,
+    pub signature: &'static Signature,
 }
 
 impl Incoming {
     /// There is none if no message can come that would be logged.
     #[inline]
-    pub fn new(comm: Comm, source: c_int, tag: c_int) -> Option<Self> {
+    pub fn new(
+        comm: Comm,
+        source: c_int,
+        tag: c_int,
+        signature: &'static Signature,
+    ) -> Option<Self> {
         let source = match source == abi().any_source {
             true => comm.peer(0).map(|_| None)?,
             false => Some(comm.peer(source)?),
         };
         let tag = (tag != abi().any_tag).then_some(tag);
-        Some(Self { comm: comm.logged, pattern: Pattern { comm: comm.key, source, tag } })
+        Some(Self {
+            comm: comm.logged,
+            pattern: Pattern { comm: comm.key, source, tag },
+            signature,
+        })
     }
 
     /// Says what the call is about to wait for. Nothing may follow in the same moment.
@@ -84,7 +99,7 @@ pub struct Arrival {
 impl Arrival {
     /// What the status of a receive or a probe that ended with `code` tells of, if anything.
     #[inline]
-    pub unsafe fn of(code: c_int, status: Status) -> Option<Self> {
+    pub fn of(code: c_int, status: Status) -> Option<Self> {
         let from = status.source().try_into().ok().filter(|_| mpi::took_message(code))?;
         Some(Self { from, tag: status.tag(), bytes: mpi::bytes_transferred(status) })
     }
@@ -96,15 +111,22 @@ pub struct Collective {
     pub comm: Communicator,
     /// The state of the call that describes it.
     pub state: State,
-    /// Its root and its bytes. A barrier has no data to be empty of, and so has neither.
-    pub details: Option<(Option<u32>, u64)>,
+    /// A barrier has none, since it has no data to be empty of.
+    pub details: Option<Details>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Details {
+    pub root: Option<u32>,
+    pub bytes: u64,
+    pub elements: Elements,
 }
 
 impl Collective {
     #[inline]
     pub fn describe(self, now: &mut Moment<'_>) {
-        if let Some((root, bytes)) = self.details {
-            now.on(self.comm).collective(self.state, root, bytes);
+        if let Some(Details { root, bytes, elements }) = self.details {
+            now.on(self.comm).collective_of(self.state, root, bytes, elements);
         }
     }
 

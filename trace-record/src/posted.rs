@@ -3,22 +3,21 @@
 //! MPI gives a channel's messages to receives in the order in which they were posted, but they are
 //! logged as they complete. So each says how many earlier ones of its channel are still to come.
 //! Whether an earlier wildcard or cancelled receive is of that channel is known only when it ends.
-//! It is left out at first, and the records that passed it are amended then.
+//! It is left out at first, and the records that passed it are amended then: see
+//! [`Passings`].
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::ffi::c_int;
 use std::hash::{Hash, Hasher};
 
 use foldhash::HashMap;
 
-/// The most records that wait on one uncertain receive, so that one which the program forgets does
-/// not take ever more memory.
-const MOST_PASSERS: usize = 1 << 16;
+use crate::passings::Passings;
 
 const MOST_EMPTY_QUEUES: usize = 1 << 10;
 
 /// The messages that a receive accepts. `None` is a wildcard, and without any it is a channel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pattern {
     pub comm: u64,
     pub source: Option<u32>,
@@ -36,10 +35,10 @@ impl Hash for Pattern {
 }
 
 impl Pattern {
-    fn accepts(self, channel: Self) -> bool {
-        self.comm == channel.comm
-            && [None, channel.source].contains(&self.source)
-            && [None, channel.tag].contains(&self.tag)
+    /// The patterns that accept the messages of this channel.
+    fn accepting(self) -> [Self; 4] {
+        let any_tag = Self { tag: None, ..self };
+        [self, any_tag, Self { source: None, ..self }, Self { source: None, ..any_tag }]
     }
 }
 
@@ -54,18 +53,26 @@ pub struct Posted<R> {
     certain: HashMap<Pattern, VecDeque<Ticket>>,
     /// The tickets in all those queues.
     queued: usize,
-    uncertain: BTreeMap<Ticket, Uncertain<R>>,
+    uncertain: Uncertain,
+    passings: Passings<(Pattern, Ticket), R>,
 }
 
-struct Uncertain<R> {
-    pattern: Pattern,
-    /// Later receives that have been logged, on channels that this one may turn out to be of.
-    passers: Vec<(Pattern, R)>,
+/// The receives of which it is not known on which channel they will take a message, if on any.
+#[derive(Default)]
+struct Uncertain(BTreeSet<(Pattern, Ticket)>);
+
+impl Uncertain {
+    /// Whether one that was posted before `ticket` may turn out to be of `channel`.
+    fn may_precede(&self, (channel, ticket): (Pattern, Ticket)) -> bool {
+        let has_earlier = |it| self.0.range((it, Ticket(0))..(it, ticket)).next().is_some();
+        channel.accepting().into_iter().any(has_earlier)
+    }
 }
 
 impl<R> Default for Posted<R> {
     fn default() -> Self {
-        Self { issued: 0, certain: HashMap::default(), queued: 0, uncertain: BTreeMap::new() }
+        let (uncertain, passings) = Default::default();
+        Self { issued: 0, certain: HashMap::default(), queued: 0, uncertain, passings }
     }
 }
 
@@ -81,7 +88,7 @@ impl<R: Copy> Posted<R> {
     pub fn post(&mut self, pattern: Pattern) -> Ticket {
         let ticket = self.ticket();
         if pattern.source.is_none() || pattern.tag.is_none() {
-            self.uncertain.insert(ticket, Uncertain { pattern, passers: Vec::new() });
+            self.uncertain.0.insert((pattern, ticket));
         } else {
             match self.certain.get_mut(&pattern) {
                 Some(queue) => queue.push_back(ticket),
@@ -104,43 +111,63 @@ impl<R: Copy> Posted<R> {
     /// Notes that a receive may end without a message.
     pub fn doubt(&mut self, ticket: Ticket, pattern: Pattern) {
         self.leave_queue(ticket, pattern);
-        self.uncertain.entry(ticket).or_insert(Uncertain { pattern, passers: Vec::new() });
+        self.uncertain.0.insert((pattern, ticket));
     }
 
     /// Ends a receive that took no message.
     pub fn withdraw(&mut self, ticket: Ticket, pattern: Pattern) {
         self.leave_queue(ticket, pattern);
-        self.uncertain.remove(&ticket);
+        self.abandon(ticket, pattern);
     }
 
     /// Gives up on learning how a receive ends. One that is sure of its channel will take a message
     /// there, and so stays ahead of all later ones.
-    pub fn abandon(&mut self, ticket: Ticket) {
-        self.uncertain.remove(&ticket);
+    pub fn abandon(&mut self, ticket: Ticket, pattern: Pattern) {
+        self.uncertain.0.remove(&(pattern, ticket));
     }
 
-    /// Ends a receive that took a message from `channel`. `log` is told how many it is known to
-    /// overtake. Returns the earlier records that now prove to have overtaken it.
+    /// Ends a receive for `pattern` that took a message from `channel`. `log` is told how many it
+    /// is known to overtake. Returns the [amendments](Self::amendments) that are due.
     #[inline]
     pub fn complete(
         &mut self,
         ticket: Ticket,
-        channel: Pattern,
+        [pattern, channel]: [Pattern; 2],
         log: impl FnOnce(u32) -> Option<R>,
-    ) -> Vec<R> {
+    ) -> Vec<(R, u32)> {
         let record = log(self.leave_queue(ticket, channel) as u32);
-        if self.uncertain.is_empty() { Vec::new() } else { self.resolve(ticket, channel, record) }
+        if self.uncertain.0.is_empty() {
+            Vec::new()
+        } else {
+            self.resolve(ticket, [pattern, channel], record)
+        }
     }
 
-    /// Lists a record with the uncertain receives that it passed, and settles its own list.
-    fn resolve(&mut self, ticket: Ticket, channel: Pattern, record: Option<R>) -> Vec<R> {
-        for (_, earlier) in self.uncertain.range_mut(..ticket) {
-            if earlier.pattern.accepts(channel) && earlier.passers.len() < MOST_PASSERS {
-                earlier.passers.extend(record.map(|record| (channel, record)));
-            }
+    fn resolve(
+        &mut self,
+        ticket: Ticket,
+        [pattern, channel]: [Pattern; 2],
+        record: Option<R>,
+    ) -> Vec<(R, u32)> {
+        if self.uncertain.0.remove(&(pattern, ticket)) {
+            self.passings.note_passed((channel, ticket));
         }
-        let passers = self.uncertain.remove(&ticket).into_iter().flat_map(|it| it.passers);
-        passers.filter(|passer| passer.0 == channel).map(|passer| passer.1).collect()
+        if let Some(record) = record.filter(|_| self.uncertain.may_precede((channel, ticket))) {
+            self.passings.note_passer((channel, ticket), record);
+        }
+        self.amendments()
+    }
+
+    /// Records that have overtaken more receives than they say, with how many more, if enough have
+    /// come together to be worth finding.
+    pub fn amendments(&mut self) -> Vec<(R, u32)> {
+        let is_due = self.uncertain.0.is_empty() || self.passings.is_due();
+        if is_due { self.all_amendments() } else { Vec::new() }
+    }
+
+    pub fn all_amendments(&mut self) -> Vec<(R, u32)> {
+        let first_of_channel = |(channel, _)| (channel, Ticket(0));
+        self.passings.settle(first_of_channel, |place| self.uncertain.may_precede(place))
     }
 
     /// Takes a ticket from a channel's queue, if it is there, and counts the earlier ones.
@@ -178,7 +205,7 @@ mod tests {
 
         #[test]
         fn a_record_ends_up_counting_the_earlier_receives_of_its_channel_logged_after_it(
-            receives in prop::collection::vec((0..2_u32, 0..2, 0..6, any::<u8>()), 0..24),
+            receives in prop::collection::vec((0..2_u32, 0..2, 0..6, any::<u8>()), 0..200),
         ) {
             let mut posted = Posted::default();
             let mut order = Vec::new();
@@ -194,29 +221,31 @@ mod tests {
                 if kind == 2 || kind == 3 {
                     posted.doubt(ticket, pattern);
                 }
-                order.push((when, ticket, channel, kind != 3));
+                order.push((when, ticket, channel, kind != 3, pattern));
             }
             order.sort_by_key(|receive| receive.0);
 
             let mut counts = vec![0; order.len()];
-            for (index, &(_, ticket, channel, takes)) in order.iter().enumerate() {
-                if !takes {
-                    posted.withdraw(ticket, channel);
-                    continue;
-                }
+            for (index, &(_, ticket, channel, takes, pattern)) in order.iter().enumerate() {
                 let log = |count| {
                     counts[index] = count as usize;
                     Some(index)
                 };
-                for passer in posted.complete(ticket, channel, log) {
-                    counts[passer] += 1;
+                let amendments = if takes {
+                    posted.complete(ticket, [pattern, channel], log)
+                } else {
+                    posted.withdraw(ticket, pattern);
+                    posted.amendments()
+                };
+                for (passer, more) in amendments {
+                    counts[passer] += more as usize;
                 }
             }
-            for (index, &(_, ticket, channel, takes)) in order.iter().enumerate() {
+            for (index, &(_, ticket, channel, takes, _)) in order.iter().enumerate() {
                 let passed = order[index..].iter().filter(|it| it.3 && it.1 < ticket && it.2 == channel);
                 prop_assert_eq!(counts[index], if takes { passed.count() } else { 0 });
             }
-            prop_assert!(posted.queued == 0 && posted.uncertain.is_empty());
+            prop_assert!(posted.queued == 0 && posted.uncertain.0.is_empty());
         }
     }
 }

@@ -13,10 +13,12 @@ macro_rules! wrappers {
     )*) => {
         $(const _: () = {
             #[allow(unused_variables, reason = "a row names all parameters, to count them")]
+            #[allow(unused_unsafe, reason = "not every row has a pointer to read")]
             unsafe fn handler(call: &$crate::calls::Call<'_>) -> std::ffi::c_int {
-                let [$($parameter,)* ..] = call.arguments;
-                $(let $parameter = $parameter.get();)*
-                call.$handler $arguments
+                let [$($parameter,)* ..] = call.real.arguments();
+                // SAFETY: the call is to this row's function, and the row takes a parameter for a
+                // pointer only where MPI declares one. A test compares the rows with the header.
+                unsafe { call.$handler $arguments }
             }
             const PARAMETERS: usize = <[&str]>::len(&[$(stringify!($parameter)),*]);
             wrappers!(
@@ -48,7 +50,10 @@ macro_rules! wrappers {
                 form: trace_format::mpi::Form::$form,
                 parameters: PARAMETERS + $more,
                 is_large: !$suffix.is_empty(),
-                real: Symbol::terminated(concat!("P", stringify!($name), $suffix, "\0")),
+                next: [
+                    Symbol::terminated(concat!(stringify!($name), $suffix, "\0")),
+                    Symbol::terminated(concat!("P", stringify!($name), $suffix, "\0")),
+                ],
                 state: std::sync::OnceLock::new(),
                 handler,
             };

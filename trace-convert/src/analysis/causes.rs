@@ -4,63 +4,74 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::delays::{Activity, Cost, Total};
-use super::names::Kind;
-use super::places::{Place, PlaceKey, Places};
+use super::delays::{Activity, Cost};
+use super::numbers::{by_key, descending};
+use super::places::{CodePlace, PlaceKey, Places};
 use super::tracing::Traced;
 use crate::rank_index::{PerRank, RankIndex};
-use crate::sorting::{by_key, descending};
 
 /// The most rows of delays and of the critical path, and the most ranks in one of the latter.
 const MOST_ROWS: usize = 1000;
 const MOST_RANKS: usize = 16;
 
 /// The waiting that one rank's delays at one place caused.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct DelayRow {
+    /// The world rank.
     pub rank: u32,
+    /// The sum of the short-term and the long-term cost.
     pub cost_s: f64,
+    /// Where its delays were.
     #[serde(flatten)]
-    pub place: Place,
+    pub place: CodePlace,
+    /// The waiting of the ranks that waited for it.
     pub short_term_s: f64,
+    /// The waiting of the ranks that those held up in turn.
     pub long_term_s: f64,
     /// By how much a typical costly visit there was too long.
     pub delay_s: f64,
 }
 
-#[derive(Serialize)]
+/// One place on the critical path.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct CriticalRow {
+    /// The place.
     #[serde(flatten)]
-    pub place: Place,
+    pub place: CodePlace,
+    /// Its time on the path.
     pub total_s: f64,
     /// By how much that exceeds the average rank's time there.
     pub imbalance_s: f64,
+    /// The 16 ranks that have the most of that time.
     pub ranks: Vec<RankSeconds>,
 }
 
-#[derive(Serialize)]
+/// One rank's part of some time.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct RankSeconds {
+    /// The world rank.
     pub rank: u32,
+    /// Its part.
     pub total_s: f64,
 }
 
 /// What one rank caused.
 #[derive(Clone, Default)]
 pub struct RankCauses {
-    /// The costs of its delays outside MPI, in MPI-IO, and in other calls.
+    /// The costs of its delays outside MPI, and in calls.
     pub work: Cost,
-    pub io: Cost,
     pub calls: Cost,
     /// Its seconds outside MPI, on its busiest thread.
     pub worked_s: f64,
-    /// Its seconds and its visits at the place outside MPI whose delays cost all ranks the most.
-    pub at_costliest: Total,
     pub critical_path_s: f64,
 }
 
 impl RankCauses {
     pub fn total(&self) -> f64 {
-        self.work.total() + self.io.total() + self.calls.total()
+        self.work.total() + self.calls.total()
     }
 }
 
@@ -70,7 +81,7 @@ pub struct Causes {
     pub delays: Vec<DelayRow>,
     pub critical_path: Vec<CriticalRow>,
     /// The place outside MPI whose delays cost the most on all ranks together.
-    pub costliest_work: Option<Place>,
+    pub costliest_work: Option<CodePlace>,
 }
 
 impl Causes {
@@ -78,15 +89,12 @@ impl Causes {
         let mut ranks = PerRank::new(places.trace, |_| RankCauses::default());
         let (delays, costliest) = delay_rows(places, traced, &mut ranks);
         let mut averages = BTreeMap::<PlaceKey, f64>::new();
-        for (location, totals) in traced.locations.all().zip(&traced.totals) {
-            let (rank, mut worked) = (&mut ranks[traced.locations.rank(location)], 0.0);
+        for (location, totals) in traced.locations.all().iter().zip(&traced.totals) {
+            let (rank, mut worked) = (&mut ranks[location.rank()], 0.0);
             totals.for_each(|path, total| {
                 let Some(key) = places.key(path) else { return };
                 *averages.entry(key).or_default() += total.inside / kept_ranks as f64;
                 worked += if matches!(key.1, Activity::Work { .. }) { total.inside } else { 0.0 };
-                if Some(key) == costliest {
-                    rank.at_costliest += total;
-                }
             });
             rank.worked_s = rank.worked_s.max(worked);
         }
@@ -109,10 +117,9 @@ fn delay_rows(
     let mut of_work = BTreeMap::<PlaceKey, f64>::new();
     for (&(location, path), cost) in by_key(&traced.costs.by_path) {
         let Some(key) = places.key(path) else { continue };
-        let rank = traced.locations.rank(location);
+        let rank = location.rank();
         costs.entry((rank, key)).or_default().add(cost);
-        match places.paths.call_of(path).map(|call| places.names.kind(call.0)) {
-            Some(Kind::File) => ranks[rank].io.add(cost),
+        match places.paths.call_of(path) {
             Some(_) => ranks[rank].calls.add(cost),
             None => {
                 ranks[rank].work.add(cost);
@@ -142,7 +149,7 @@ fn critical_rows(
     let mut seconds = BTreeMap::<PlaceKey, BTreeMap<u32, f64>>::new();
     for (&(location, path), &on_path) in by_key(&traced.critical) {
         let Some(key) = places.key(path).filter(|_| on_path > 0.0) else { continue };
-        let rank = traced.locations.rank(location);
+        let rank = location.rank();
         ranks[rank].critical_path_s += on_path;
         *seconds.entry(key).or_default().entry(rank.rank(places.trace).number()).or_default() +=
             on_path;

@@ -4,6 +4,7 @@ use serde::Serialize;
 use trace_format::timeline::{Item, State};
 use trace_format::{Direction, Ending, Time, Trace};
 
+use super::check::Misuse;
 use super::hang::Hang;
 use super::traffic::sent_bytes;
 use crate::clock;
@@ -23,6 +24,7 @@ pub struct Info {
     pub(crate) warnings: Vec<String>,
     pub(crate) warning_codes: Vec<&'static str>,
     pub(crate) hang: Option<Hang>,
+    pub(crate) errors: Vec<Misuse>,
     pub(crate) clock: clock::Summary,
     #[serde(skip)]
     pub(crate) clock_description: String,
@@ -58,11 +60,7 @@ pub(crate) struct RankDetails {
 /// Orders a rank's states so that the greatest is the call that it was last seen in: an MPI call
 /// before any other state, then one that never ended, then the latest.
 fn lateness(trace: &Trace, state: &State<'_>) -> (bool, bool, Time) {
-    (
-        trace.category(state.category).role().is_mpi() && state.call.is_none(),
-        !state.finished,
-        state.start,
-    )
+    (trace.category(state.category).is_mpi() && state.call.is_none(), !state.finished, state.start)
 }
 
 impl Selection {
@@ -116,6 +114,7 @@ impl Info {
             warnings: warnings.iter().map(ToString::to_string).collect(),
             warning_codes: warnings.iter().map(|warning| warning.code()).collect(),
             hang: selection.run().hang()?,
+            errors: selection.run().check()?.errors,
             clock: selection.run().clock_summary()?,
             clock_description: selection.run().describe_clocks(),
             rank_details: selection.ranks().map(details).collect(),
@@ -135,7 +134,7 @@ impl Counts {
             Item::Instant(_) => self.events += 1,
             Item::Message(message) => {
                 self.messages += 1;
-                if let Some(bytes) = sent_bytes(&message.send) {
+                if let Some(bytes) = sent_bytes(&message.send.half) {
                     self.message_bytes =
                         Some(self.message_bytes.unwrap_or(0).saturating_add(bytes));
                 }

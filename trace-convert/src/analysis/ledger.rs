@@ -4,17 +4,18 @@ use foldhash::HashMap;
 use serde::Serialize;
 use trace_format::{SiteId, Time};
 
-use super::delays::{Seconds, Segment, TracedWait};
-use super::names::{NameId, Names};
+use super::delays::{Paths, Seconds, TracedWait};
+use super::locations::Location;
+use super::names::{CallSite, NameId, Names};
+use super::numbers::{by_key, descending};
 use super::overview::{Layer, Overview};
 use super::ranks::RankWaits;
-use super::tracing::Traced;
 use super::waits::Pattern;
 use crate::clock::{self, Uncertainty};
 use crate::error::Result;
 use crate::rank_index::{PerRank, RankIndex};
+use crate::scratch::Tape;
 use crate::selection::Selection;
-use crate::sorting::{by_key, descending};
 
 pub struct Ledger {
     pub ranks: PerRank<RankWaits>,
@@ -27,45 +28,55 @@ pub struct Ledger {
     pub polled_for: Option<u32>,
 }
 
-#[derive(Clone, Copy, Default, Serialize)]
+/// Some waits, added up.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct WaitSum {
+    /// How many there are.
     pub count: u64,
+    /// Their time.
     pub total_s: f64,
+    /// The part of that which an error of the clocks could explain.
     pub uncertain_s: f64,
 }
 
-#[derive(Serialize)]
+/// The waits of one pattern in one function.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct WaitRow {
+    /// What they waited for.
     pub pattern: Pattern,
+    /// The MPI function.
     #[serde(rename = "name")]
     pub call: String,
+    /// Their number and their time.
     #[serde(flatten)]
     pub sum: WaitSum,
 }
 
 impl Ledger {
-    /// It also adds the waits and the critical path to `overview`.
+    /// It also adds the waits to `overview`.
     pub fn new(
         selection: &Selection,
         names: &Names<'_>,
-        traced: &Traced,
+        (waits, paths): (&Tape<TracedWait>, &Paths),
+        is_idle: impl Fn(Location) -> bool,
         clock: &clock::Summary,
         overview: &mut Overview,
     ) -> Result<Self> {
-        let Traced { locations, lifetimes, paths, .. } = traced;
         let mut ranks = PerRank::new(selection.trace(), |_| RankWaits::default());
         let mut polled_for = PerRank::new(selection.trace(), |_| 0.0_f64);
         let mut sums = HashMap::<_, WaitSum>::default();
         let (mut by_path, mut doubtful) = (HashMap::default(), 0.0);
-        for stored in traced.waits.forwards() {
+        for stored in waits.forwards() {
             let TracedWait { wait, path, .. } = stored?;
             let length = wait.end - wait.start;
-            let inside = length * lifetimes.share_inside(wait.start, wait.end);
+            let inside = length * selection.window().share_of(wait.start, wait.end);
             let seconds = inside * wait.density();
             if inside == 0.0 {
                 continue;
             }
-            let [waiter, peer] = [wait.waiter, wait.peer].map(|location| locations.rank(location));
+            let [waiter, peer] = [wait.waiter, wait.peer].map(Location::rank);
             let uncertainty = clock.uncertainty_between(waiter, peer);
             let is_certain = uncertainty.seconds().is_some_and(|it| length >= it);
             let uncertain = if is_certain { 0.0 } else { seconds };
@@ -74,7 +85,7 @@ impl Ledger {
             }
             ranks[waiter].add(wait.pattern(), seconds, uncertain);
             ranks[peer].waited_for_s += seconds;
-            if traced.costs.is_server[wait.waiter.get()] {
+            if is_idle(wait.waiter) {
                 ranks[waiter].idle_s += seconds;
             } else {
                 ranks[waiter].between_polls_s += inside - seconds;
@@ -82,23 +93,18 @@ impl Ledger {
             }
             *by_path.entry((wait.waiter, path)).or_default() += seconds;
             let sum = sums
-                .entry((paths.call_of(path).map(|call| names.id(call.0)), wait.pattern()))
+                .entry((paths.call_of(path).map(|call| names.id(call.category)), wait.pattern()))
                 .or_default();
             sum.count += 1;
             sum.total_s += seconds;
             sum.uncertain_s += uncertain;
             let start = Time::from_seconds(wait.start);
-            overview.add(Layer::Waiting, waiter, start, start + length * wait.density());
-        }
-        for segment in traced.costs.critical_path.forwards() {
-            let Segment { start, end, location, .. } = segment?;
-            let [start, end] = [start, end].map(Time::from_seconds);
-            overview.add(Layer::CriticalPath, locations.rank(location), start, end);
+            overview.row(waiter).add(Layer::Waiting, start, start + length * wait.density());
         }
 
         let mut by_site = HashMap::default();
         for (&(_, path), seconds) in by_key(&by_path) {
-            if let Some((category, site)) = paths.call_of(path) {
+            if let Some(CallSite { category, site }) = paths.call_of(path) {
                 *by_site.entry((names.id(category), site)).or_default() += seconds;
             }
         }

@@ -6,12 +6,12 @@ use trace_format::{CommId, Event, EventKind, Time};
 
 use super::names::{Kind, Names};
 use crate::rank_index::{PerRank, RankIndex};
-use crate::selection::{Selection, Window};
+use crate::selection::Window;
 
 /// It takes the whole run, and gives what lies in the window.
 pub struct Lifetimes {
-    window: Window,
-    ranks: PerRank<Lifetime>,
+    pub window: Window,
+    pub ranks: PerRank<Lifetime>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -33,66 +33,81 @@ impl Lifetime {
         self.initializing.unwrap_or(self.logged.unwrap_or_default().0)
     }
 
+    /// The end of `MPI_Init`, or else its first record.
+    pub fn begun(&self) -> Time {
+        self.initialized.unwrap_or(self.logged.unwrap_or_default().0)
+    }
+
     /// The start of `MPI_Finalize`, or else its last record.
     pub fn end(&self) -> Time {
         self.finalizing.unwrap_or(self.logged.unwrap_or_default().1)
     }
-}
 
-impl Lifetimes {
-    pub fn new(selection: &Selection) -> Self {
-        let ranks = PerRank::new(selection.trace(), |_| Lifetime::default());
-        Self { window: selection.window(), ranks }
-    }
-
-    /// Takes a rank's next event, at its repaired `time`.
+    /// Takes the rank's next event, on its repaired clock.
     #[inline(always)]
-    pub fn add(&mut self, rank: RankIndex, time: Time, event: &Event<'_>, names: &Names<'_>) {
-        let rank = &mut self.ranks[rank];
-        let (_, last) = rank.logged.get_or_insert((time, time));
+    pub fn add(&mut self, event: &Event<'_>, names: &Names<'_>, window: Window) {
+        let time = event.time;
+        let (_, last) = self.logged.get_or_insert((time, time));
         *last = last.max(time);
         match event.kind {
             EventKind::Enter(mark) => match names.kind(mark.category) {
-                Kind::Init => rank.initializing = rank.initializing.or(Some(time)),
-                Kind::Finalize => rank.finalizing = Some(time),
+                Kind::Init => self.initializing = self.initializing.or(Some(time)),
+                Kind::Finalize => self.finalizing = Some(time),
                 _ => {}
             },
-            EventKind::Leave(mark) if names.kind(mark.category) == Kind::Init => {
-                rank.initialized = rank.initialized.or(Some(time));
+            EventKind::Leave(mark) | EventKind::Instant(mark)
+                if names.kind(mark.category) == Kind::Init =>
+            {
+                self.initialized = self.initialized.or(Some(time));
             }
             EventKind::Instant(mark)
                 if names.kind(mark.category) == Kind::Finalize
                     && event.place.comm == CommId::WORLD =>
             {
-                rank.finalizing = rank.finalizing.or(Some(time));
+                self.finalizing = self.finalizing.or(Some(time));
             }
-            EventKind::Pause => rank.paused_since = rank.paused_since.or(Some(time)),
+            EventKind::Pause => self.paused_since = self.paused_since.or(Some(time)),
             EventKind::Resume => {
-                let until = rank.finalizing.map_or(time, |end| end.min(time));
-                rank.paused += rank
-                    .paused_since
-                    .take()
-                    .map_or(0.0, |since| self.window.seconds_of(since, until));
+                let until = self.finalizing.map_or(time, |end| end.min(time));
+                self.paused +=
+                    self.paused_since.take().map_or(0.0, |since| window.seconds_of(since, until));
             }
             _ => {}
         }
     }
+}
 
-    /// The share of a span of seconds that lies in the window.
-    #[inline]
-    pub fn share_inside(&self, start: f64, end: f64) -> f64 {
-        if self.window.is_whole() {
-            return 1.0;
-        }
-        let inside = self.window.seconds_of(Time::from_seconds(start), Time::from_seconds(end));
-        if inside > 0.0 { inside / (end - start) } else { 0.0 }
+impl Lifetimes {
+    /// The times of the first record of any of these ranks and of the last.
+    pub fn logged(&self, ranks: impl Iterator<Item = RankIndex>) -> (Time, Time) {
+        let logged = ranks.filter_map(|rank| self.ranks[rank].logged);
+        logged.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default()
     }
 
-    /// The seconds from the first record of any of these ranks to the last.
-    pub fn duration(&self, ranks: impl Iterator<Item = RankIndex>) -> f64 {
-        let logged = ranks.filter_map(|rank| self.ranks[rank].logged);
-        let whole = logged.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        whole.map_or(0.0, |(first, last)| self.window.seconds_of(first, last))
+    /// When, within the window, the first of these ranks leaves `MPI_Init` and the last enters
+    /// `MPI_Finalize`.
+    pub fn program(&self, ranks: impl Iterator<Item = RankIndex>) -> [Time; 2] {
+        let spans = ranks.map(|rank| (self[rank].begun(), self[rank].end()));
+        let (first, last) = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
+        let (start, end) = self.window.span_of(first, last);
+        [start.max(first), end]
+    }
+
+    /// The fewest seconds of the window that any of these ranks has before the end of `MPI_Init` and
+    /// from the start of `MPI_Finalize`. The others also wait there.
+    pub fn in_start_up_and_shutdown(&self, ranks: impl Iterator<Item = RankIndex>) -> f64 {
+        let seconds = ranks.map(|rank| {
+            let (rank, (first, last)) = (&self[rank], self[rank].logged.unwrap_or_default());
+            self.window.seconds_of(first, rank.begun()) + self.window.seconds_of(rank.end(), last)
+        });
+        seconds.reduce(f64::min).unwrap_or(0.0)
+    }
+
+    /// The most seconds of the window that these ranks can wait for the last to leave `MPI_Init`.
+    pub fn waiting_for_init(&self, ranks: impl Iterator<Item = RankIndex>) -> f64 {
+        let ends: Vec<_> = ranks.filter_map(|rank| self[rank].initialized).collect();
+        let last = ends.iter().copied().reduce(|a, b| a.max(b)).unwrap_or_default();
+        ends.iter().map(|&end| self.window.seconds_of(end, last)).sum()
     }
 
     pub fn paused(&self, rank: RankIndex) -> f64 {
@@ -104,8 +119,7 @@ impl Lifetimes {
     /// The seconds between `MPI_Init` and `MPI_Finalize` in which the rank was logging.
     pub fn app_time(&self, rank: RankIndex) -> f64 {
         let lifetime = &self.ranks[rank];
-        let start = lifetime.initialized.unwrap_or(lifetime.logged.unwrap_or_default().0);
-        (self.window.seconds_of(start, lifetime.end()) - self.paused(rank)).max(0.0)
+        (self.window.seconds_of(lifetime.begun(), lifetime.end()) - self.paused(rank)).max(0.0)
     }
 }
 

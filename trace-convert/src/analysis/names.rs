@@ -1,9 +1,9 @@
 //! The names by which states are summed, and what each means to a profile.
 
 use foldhash::HashMap;
+use trace_format::calls::{Call, State};
 use trace_format::mpi::{Flow, Form, Operation};
-use trace_format::timeline::{Call, State};
-use trace_format::{Category, CategoryId, Frame, SiteId, Trace};
+use trace_format::{Category, CategoryId, Fact, Frame, SiteId, StandIn, Trace};
 
 /// Categories that have the same name have the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,6 +12,13 @@ pub struct NameId(u32);
 impl NameId {
     /// Stands for the call of a message that was logged outside any.
     const NO_CALL: Self = Self(0);
+}
+
+/// An MPI function, and where in the program it is called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallSite {
+    pub category: CategoryId,
+    pub site: Option<SiteId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,14 +33,14 @@ pub enum Kind {
 }
 
 impl Kind {
-    fn of(category: &Category) -> Self {
+    fn of(category: &Category, trace: &Trace) -> Self {
         let Some(function) = category.function() else {
+            // The recorder's log starts inside `MPI_Init`, and has this instant as that call ends.
+            if category.name() == "MPE_Comm_init" && trace.knows(Fact::Requests) {
+                return Self::Init;
+            }
             // MPE logs no `MPI_Finalize`, but this instant on the world as that call starts.
-            return if category.name() == "MPE_Comm_finalize" {
-                Self::Finalize
-            } else {
-                Self::User
-            };
+            return if category.name() == StandIn::FINALIZE { Self::Finalize } else { Self::User };
         };
         match function.operation() {
             Operation::Init => Self::Init,
@@ -65,7 +72,7 @@ impl<'a> Names<'a> {
                 texts.push(category.name());
                 NameId(texts.len() as u32 - 1)
             });
-            (*id, Kind::of(category))
+            (*id, Kind::of(category, trace))
         };
         let by_category = trace.categories().iter().map(entry).collect();
         Self { by_category, texts, sites: merge_sites(trace) }
@@ -75,6 +82,11 @@ impl<'a> Names<'a> {
     #[inline]
     pub fn site(&self, site: Option<SiteId>) -> Option<SiteId> {
         self.sites.get(site?.index()).copied()
+    }
+
+    #[inline]
+    pub fn call_site(&self, category: CategoryId, site: Option<SiteId>) -> CallSite {
+        CallSite { category, site: self.site(site) }
     }
 
     #[inline]
@@ -96,6 +108,7 @@ impl<'a> Names<'a> {
     }
 
     /// Whether a state counts as MPI time: a call that the program made itself, once it had started.
+    #[inline]
     pub fn is_timed_call(&self, state: &State<'_>) -> bool {
         state.call.is_none()
             && !matches!(self.kind(state.category), Kind::User | Kind::Init | Kind::Finalize)

@@ -1,6 +1,6 @@
-//! Sums, spreads and bins, as mpiP defines them.
+//! Sums, spreads and bins, as mpiP defines them, and the order of rows.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The count, sum and extremes of some values.
 #[derive(Clone, Copy, Debug)]
@@ -37,21 +37,28 @@ impl Tally {
 }
 
 /// How a figure varies over ranks.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Spread {
+    /// The sum.
     pub total: f64,
+    /// The greatest.
     pub max: f64,
+    /// The mean.
     pub mean: f64,
+    /// The least.
     pub min: f64,
-    /// With the divisor n - 1.
+    /// The standard deviation, with the divisor n - 1.
     pub stddev: f64,
+    /// The first world rank that has the greatest.
     pub max_rank: u32,
+    /// The first world rank that has the least.
     pub min_rank: u32,
 }
 
 impl Spread {
     /// Of ranks that tie, the first is named.
-    pub fn new(by_rank: impl Iterator<Item = (u32, f64)> + Clone) -> Self {
+    pub(crate) fn new(by_rank: impl Iterator<Item = (u32, f64)> + Clone) -> Self {
         let lowest = by_rank.clone().min_by(|a, b| a.1.total_cmp(&b.1));
         let highest = by_rank.clone().min_by(|a, b| b.1.total_cmp(&a.1));
         let Some(((min_rank, min), (max_rank, max))) = lowest.zip(highest) else {
@@ -69,10 +76,10 @@ impl Spread {
 /// One of mpiP's ranges of size: 0 to 7, 8 to 15, 16 to 31 and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(into = "[u64; 2]")]
-pub struct Bin(pub u8);
+pub struct Bin(pub(crate) u8);
 
 impl Bin {
-    pub fn of(size: u64) -> Self {
+    pub(crate) fn of(size: u64) -> Self {
         Self((size | 7).ilog2() as u8 - 2)
     }
 
@@ -86,6 +93,27 @@ impl From<Bin> for [u64; 2] {
     fn from(bin: Bin) -> Self {
         bin.bounds()
     }
+}
+
+/// Puts the largest first. Ties keep their order.
+pub fn descending<T>(values: impl IntoIterator<Item = T>, size: impl Fn(&T) -> f64) -> Vec<T> {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(|a, b| size(b).total_cmp(&size(a)));
+    values
+}
+
+/// A map's entries by key, so that nothing depends on their hashes.
+pub fn by_key<K: Ord, V>(entries: impl IntoIterator<Item = (K, V)>) -> Vec<(K, V)> {
+    let mut entries = Vec::from_iter(entries);
+    entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    entries
+}
+
+/// The middle value, or the lower of the two. That of none is 0.
+pub fn lower_median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values);
+    let Some(last) = values.len().checked_sub(1) else { return 0.0 };
+    *values.select_nth_unstable_by(last / 2, f64::total_cmp).1
 }
 
 /// A share of nothing is 0.

@@ -5,27 +5,34 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::delays::{Activity, PathId};
-use super::ledger::Ledger;
 use super::names::NameId;
-use super::numbers::ratio;
+use super::numbers::{by_key, descending, ratio};
 use super::places::Places;
+use super::profile::Profile;
 use super::tracing::Traced;
 use crate::rank_index::RankIndex;
-use crate::sorting::{by_key, descending};
 
-/// Seconds are sums over the ranks, on the threads that call MPI.
-#[derive(Serialize)]
+/// A state that the user marked. Seconds are sums over the ranks, on the threads that call MPI.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct PhaseRow {
+    /// Its name.
     pub name: String,
+    /// Its time, with all that lies in it.
     pub total_s: f64,
+    /// The part of that in MPI.
     pub mpi_time_s: f64,
+    /// The part of that which is waiting.
     pub wait_s: f64,
     /// The waiting, anywhere, that delays in it caused.
     pub caused_wait_s: f64,
+    /// Its time on the critical path.
     pub critical_path_s: f64,
-    /// The POP metrics, among all ranks.
+    /// As [`Efficiency::parallel`](super::Efficiency::parallel).
     pub parallel: f64,
+    /// As [`Efficiency::load_balance`](super::Efficiency::load_balance).
     pub load_balance: f64,
+    /// As [`Efficiency::communication`](super::Efficiency::communication).
     pub communication: f64,
 }
 
@@ -41,7 +48,7 @@ struct Phase {
 pub fn rows(
     places: &Places<'_>,
     traced: &Traced,
-    ledger: &Ledger,
+    profile: &Profile<'_>,
     kept_ranks: usize,
 ) -> Vec<PhaseRow> {
     let mut phases = BTreeMap::<NameId, Phase>::new();
@@ -50,16 +57,16 @@ pub fn rows(
             change(phases.entry(places.names.id(category)).or_default());
         }
     };
-    for (location, totals) in traced.locations.all().zip(&traced.totals) {
-        let rank = traced.locations.rank(location);
+    for (location, totals) in traced.locations.all().iter().zip(&traced.totals) {
+        let rank = location.rank();
         totals.for_each(|path, total| {
             let in_mpi = usize::from(matches!(places.paths.activity(path), Activity::Call(_)));
             update(path, &|phase| phase.ranks.entry(rank).or_default()[in_mpi] += total.inside);
         });
     }
-    for (&(location, path), seconds) in by_key(&ledger.by_path) {
+    for (&(location, path), seconds) in by_key(&traced.ledger.by_path) {
         update(path, &|phase| {
-            phase.ranks.entry(traced.locations.rank(location)).or_default()[1] += seconds;
+            phase.ranks.entry(location.rank()).or_default()[1] += seconds;
             phase.waited += seconds;
         });
     }
@@ -68,6 +75,11 @@ pub fn rows(
     }
     for (&(_, path), seconds) in by_key(&traced.critical) {
         update(path, &|phase| phase.critical += seconds);
+    }
+    for &(name, rank, [work, in_mpi]) in &profile.dropped_phases {
+        let Some(rank) = RankIndex::of(places.trace, rank) else { continue };
+        let seconds = phases.entry(name).or_default().ranks.entry(rank).or_default();
+        *seconds = [seconds[0] + work, seconds[1] + in_mpi];
     }
 
     let row = |(name, phase): (NameId, Phase)| {

@@ -1,9 +1,11 @@
 //! The waits and the critical path one by one, for those who draw them or put them in tables.
 
-use trace_format::{CategoryId, SiteId, Time};
+use trace_format::{CategoryId, Fact, SiteId, Time};
 
 use super::delays::{Paths, Segment, TracedWait};
-use super::waits::{Location, Locations, Pattern};
+use super::locations::{Location, Locations};
+use super::names::CallSite;
+use super::waits::Pattern;
 use crate::error::Result;
 use crate::run::Run;
 use crate::scratch::Tape;
@@ -61,10 +63,13 @@ pub struct Streams {
 impl Streams {
     pub fn waits(&self) -> impl Iterator<Item = Result<Wait>> {
         let wait = |TracedWait { wait, origin, path, .. }| {
-            let (call, site) = self.paths.call_of(path)?;
+            let CallSite { category: call, site } = self.paths.call_of(path)?;
+            // Delays are not followed through threads that make calls and nothing else.
+            let is_traced = !self.run.trace().knows(Fact::Overlap);
+            let cause = if is_traced { self.locations.all()[origin as usize] } else { wait.peer };
             Some(Wait {
                 rank: self.world_rank(wait.waiter),
-                thread: self.locations.thread(wait.waiter),
+                thread: wait.waiter.thread,
                 call,
                 site,
                 call_start: Time::from_seconds(wait.call_start),
@@ -72,16 +77,16 @@ impl Streams {
                 end: Time::from_seconds(wait.end),
                 pattern: wait.pattern(),
                 peer: self.world_rank(wait.peer),
-                cause: self.world_rank(origin),
+                cause: self.world_rank(cause),
             })
         };
         self.waits.forwards().filter_map(move |traced| traced.map(wait).transpose())
     }
 
     pub fn critical_path(&self) -> impl Iterator<Item = Result<PathSegment>> {
-        let segment = |Segment { start, end, location, .. }| PathSegment {
+        let segment = |Segment { start, end, location }| PathSegment {
             rank: self.world_rank(location),
-            thread: self.locations.thread(location),
+            thread: location.thread,
             start: Time::from_seconds(start),
             end: Time::from_seconds(end),
         };
@@ -89,6 +94,6 @@ impl Streams {
     }
 
     fn world_rank(&self, location: Location) -> u32 {
-        self.locations.rank(location).rank(self.run.trace()).number()
+        location.rank().rank(self.run.trace()).number()
     }
 }

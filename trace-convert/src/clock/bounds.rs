@@ -10,7 +10,6 @@ use super::constraints::{self, Constraint, Network, Reading};
 use super::curve::Curve;
 use super::fit::Setting;
 use super::graph::Graph;
-use crate::sorting::sort_by;
 
 /// The most by which the true rate of a clock is taken to differ from the reference's, beyond what
 /// the fit has found.
@@ -102,7 +101,7 @@ impl<'a> Paths<'a> {
                 if (edge.from.clock as usize) < setting.spans.len() { setting.tick } else { 0.0 };
             edges.push((0, 0, (edge.slack + tick).max(0.0)));
         }
-        sort_by(&mut ends, |(a, _), (b, _)| a.clock.cmp(&b.clock).then(a.time.total_cmp(&b.time)));
+        ends.sort_by(|(a, _), (b, _)| a.clock.cmp(&b.clock).then(a.time.total_cmp(&b.time)));
         let mut readings = Vec::new();
         for (reading, end) in ends {
             if readings.last() != Some(&reading) {

@@ -62,6 +62,15 @@ impl Curve {
         before + along * (after - before)
     }
 
+    pub fn raised(&self, seconds: f64) -> Self {
+        Self { grid: self.grid, values: self.values.iter().map(|it| it + seconds).collect() }
+    }
+
+    /// The most by which its knots differ from another curve.
+    pub fn distance(&self, other: &Self) -> f64 {
+        largest(self.grid.knots().zip(&self.values).map(|(time, value)| value - other.at(time)))
+    }
+
     /// Whether it has a value for each knot, as one from a damaged file may not.
     pub fn is_sound(&self) -> bool {
         self.grid.pieces > 0 && self.values.len() == self.grid.pieces as usize + 1

@@ -1,74 +1,85 @@
-//! Replaying the trace on its recorded clocks, to gather the constraints between them.
+//! Going through the trace on its recorded clocks, to gather the constraints between them.
 
-use foldhash::HashSet;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use trace_format::Event;
 
 use super::constraints::{Builder, Constraint, Constraints, Reading};
-use super::continuous::ContinuousClock;
-use super::hosts::{ClockMap, HostTest};
+use super::continuous::{ContinuousClock, History};
+use super::hosts::{ClockMap, HostTests};
 use super::survey::{Stamp, StampObserver, Survey};
 use super::violations::{Violations, trust_in};
 use crate::error::Result;
 use crate::rank_index::{PerRank, RankIndex};
-use crate::replay::{Instance, Message, Trust};
+use crate::replay::{Doubts, Instance, Message, Trust};
 
-/// The hosts are first tested on this many events of an average rank. Most wrong presumptions
-/// show by then, which saves a replay of the whole trace.
-const EVENTS_OF_A_PROBE: u64 = 48;
-
-/// The senders and receivers between which messages have turned out to be paired wrongly.
-pub type Mispaired = HashSet<(RankIndex, RankIndex)>;
+/// The hosts are first tested after this round of a sweep. Most wrong presumptions show by then,
+/// which saves a pass over the whole trace.
+const ROUND_OF_PROBE: u32 = 2;
+/// A trace with fewer events for each rank is not worth that.
+const EVENTS_WORTH_A_PROBE: u64 = 192;
 
 pub struct Evidence {
     pub clocks: ClockMap,
+    pub histories: PerRank<History>,
     pub constraints: Constraints,
     /// What is out of order on the recorded times.
     pub violations: Violations,
     /// Whether anything orders each rank against another.
     pub is_involved: PerRank<bool>,
-    /// Whether the tracer sent pings. Only one whose clocks NTP does not slew does that.
-    pub has_pings: bool,
+    /// The send and the receive of each ping. Only a tracer whose clocks NTP does not slew has any.
+    pub pings: Vec<[Reading; 2]>,
+    /// The receives that were stamped before they had to be complete.
+    pub early_receives: u64,
     /// Whether anything is mispaired, or is violated among the ranks of one clock.
     pub has_exceptions: bool,
 }
 
 impl Evidence {
-    /// Starts from `clocks`, and splits each presumed clock that turns out to be several.
-    pub fn gather(
-        survey: &Survey<'_>,
-        mut clocks: ClockMap,
-        mispaired: &Mispaired,
-    ) -> Result<Self> {
-        let probe = EVENTS_OF_A_PROBE * survey.histories.len() as u64;
-        if clocks.is_presumed.contains(&true) && survey.events > 4 * probe {
-            let times = survey.jumps.iter().map(|jumps| ContinuousClock::new(jumps)).collect();
-            let tests =
-                survey.replay(Gatherer::new(survey, &clocks, mispaired, times), probe)?.tests;
-            // So little evidence cannot tell that one or two violations are not few.
-            let is_clear = |test: &HostTest| test.certain.violated + test.assumed.violated > 2;
-            let tests: Vec<_> =
-                tests.iter().map(|test| Some(*test).filter(is_clear).unwrap_or_default()).collect();
-            clocks = clocks.revised(survey, &tests).unwrap_or(clocks);
-        }
+    /// Starts from the `clocks` of the survey, and splits each presumed clock that turns out to be
+    /// several. It reads the trace again as long as anything was presumed wrongly.
+    pub fn gather(survey: &mut Survey<'_>, clocks: fn(&Survey<'_>) -> ClockMap) -> Result<Self> {
+        let mut clocks = clocks(survey);
+        let mut may_probe = survey.events > EVENTS_WORTH_A_PROBE * survey.histories.len() as u64;
         loop {
-            let new = |times| Gatherer::new(survey, &clocks, mispaired, times);
-            let segments = survey.replay_segments(new)?.into_iter();
-            let all =
-                segments.reduce(Gatherer::append).unwrap_or_else(|| new(PerRank::from_iter([])));
-            let Gatherer {
-                builder, tests, violations, is_involved, has_pings, has_exceptions, ..
-            } = all;
+            let is_involved = PerRank::new(survey.trace, |_| AtomicBool::new(false));
+            let shared = Shared { survey, clocks: &clocks, is_involved: &is_involved };
+            let (gatherers, doubts) = match shared.pass(std::mem::take(&mut may_probe))? {
+                Pass::Whole(gatherers, doubts) => (gatherers, doubts),
+                Pass::Refuted(revised) => {
+                    clocks = revised;
+                    continue;
+                }
+            };
+            let tests = host_tests(&mut gatherers.iter());
+            let times = gatherers.iter().flat_map(|gatherer| &gatherer.times);
+            let histories = times.map(ContinuousClock::history).collect();
+            let pings = gatherers.iter().flat_map(|gatherer| &gatherer.pings).copied().collect();
+            let early_receives = gatherers.iter().map(|gatherer| gatherer.early_receives).sum();
+            let has_exceptions = gatherers.iter().any(|gatherer| gatherer.has_exceptions);
+            let mut violations = Violations::default();
+            gatherers.iter().for_each(|gatherer| violations.append(&gatherer.violations));
+            let builders = gatherers.into_iter().map(|gatherer| gatherer.builder).collect();
+
+            let is_paired_rightly = survey.learn(histories, &doubts);
+            let updated = clocks.updated(survey);
+            let presumed = std::mem::replace(&mut clocks, updated);
+            if !is_paired_rightly || *clocks.of_rank != *presumed.of_rank {
+                continue;
+            }
             if let Some(revised) = clocks.revised(survey, &tests) {
                 clocks = revised;
                 continue;
             }
-            let constraints = builder.finish();
             return Ok(Self {
+                constraints: Builder::finish(builders, &clocks.spans, survey.context),
                 clocks,
-                constraints,
                 violations,
-                is_involved,
-                has_pings,
+                is_involved: is_involved.iter().map(|it| it.load(Relaxed)).collect(),
+                histories: survey.histories.clone(),
+                pings,
+                early_receives,
                 has_exceptions,
             });
         }
@@ -80,72 +91,97 @@ impl Evidence {
     }
 }
 
-struct Gatherer<'a> {
+/// What all the gatherers of a pass work with.
+#[derive(Clone, Copy)]
+struct Shared<'a> {
     survey: &'a Survey<'a>,
     clocks: &'a ClockMap,
-    mispaired: &'a Mispaired,
-    /// None if the recorded times are continuous, and their parts do not matter.
-    times: Option<PerRank<ContinuousClock>>,
+    is_involved: &'a PerRank<AtomicBool>,
+}
+
+enum Pass<'a> {
+    Whole(Vec<Gatherer<'a>>, Doubts),
+    /// It was given up, since these clocks are needed.
+    Refuted(ClockMap),
+}
+
+impl<'a> Shared<'a> {
+    fn pass(self, may_probe: bool) -> Result<Pass<'a>> {
+        let Self { survey, clocks, .. } = self;
+        if survey.has_cycles {
+            let gatherer = survey.replay(Gatherer::new(self, 0..survey.histories.len()))?;
+            return Ok(Pass::Whole(vec![gatherer], Doubts::default()));
+        }
+        let (mut round, mut revised) = (0, None);
+        let goes_on = |gatherers: &mut dyn Iterator<Item = &Gatherer<'a>>| {
+            round += 1;
+            if may_probe && round == ROUND_OF_PROBE {
+                let mut tests = host_tests(gatherers);
+                // So little evidence cannot tell that one or two violations are not few.
+                tests.retain(|_, test| test.certain.violated + test.assumed.violated > 2);
+                revised = clocks.revised(survey, &tests);
+            }
+            revised.is_none()
+        };
+        let (gatherers, doubts) = survey.sweep(|ranks| Gatherer::new(self, ranks), goes_on)?;
+        Ok(revised.map_or(Pass::Whole(gatherers, doubts), Pass::Refuted))
+    }
+
+    #[inline]
+    fn involve(self, rank: RankIndex) {
+        // A store would take the flag's cache line from the other cores each time.
+        if !self.is_involved[rank].load(Relaxed) {
+            self.is_involved[rank].store(true, Relaxed);
+        }
+    }
+}
+
+fn host_tests(gatherers: &mut dyn Iterator<Item = &Gatherer<'_>>) -> HostTests {
+    let mut sums = HostTests::default();
+    for (&clock, test) in gatherers.flat_map(|gatherer| &gatherer.tests) {
+        sums.entry(clock).or_default().append(test);
+    }
+    sums
+}
+
+/// The evidence that a group of ranks gives.
+struct Gatherer<'a> {
+    shared: Shared<'a>,
+    /// The index of its first rank, and the clock of each.
+    first: usize,
+    times: Vec<ContinuousClock>,
     /// The continuous time of the latest event.
     latest: f64,
-    builder: Builder<'a>,
-    /// By clock.
-    tests: Vec<HostTest>,
+    builder: Builder,
+    tests: HostTests,
     violations: Violations,
-    is_involved: PerRank<bool>,
-    has_pings: bool,
+    pings: Vec<[Reading; 2]>,
+    early_receives: u64,
     has_exceptions: bool,
 }
 
 impl<'a> Gatherer<'a> {
-    fn new(
-        survey: &'a Survey<'a>,
-        clocks: &'a ClockMap,
-        mispaired: &'a Mispaired,
-        times: PerRank<ContinuousClock>,
-    ) -> Self {
+    fn new(shared: Shared<'a>, ranks: Range<usize>) -> Self {
+        let jumps: &[_] = &shared.survey.hypothesis.jumps;
         Self {
-            survey,
-            clocks,
-            mispaired,
-            times: (survey.has_steps() || clocks.is_in_parts).then_some(times),
+            shared,
+            first: ranks.start,
+            builder: Builder::new(ranks.len(), jumps.len(), shared.survey.context),
+            times: jumps[ranks].iter().map(|jumps| ContinuousClock::new(jumps)).collect(),
             latest: 0.0,
-            builder: Builder::new(&clocks.spans, survey.histories.len()),
-            tests: vec![HostTest::default(); clocks.spans.len()],
+            tests: HostTests::default(),
             violations: Violations::default(),
-            is_involved: PerRank::new(survey.trace, |_| false),
-            has_pings: false,
+            pings: Vec::new(),
+            early_receives: 0,
             has_exceptions: false,
         }
-    }
-
-    /// Adds what a later segment gave.
-    fn append(mut self, later: Self) -> Self {
-        self.builder.merge(later.builder);
-        for (test, other) in self.tests.iter_mut().zip(later.tests) {
-            test.certain += other.certain;
-            test.assumed += other.assumed;
-        }
-        self.violations.append(&later.violations);
-        self.is_involved
-            .iter_mut()
-            .zip(later.is_involved.iter())
-            .for_each(|(one, other)| *one |= other);
-        self.has_pings |= later.has_pings;
-        self.has_exceptions |= later.has_exceptions;
-        self
     }
 
     /// Tests that one reading of a clock is not after another, and returns whether it is.
     #[inline]
     fn test_host(&mut self, earlier: Reading, later: Reading, trust: Trust) -> bool {
-        let (test, is_violated) =
-            (&mut self.tests[later.clock as usize], later.time < earlier.time);
-        match trust {
-            Trust::Suspect => {}
-            Trust::Assumed => test.assumed.count(is_violated),
-            Trust::Barrier | Trust::Message => test.certain.count(is_violated),
-        }
+        let is_violated = later.time < earlier.time;
+        self.tests.entry(later.clock).or_default().add(trust, earlier.time - later.time);
         self.has_exceptions |= is_violated;
         is_violated
     }
@@ -154,43 +190,48 @@ impl<'a> Gatherer<'a> {
 impl StampObserver for Gatherer<'_> {
     #[inline(always)]
     fn advance(&mut self, rank: RankIndex, event: &Event<'_>) {
-        if let Some(times) = &mut self.times {
-            self.latest = times[rank].time(event);
-        }
+        self.latest = self.times[rank.get() - self.first].track(event);
     }
 
     #[inline(always)]
     fn stamp(&self, rank: RankIndex, event: &Event<'_>) -> Stamp {
-        let (clock, time) = (self.clocks.of_rank[rank], event.time.seconds());
-        let Some(times) = &self.times else { return Stamp { rank, clock, continuous: time, time } };
-        let part = if self.clocks.is_in_parts {
-            self.survey.histories[rank].part(&times[rank])
-        } else {
-            0
-        };
-        Stamp { rank, clock: clock + part, continuous: self.latest, time }
+        let clocks = self.shared.clocks;
+        let mut clock = clocks.of_rank[rank];
+        if clocks.is_in_parts {
+            clock += self.times[rank.get() - self.first].passed();
+        }
+        Stamp { rank, clock, continuous: self.latest, time: event.time.seconds() }
     }
 
     #[inline]
     fn message(&mut self, mut message: Message<Stamp>) {
         let Message { send, receive, .. } = message;
-        let is_mispaired =
-            !self.mispaired.is_empty() && self.mispaired.contains(&(send.rank, receive.rank));
-        if is_mispaired {
+        if self.shared.survey.hypothesis.sets_aside([send.rank, receive.rank]) {
             message.trust = Trust::Suspect;
+            self.has_exceptions = true;
+            return self.violations.add_message(&message);
         }
         self.violations.add_message(&message);
-        self.has_pings |= message.is_ping;
-        if send.rank != receive.rank {
-            (self.is_involved[send.rank], self.is_involved[receive.rank]) = (true, true);
+        if message.is_ping {
+            self.pings.push([send.reading(), receive.reading()]);
         }
-        if message.in_cycle || is_mispaired {
+        if send.rank != receive.rank {
+            self.shared.involve(send.rank);
+            self.shared.involve(receive.rank);
+        }
+        if message.in_cycle {
             self.has_exceptions = true;
         } else if send.clock != receive.clock {
             self.builder.add_message(send.reading(), receive.reading(), message.trust);
         } else if send.rank != receive.rank {
             self.test_host(send.reading(), receive.reading(), message.trust);
+        } else {
+            self.has_exceptions |= receive.time < send.time;
         }
+    }
+
+    fn early_receive(&mut self) {
+        self.early_receives += 1;
     }
 
     fn collective(&mut self, call: &Instance<Stamp>) {
@@ -200,7 +241,8 @@ impl StampObserver for Gatherer<'_> {
         if call.in_cycle || entries.is_empty() || exits.is_empty() {
             return;
         }
-        call.entries().chain(call.exits()).for_each(|stamp| self.is_involved[stamp.rank] = true);
+        let stamps = call.entries().chain(call.exits()).filter(|stamp| stamp.time.is_finite());
+        stamps.for_each(|stamp| self.shared.involve(stamp.rank));
         let mut is_violated = false;
         for &entry in &entries {
             if let Ok(found) = exits.binary_search_by_key(&entry.clock, |exit| exit.clock) {
@@ -215,7 +257,8 @@ impl StampObserver for Gatherer<'_> {
 
 /// For each clock in order, the one of its `stamps` that `choose` prefers.
 fn extremes(stamps: impl Iterator<Item = Stamp>, choose: fn(f64, f64) -> f64) -> Vec<Reading> {
-    let mut readings: Vec<_> = stamps.map(Stamp::reading).collect();
+    let mut readings: Vec<_> =
+        stamps.filter(|it| it.time.is_finite()).map(Stamp::reading).collect();
     readings.sort_unstable_by_key(|reading| reading.clock);
     readings.dedup_by(|next, kept| {
         let is_same = next.clock == kept.clock;

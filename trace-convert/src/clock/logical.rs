@@ -9,33 +9,39 @@ use std::collections::BTreeMap;
 
 use trace_format::Event;
 
+use super::continuous::SMALLEST_JUMP;
 use super::correction::{Correction, Corrector, Delay};
-use super::evidence::{Evidence, Mispaired};
+use super::evidence::Evidence;
 use super::fit::Fit;
+use super::hypothesis::{Hypothesis, Link};
 use super::survey::{Stamp, StampObserver, Survey};
-use super::violations::{Violations, lateness, trust_in};
+use super::violations::{Violations, cost, trust_in};
 use crate::error::Result;
 use crate::rank_index::{PerRank, RankIndex};
 use crate::replay::{Instance, Message, Trust};
 
 /// What the controlled logical clock found and did.
+#[derive(Default)]
 pub struct Ordering {
     pub delays: PerRank<Vec<Delay>>,
     /// For each rank, the most seconds by which an event is later than its fitted time.
     pub largest_delays: PerRank<f64>,
-    /// What the fitted times violate by more than the fit's tolerance, less that tolerance.
+    /// What the fitted times violate by more than is slight, less that much. Its cost is also that
+    /// of the pairs that no clocks could put in order.
     pub unexplained: Violations,
-    /// Those of them that are messages, by sender and receiver.
-    pub backward: BTreeMap<(RankIndex, RankIndex), Backward>,
+    /// The messages among those, and for each rank the cost of all that it has a part in.
+    pub backward: BTreeMap<Link, Backward>,
+    pub blame: BTreeMap<RankIndex, f64>,
     /// What is still out of order after the delays.
     pub remaining: Violations,
 }
 
 /// The messages from one rank to another that the fit leaves backward.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Backward {
     pub count: u64,
-    /// By how much in all.
+    /// Their cost, and by how much they are backward in all.
+    pub cost: f64,
     pub seconds: f64,
     /// The fitted times of the first receive and of the last.
     pub period: [f64; 2],
@@ -46,13 +52,12 @@ pub struct Backward {
 pub fn order(
     survey: &Survey<'_>,
     evidence: &Evidence,
-    mispaired: &Mispaired,
     (fit, corrections): (&Fit, &PerRank<Correction>),
     assumed_limit: f64,
 ) -> Result<Ordering> {
     let clock = LogicalClock {
         clocks: &evidence.clocks.of_rank,
-        mispaired,
+        hypothesis: &survey.hypothesis,
         fit,
         assumed_limit,
         correctors: corrections.iter().map(Corrector::new).collect(),
@@ -61,30 +66,48 @@ pub fn order(
         result: Ordering {
             delays: PerRank::new(survey.trace, |_| Vec::new()),
             largest_delays: PerRank::new(survey.trace, |_| 0.0),
-            unexplained: Violations::default(),
-            backward: BTreeMap::new(),
-            remaining: Violations::default(),
+            ..Ordering::default()
         },
     };
-    Ok(survey.replay(clock, u64::MAX)?.result)
+    Ok(survey.replay(clock)?.result)
 }
 
 struct LogicalClock<'a> {
     clocks: &'a PerRank<u32>,
-    mispaired: &'a Mispaired,
+    hypothesis: &'a Hypothesis,
     fit: &'a Fit,
     assumed_limit: f64,
     correctors: PerRank<Corrector<'a>>,
     /// The continuous time and the repaired time of the latest event.
     latest: (f64, f64),
-    /// The collective call that a rank last left, and the time of the last entry into it.
-    released: Option<((usize, u64), f64)>,
+    /// The collective call that a rank last left, and the last entry into it.
+    released: Option<(u64, Stamp)>,
     result: Ordering,
 }
 
 impl LogicalClock<'_> {
     fn fitted(&self, stamp: Stamp) -> f64 {
         stamp.reading().on(&self.fit.curves)
+    }
+
+    /// Whether two stamps are on one clock, and so far out of order that they cannot belong together.
+    fn are_mispaired(&self, earlier: Stamp, later: Stamp) -> bool {
+        let limit = SMALLEST_JUMP + self.fit.tolerance;
+        earlier.clock == later.clock && earlier.continuous - later.continuous > limit
+    }
+
+    /// Scores a constraint, and returns its cost. Only one that `is_of_clocks` speaks against the fit.
+    fn score(&mut self, [earlier, later]: [Stamp; 2], trust: Trust, is_of_clocks: bool) -> f64 {
+        let seconds = self.fitted(earlier) - self.fitted(later) - self.fit.slight_violation();
+        let cost = if seconds > 0.0 && trust > Trust::Suspect { cost(trust, seconds) } else { 0.0 };
+        match is_of_clocks && !self.are_mispaired(earlier, later) {
+            true => self.result.unexplained.add(trust, seconds),
+            false => self.result.unexplained.cost += cost,
+        }
+        for stamp in [earlier, later].iter().filter(|_| cost > 0.0) {
+            *self.result.blame.entry(stamp.rank).or_default() += cost;
+        }
+        cost
     }
 
     /// Moves the latest event of a rank to a later time.
@@ -111,46 +134,49 @@ impl StampObserver for LogicalClock<'_> {
 
     fn message(&mut self, mut message: Message<Stamp>) {
         let Message { send, receive, .. } = message;
-        if self.mispaired.contains(&(send.rank, receive.rank)) {
+        if self.hypothesis.sets_aside([send.rank, receive.rank]) {
             message.trust = Trust::Suspect;
         }
-        if message.trust > Trust::Suspect && !message.in_cycle {
+        let cost = self.score([send, receive], message.trust, !message.in_cycle);
+        if cost > 0.0 {
             let received = self.fitted(receive);
             let seconds = self.fitted(send) - received;
-            self.result.unexplained.add(message.trust, seconds - self.fit.tolerance);
-            if seconds > self.fit.tolerance {
-                let first = Backward { count: 0, seconds: 0.0, period: [received; 2] };
-                let all = self.result.backward.entry((send.rank, receive.rank)).or_insert(first);
-                (all.count, all.seconds, all.period[1]) =
-                    (all.count + 1, all.seconds + seconds, received);
-            }
-            if receive.time < send.time {
-                self.delay(&mut message.receive, send.time);
-            }
+            let first = Backward { period: [received; 2], ..Backward::default() };
+            let all = self.result.backward.entry([send.rank, receive.rank]).or_insert(first);
+            (all.count, all.cost) = (all.count + 1, all.cost + cost);
+            (all.seconds, all.period[1]) = (all.seconds + seconds, received);
+        }
+        if !message.in_cycle && self.are_mispaired(send, receive) {
+            message.trust = Trust::Suspect;
+        }
+        if message.trust > Trust::Suspect && !message.in_cycle && receive.time < send.time {
+            self.delay(&mut message.receive, send.time);
         }
         self.result.remaining.add_message(&message);
     }
 
     fn release(&mut self, exit: &mut Stamp, call: &Instance<Stamp>) {
-        let known =
-            self.released.filter(|released| released.0 == call.id).map(|released| released.1);
-        let last_entry = known
-            .unwrap_or_else(|| call.entries().map(|entry| entry.time).fold(f64::MIN, f64::max));
-        self.released = Some((call.id, last_entry));
+        let known = self.released.filter(|it| it.0 == call.serial).map(|it| it.1);
+        let last = || call.entries().max_by(|a, b| a.time.total_cmp(&b.time));
+        let Some(entry) = known.or_else(last) else { return };
+        self.released = Some((call.serial, entry));
         let limit = match trust_in(call) {
             Trust::Suspect => 0.0,
             Trust::Assumed => self.assumed_limit,
             Trust::Barrier | Trust::Message => f64::INFINITY,
         };
-        if exit.time < last_entry && last_entry - exit.time <= limit {
-            self.delay(exit, last_entry);
+        let seconds = entry.time - exit.time;
+        if seconds > 0.0 && seconds <= limit && !self.are_mispaired(entry, *exit) {
+            self.delay(exit, entry.time);
         }
     }
 
     fn collective(&mut self, call: &Instance<Stamp>) {
-        let seconds = lateness(call, |stamp| self.fitted(stamp));
-        if !call.in_cycle && seconds.is_finite() {
-            self.result.unexplained.add(trust_in(call), seconds - self.fit.tolerance);
+        let by_time = |a: &Stamp, b: &Stamp| self.fitted(*a).total_cmp(&self.fitted(*b));
+        let last_entry = call.entries().filter(|it| it.time.is_finite()).max_by(by_time);
+        let first_exit = call.exits().filter(|it| it.time.is_finite()).min_by(by_time);
+        if let Some((entry, exit)) = last_entry.zip(first_exit).filter(|_| !call.in_cycle) {
+            self.score([entry, exit], trust_in(call), true);
         }
         self.result.remaining.add_call(call);
     }

@@ -5,50 +5,40 @@
 //! it not for the other messages of that time: they show that the clocks could not have been so far
 //! apart.
 
-use super::constraints::{Constraint, Reading};
-use super::evidence::{Evidence, Mispaired};
+use super::constraints::Constraint;
+use super::evidence::Evidence;
 use super::fit::Fit;
+use super::hypothesis::{Link, MISPAIRING, SET_ASIDE};
 use super::logical::{Backward, Ordering};
-use super::survey::Survey;
-use crate::rank_index::RankIndex;
 
-/// So many backward messages between two ranks are no stray records.
-const SEVERAL: u64 = 3;
-/// The share of the run that counts as its start, or as the surroundings of a single message.
-const NEARBY: f64 = 0.05;
-/// The most pairs of ranks that are looked into. More than that are a fault of the clocks.
-const MOST_PAIRS: usize = 256;
+/// The most links that are looked into. More than that are a fault of the clocks.
+const MOST_LINKS: usize = 256;
 
-/// The senders and receivers between which messages seem to be paired wrongly.
-pub fn find(survey: &Survey<'_>, evidence: &Evidence, fit: &Fit, ordering: &Ordering) -> Mispaired {
-    if ordering.backward.len() > MOST_PAIRS {
-        return Mispaired::default();
+/// The links that would cost less if they were mispaired, with that price. The worst is first.
+pub fn find(evidence: &Evidence, fit: &Fit, ordering: &Ordering) -> Vec<(Link, f64)> {
+    if ordering.backward.len() > MOST_LINKS {
+        return Vec::new();
     }
     let believed = evidence.believed();
-    let is_mispaired = |&(&ranks, &backward): &(&(RankIndex, RankIndex), &Backward)| {
-        let Backward { count, seconds, period: [first, last] } = backward;
-        let [sender, receiver] = [ranks.0, ranks.1].map(|rank| evidence.clocks.of_rank[rank]);
-        let fitted = |time| Reading { clock: receiver, time }.on(&fit.curves);
-        let [start, end] = survey.histories[ranks.1].span.map(fitted);
-        let (size, nearby) = (seconds / count as f64, NEARBY * (end - start));
-        let period = match count {
-            // What is backward from the start is better explained by an offset.
-            SEVERAL.. if first > start + nearby => first + size..last,
-            // A cycle shows that some pair is wrong, and not only some time.
-            ..SEVERAL if ordering.remaining.has_cycles => first - nearby..last + nearby,
-            _ => return false,
-        };
+    let priced = |(&link, backward): (&Link, &Backward)| {
+        let Backward { count, cost, seconds, period: [first, last] } = *backward;
+        let [sender, receiver] = link.map(|rank| evidence.clocks.of_rank[rank]);
+        let (size, price) = (seconds / count as f64, MISPAIRING + SET_ASIDE * cost);
         // The sender's clock could not have been ahead, nor the receiver's behind, by half as much.
         let is_pinned = |clock: u32, side: Side| {
             let slacks = believed.iter().filter_map(|one| slack_of(one, clock, side, fit));
-            let mut within = slacks.filter(|(time, _)| period.contains(time));
+            let mut within = slacks.filter(|(time, _)| (first + size..last).contains(time));
             within.any(|(_, slack)| slack.abs() < size / 2.0)
         };
-        size > fit.slight_violation()
-            && (sender == receiver
-                || is_pinned(sender, Side::Later) && is_pinned(receiver, Side::Earlier))
+        let are_clocks_right = || {
+            sender == receiver
+                || is_pinned(sender, Side::Later) && is_pinned(receiver, Side::Earlier)
+        };
+        (price < cost && are_clocks_right()).then_some((link, price))
     };
-    ordering.backward.iter().filter(is_mispaired).map(|(&ranks, _)| ranks).collect()
+    let mut links: Vec<_> = ordering.backward.iter().filter_map(priced).collect();
+    links.sort_by(|a, b| b.1.total_cmp(&a.1));
+    links
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,21 +1,24 @@
 //! Clock repair: the least change to the ranks' times that puts their messages in order.
 //!
-//! `docs/clocks.md` explains the method.
+//! `docs/reference/clocks.md` explains the method.
 
-// survey -> evidence (hosts, constraints) -> fit (solver) -> logical clock -> correction
-//              ^-- jumps, mispairing: what to assume otherwise if much is left --'
+// hypothesis -> survey -> evidence (hosts, constraints) -> fit (solver, estimates) -> logical clock
+//     ^-- jumps, mispairing: what else to assume if much is left unexplained ------------'
 //
 // `repair` drives those steps, and `uncertainty` bounds their result. Times are plain seconds.
 
 mod bounds;
+mod check;
 mod constraints;
 mod continuous;
 mod correction;
 mod curve;
+mod estimates;
 mod evidence;
 mod fit;
 mod graph;
 mod hosts;
+mod hypothesis;
 mod jumps;
 mod logical;
 mod mispairing;
@@ -29,7 +32,9 @@ mod violations;
 
 use std::ops::ControlFlow;
 
+use foldhash::HashSet;
 use serde::Serialize;
+use trace_format::calls::Channel;
 use trace_format::{Time, Trace, Warnings};
 
 use crate::context::Context;
@@ -66,9 +71,8 @@ pub(crate) struct Clocks {
 }
 
 impl Clocks {
-    pub fn new(trace: &Trace, mode: Mode, context: &Context) -> Result<Self> {
-        let repair =
-            (mode == Mode::Auto).then(|| Repair::find(trace, mode, context)).transpose()?;
+    pub fn new(trace: &mut Trace, mode: Mode, context: &Context) -> Result<Self> {
+        let repair = (mode == Mode::Auto).then(|| repair(trace, context)).transpose()?;
         let warnings =
             repair.as_ref().map(|repair| summary::warnings(trace, repair)).unwrap_or_default();
         Ok(Self { repair, applied: None, warnings })
@@ -94,6 +98,17 @@ impl Clocks {
         self.repair.as_ref().map(|repair| &repair.inventory)
     }
 
+    /// Whether repair found messages or collective calls that depend on themselves.
+    #[allow(dead_code)]
+    pub fn has_cycles(&self) -> bool {
+        self.repair.as_ref().is_some_and(|repair| repair.evidence.violations.has_cycles)
+    }
+
+    /// Whether a rank's log seems to be of another run than the rest.
+    pub fn is_foreign(&self, rank: RankIndex) -> bool {
+        self.repair.as_ref().is_some_and(|repair| repair.foreign.contains(&rank))
+    }
+
     /// What repairs the events of a rank, if they change.
     pub fn corrector(&self, rank: RankIndex) -> Option<Corrector<'_>> {
         self.correction(rank).map(Corrector::new)
@@ -117,7 +132,7 @@ impl Clocks {
     /// The repaired time of a rank's last record. It takes a pass, unless the clock is a plain one.
     pub fn last_time(&self, trace: &Trace, rank: RankIndex) -> Time {
         let (mut corrector, mut last) = (self.corrector(rank), Time::default());
-        let recorded = self.repair.as_ref().and_then(|repair| repair.last_times[rank]);
+        let recorded = self.repair.as_ref().and_then(|repair| repair.last_time(rank));
         let repaired = |time| corrector.as_ref().map_or(Some(time), |clock| clock.straight(time));
         if let Some(time) = recorded.and_then(repaired) {
             return Time::from_seconds(time);
@@ -140,9 +155,10 @@ impl Clocks {
     pub fn summary(&self, trace: &Trace, context: &Context) -> Result<Summary> {
         self.check_are_own()?;
         Ok(match &self.repair {
-            Some(repair) => Summary::new(trace, Mode::Auto, repair),
+            Some(repair) => Summary::new(trace, Mode::Auto, repair, context),
             None => {
-                Summary::new(trace, Mode::Recorded, &Repair::find(trace, Mode::Recorded, context)?)
+                let repair = Repair::find(trace, Mode::Recorded, &[], context)?;
+                Summary::new(trace, Mode::Recorded, &repair, context)
             }
         })
     }
@@ -158,4 +174,32 @@ impl Clocks {
     fn description(&self) -> String {
         self.repair.as_ref().map_or(summary::NOT_ASKED.to_owned(), summary::describe)
     }
+}
+
+/// Repairs the clocks. If the times of a channel that is in doubt then show that its halves are
+/// out of step, they are paired anew and the repair is repeated.
+fn repair(trace: &mut Trace, context: &Context) -> Result<Repair> {
+    let repair = Repair::find(trace, Mode::Auto, &[], context)?;
+    let Repair { inventory, evidence, troubled, one_way, .. } = &repair;
+    let uneven = inventory.short_channels.keys().chain(&inventory.long_channels);
+    let numbers = troubled.iter().map(|link| link.map(|rank| rank.rank(trace).number()));
+    let links: HashSet<_> = numbers.chain(uneven.map(|it| [it.from, it.to])).collect();
+    if links.is_empty() && one_way.is_none() {
+        return Ok(repair);
+    }
+    // Where messages go only one way, an offset can hide a wrong pair.
+    let mut group_of = vec![0; trace.world_size() as usize];
+    for (rank, &clock) in evidence.clocks.of_rank.indexed() {
+        let group = one_way.as_ref().map_or(0, |groups| groups[clock as usize]);
+        group_of[rank.rank(trace).number() as usize] = group;
+    }
+    let is_one_way = |link: [u32; 2]| group_of[link[0] as usize] != group_of[link[1] as usize];
+    let realigned = trace.realign(|link| links.contains(&link) || is_one_way(link));
+    if realigned.is_empty() {
+        return Ok(repair);
+    }
+    // A format whose pairs cannot be amended keeps the wrong ones.
+    let wrong = realigned.iter().filter(|&&channel| !trace.is_realigned(channel));
+    let link = |it: &Channel| Some([RankIndex::of(trace, it.from)?, RankIndex::of(trace, it.to)?]);
+    Repair::find(trace, Mode::Auto, &Vec::from_iter(wrong.filter_map(link)), context)
 }

@@ -1,6 +1,6 @@
 //! Clocks that were fitted once, as a file that other processes apply to their own ranks.
 //!
-//! `docs/clusters.md` describes the file.
+//! `docs/reference/json.md` describes the file.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -14,15 +14,17 @@ use trace_format::clog2::Shared;
 use trace_format::{OpenOptions, Time, Trace};
 
 use super::Clocks;
+use super::continuous::checksum;
 use super::correction::Correction;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::rank_index::{PerRank, RankIndex};
-use crate::selection::RankSet;
+use crate::rank_set::RankSet;
 
 const FORMAT: &str = "trace-convert clocks";
 /// It rises whenever the file changes its meaning. Files of earlier versions must then still be read.
-const VERSION: u64 = 1;
+/// Version 1 also numbered the place of each jump, which its times tell as well.
+const VERSION: u64 = 2;
 
 /// The clocks of a run, as [`Run::save_clocks`](crate::Run::save_clocks) wrote them. Clones share them.
 #[derive(Clone)]
@@ -90,7 +92,7 @@ impl Saved {
         let refusal = |kind, why: &str| Error::new(kind, format!("{}: {why}", path.display()));
         let bytes = std::fs::read(path)
             .map_err(|error| refusal(ErrorKind::Io(error.kind()), &error.to_string()))?;
-        let is_current = |it: &Contents| it.format == FORMAT && it.version == VERSION;
+        let is_current = |it: &Contents| it.format == FORMAT && (1..=VERSION).contains(&it.version);
         if let Some(contents) = serde_json::from_slice(&bytes).ok().filter(is_current)
             && contents.is_sound()
         {
@@ -98,10 +100,12 @@ impl Saved {
         }
         let header = serde_json::from_slice::<Header>(&bytes).ok();
         let (kind, why) = match header.filter(|it| it.format == FORMAT).map(|it| it.version) {
-            Some(VERSION) => (Corrupt, "these saved clocks are damaged".to_owned()),
+            Some(1..=VERSION) => (Corrupt, "these saved clocks are damaged".to_owned()),
             Some(other) => (
                 Unsupported,
-                format!("these clocks are of version {other}, and this release reads {VERSION}"),
+                format!(
+                    "these clocks are of version {other}, and this release reads up to {VERSION}"
+                ),
             ),
             None => (NotATrace, "this is not a whole file of saved clocks".to_owned()),
         };
@@ -219,12 +223,15 @@ pub(crate) fn save(
             correction: clocks.correction(index).cloned(),
         }
     };
+    let histories = clocks.repair.as_ref().map(|repair| &repair.evidence.histories);
+    let known = histories.map(|all| all.iter().map(|history| history.checksum).collect());
+    let checksums = known.unwrap_or_else(|| checksums(trace, context));
     let contents = Contents {
         format: FORMAT.to_owned(),
         version: VERSION,
         description: clocks.description(),
         origin_s: origin.seconds(),
-        ranks: RankIndex::all(trace).zip(checksums(trace, context)).map(saved_rank).collect(),
+        ranks: RankIndex::all(trace).zip(checksums).map(saved_rank).collect(),
         definitions: trace.shared().map(Definitions),
     };
     let mut out = BufWriter::new(out);
@@ -249,13 +256,12 @@ fn files_named(inputs: &[PathBuf], names: &BTreeSet<&str>) -> Option<Vec<PathBuf
     Some(files.into_iter().collect())
 }
 
-/// For each rank, a hash of all its recorded times, which tells its log from that of another run.
+/// Each rank's checksum, where no repair has found it on the way.
 fn checksums(trace: &Trace, context: &Context) -> Vec<u64> {
     context.map(RankIndex::all(trace), |rank| {
         let mut sum = 0_u64;
         let _ = trace.rank_events(rank.rank(trace).number()).visit::<()>(|event| {
-            let mixed = sum.rotate_left(23) ^ event.time.seconds().to_bits();
-            sum = mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            sum = checksum(sum, event);
             ControlFlow::Continue(())
         });
         sum

@@ -8,6 +8,7 @@ use super::curve::{Curve, largest};
 use super::fit::Shape;
 use super::repair::Repair;
 use super::uncertainty::{Uncertainties, Uncertainty};
+use crate::context::Context;
 use crate::rank_index::RankIndex;
 use crate::text::{counted, duration};
 
@@ -57,8 +58,8 @@ pub struct RankSummary {
 }
 
 impl Summary {
-    pub(super) fn new(trace: &Trace, mode: Mode, repair: &Repair) -> Self {
-        let uncertainties = Uncertainties::new(trace, repair, mode);
+    pub(super) fn new(trace: &Trace, mode: Mode, repair: &Repair, context: &Context) -> Self {
+        let uncertainties = Uncertainties::new(trace, repair, mode, context);
         let rank = |rank: RankIndex| {
             let curve = curve_of(repair, rank);
             RankSummary {
@@ -71,12 +72,12 @@ impl Summary {
                     .max(local_move(repair, rank)),
             }
         };
-        let dropped = repair.after.violated_collectives() + ambiguous_collectives(repair);
+        let dropped = repair.after.violated_collectives() + ambiguous_collectives(trace, repair);
         Self {
             mode,
             repaired: repair.changes_times(),
             reference_rank: uncertainties.reference().map(|rank| rank.rank(trace).number()),
-            backward_before: repair.before.backward,
+            backward_before: repair.evidence.violations.backward,
             backward_after: repair.after.backward,
             dropped_collectives: if mode == Mode::Auto { dropped } else { 0 },
             ranks: RankIndex::all(trace).map(rank).collect(),
@@ -94,7 +95,7 @@ impl Summary {
 
 /// What was done to the clocks and why, in one line.
 pub fn describe(repair: &Repair) -> String {
-    let Repair { before, after, fit, .. } = repair;
+    let (Repair { after, fit, .. }, before) = (repair, &repair.evidence.violations);
     let mut reasons = Vec::new();
     if before.backward > 0 {
         reasons.push(counted(before.backward, "backward message"));
@@ -104,7 +105,9 @@ pub fn describe(repair: &Repair) -> String {
     }
     if !repair.changes_times() {
         let reasons = reasons.join(" and ");
-        return if !repair.is_explained {
+        return if !repair.foreign.is_empty() {
+            "left as recorded, since the logs seem to be of different runs".to_owned()
+        } else if !repair.is_explained {
             format!("left as recorded, since no plausible clocks explain {reasons}")
         } else if !reasons.is_empty() {
             format!("left as recorded, since no repair would remove {reasons}")
@@ -145,9 +148,19 @@ pub fn warnings(trace: &Trace, repair: &Repair) -> Warnings {
     warnings.warn_many(
         "ambiguous_collectives",
         "collective calls that may be an intercommunicator's, dropped from clock repair",
-        ambiguous_collectives(repair),
+        ambiguous_collectives(trace, repair),
         || "any on a communicator after it became the side of one".to_owned(),
     );
+    warnings.warn_many(
+        "early_receives",
+        "receives stamped before they completed, which say nothing of the clocks",
+        repair.evidence.early_receives,
+        || "their messages may seem backward, and their waits are not known".to_owned(),
+    );
+    for rank in repair.foreign.iter().map(|rank| rank.rank(trace)) {
+        let what = "logs that no clock fits to the others, and that seem to be of another run";
+        warnings.warn("foreign_logs", what, || format!("{rank} in {}", rank.path().display()));
+    }
     for (rank, correction) in repair.corrections.indexed() {
         let number = rank.rank(trace).number();
         for jump in &correction.jumps {
@@ -188,8 +201,8 @@ pub fn warnings(trace: &Trace, repair: &Repair) -> Warnings {
 }
 
 /// The calls that a repair could not use. They do not matter if there was none.
-fn ambiguous_collectives(repair: &Repair) -> u64 {
-    if repair.changes_times() { repair.ambiguous_collectives } else { 0 }
+fn ambiguous_collectives(trace: &Trace, repair: &Repair) -> u64 {
+    if repair.changes_times() { repair.inventory.ambiguous_calls(trace) } else { 0 }
 }
 
 fn curve_of(repair: &Repair, rank: RankIndex) -> Option<&Curve> {
@@ -208,7 +221,8 @@ fn drift(curve: &Curve) -> f64 {
 
 /// The most that steps and delays move a rank's times.
 fn local_move(repair: &Repair, rank: RankIndex) -> f64 {
-    curve_of(repair, rank).map_or(0.0, |_| repair.largest_steps[rank]) + repair.largest_delays[rank]
+    let step = repair.evidence.histories[rank].largest_step;
+    curve_of(repair, rank).map_or(0.0, |_| step) + repair.largest_delays[rank]
 }
 
 fn largest_move(repair: &Repair) -> f64 {

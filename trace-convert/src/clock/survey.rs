@@ -1,19 +1,29 @@
-//! What one pass over each rank tells about its clock, and the replays that start from there.
+//! What is known of each rank's clock and log, and the passes over the trace that start from there.
 
-use trace_format::{Direction, Event, EventKind, Half, Role, Trace};
+use std::ops::Range;
+
+use foldhash::HashMap;
+use trace_format::calls::{Fold, Step};
+use trace_format::mpi::{Form, Function, Operation};
+use trace_format::{Direction, Event, EventKind, Fact, Half, Trace};
 
 use super::constraints::Reading;
-use super::continuous::{ContinuousClock, History, Jump};
+use super::continuous::{ContinuousClock, History};
 use super::fit::Setting;
+use super::hypothesis::Hypothesis;
 use crate::context::{Context, Stage, Task};
 use crate::error::Result;
 use crate::rank_index::{PerRank, RankIndex};
-use crate::replay::{Instance, Inventory, Message, Observer, Segments, Series, replay};
+use crate::replay::{Doubts, Instance, Inventory, Message, Observer, Series, replay, sweep};
 
 /// No clock ticks more slowly than this. Times that are further apart are simply few.
 const COARSEST_TICK: f64 = 10e-3;
 /// A tick is believed once so many events have had the time of the one before.
 const FEWEST_REPEATS: u64 = 100;
+/// So many events of so many ranks are sampled to see where in its call a receive is stamped.
+const SAMPLE: [usize; 2] = [4096, 8];
+/// A stamp that is so many seconds nearer to one end of its call than to the other shows that.
+const CLEARLY: f64 = 10e-6;
 
 /// The times of one event.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +40,10 @@ impl Stamp {
     pub fn reading(self) -> Reading {
         Reading { clock: self.clock, time: self.continuous }
     }
+
+    fn at(self, time: f64) -> Self {
+        Self { time, ..self }
+    }
 }
 
 /// An [`Observer`] that sees nothing but time stamps.
@@ -39,36 +53,64 @@ pub trait StampObserver {
     /// Stamps the event that was shown last.
     fn stamp(&self, rank: RankIndex, event: &Event<'_>) -> Stamp;
     fn message(&mut self, message: Message<Stamp>);
+    /// Shows that there was a message whose receive was stamped before it had to be complete.
+    fn early_receive(&mut self) {}
     fn release(&mut self, _exit: &mut Stamp, _instance: &Instance<Stamp>) {}
     fn collective(&mut self, instance: &Instance<Stamp>);
 }
 
+/// It starts by presuming that no clock has steps and no log lacks records. The pass that gathers
+/// the [evidence](super::evidence) puts that right, so a sound trace needs no pass of its own.
 pub struct Survey<'a> {
     pub trace: &'a Trace,
     pub context: &'a Context,
-    /// How each rank's clock ran, once its `jumps` are taken out.
+    /// What the passes assume.
+    pub hypothesis: Hypothesis,
+    /// How each rank's clock ran in the latest pass.
     pub histories: PerRank<History>,
-    pub jumps: PerRank<Vec<Jump>>,
     /// The events of all ranks.
     pub events: u64,
     /// The resolution of the clocks in seconds, or zero if it is too fine to show.
     pub tick: f64,
     pub inventory: Inventory,
-    segments: Segments<'a, ContinuousClock>,
+    /// Whether a replay has found a cycle. Only a replay can then keep it out of the evidence.
+    pub has_cycles: bool,
+    are_receives_early: bool,
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(trace: &'a Trace, context: &'a Context, jumps: PerRank<Vec<Jump>>) -> Self {
-        let (inventory, segments, clocks) =
-            Inventory::take(trace, context, |rank| ContinuousClock::new(&jumps[rank]));
-        let histories = clocks.iter().map(ContinuousClock::history).collect();
-        let events = trace.ranks().iter().map(|rank| rank.event_count()).sum();
-        let tick = find_tick(trace, &histories);
-        Self { trace, context, histories, jumps, events, tick, inventory, segments }
+    pub fn new(trace: &'a Trace, context: &'a Context) -> Self {
+        Self {
+            trace,
+            context,
+            histories: PerRank::new(trace, |_| ContinuousClock::new(&[]).history()),
+            hypothesis: Hypothesis::new(trace),
+            events: trace.ranks().iter().map(|rank| rank.event_count()).sum(),
+            tick: 0.0,
+            inventory: Inventory::default(),
+            has_cycles: false,
+            are_receives_early: !trace.knows(Fact::Requests) && are_stamped_on_entry(trace),
+        }
     }
 
-    pub fn setting<'s>(&self, spans: &'s [[f64; 2]]) -> Setting<'s> {
-        Setting { spans, tick: self.tick, events: self.events }
+    /// Has the next passes assume this, and presume again that no clock has steps.
+    pub fn assume(&mut self, hypothesis: &Hypothesis) {
+        self.hypothesis = hypothesis.clone();
+        self.histories.iter_mut().for_each(|history| history.net_step = 0.0);
+    }
+
+    /// Takes in what a whole pass has shown. Returns whether that pass paired everything rightly.
+    pub fn learn(&mut self, histories: PerRank<History>, doubts: &Doubts) -> bool {
+        (self.tick, self.histories) = (find_tick(self.trace, &histories), histories);
+        if self.inventory.is_taken {
+            return true;
+        }
+        self.inventory = Inventory::settle(self.trace, self.context, doubts);
+        self.inventory.is_as_presumed(self.trace)
+    }
+
+    pub fn setting<'s>(&'s self, spans: &'s [[f64; 2]]) -> Setting<'s> {
+        Setting::new(spans, self.tick, self.events, self.context)
     }
 
     /// Whether some rank's recorded time runs backwards.
@@ -81,34 +123,29 @@ impl<'a> Survey<'a> {
         self.histories.iter().any(|history| history.largest_step > 0.0)
     }
 
-    /// The calls that may have been on an intercommunicator, and so say nothing of the clocks.
-    pub fn ambiguous_collectives(&self) -> u64 {
-        let is_ambiguous = |series: &&Series| {
-            series.key.is_inter && self.trace.category(series.key.category).role() != Role::Call
-        };
-        self.inventory.series.iter().filter(is_ambiguous).map(|series| series.members[0].1).sum()
-    }
-
-    /// Replays the trace from its start, until about `most` events have been seen.
-    pub fn replay<O: StampObserver>(&self, observer: O, most: u64) -> Result<O> {
-        let mut adapter = Adapter::new(self.trace, observer, most);
-        replay(self.trace, &self.inventory, None, &mut adapter, &self.task()?)?;
+    /// Shows `observer` the trace in causal order.
+    pub fn replay<O: StampObserver>(&self, observer: O) -> Result<O> {
+        let mut adapter = Adapter::new(self, 0..self.histories.len(), observer);
+        replay((self.trace, &self.inventory), &mut adapter, &self.task()?)?;
         Ok(adapter.observer)
     }
 
-    /// Replays the segments side by side. Each gets a new observer, which is given the ranks'
-    /// clocks as they stand at its start. Returns the observers in order.
-    pub fn replay_segments<O: StampObserver + Send>(
+    /// Shows a `new` observer each group of ranks, side by side. After each round, `goes_on` is shown
+    /// them all, and may end the sweep.
+    pub fn sweep<O: StampObserver + Send>(
         &self,
-        new_observer: impl Fn(PerRank<ContinuousClock>) -> O + Sync,
-    ) -> Result<Vec<O>> {
-        let task = self.task()?;
-        let results = self.context.map(self.segments.each(), |(segment, clocks)| {
-            let mut adapter = Adapter::new(self.trace, new_observer(clocks.clone()), u64::MAX);
-            replay(self.trace, &self.inventory, Some(segment), &mut adapter, &task)?;
-            Ok(adapter.observer)
-        });
-        results.into_iter().collect()
+        new: impl Fn(Range<usize>) -> O,
+        mut goes_on: impl FnMut(&mut dyn Iterator<Item = &O>) -> bool,
+    ) -> Result<(Vec<O>, Doubts)> {
+        let new = |ranks: Range<usize>| Adapter::new(self, ranks.clone(), new(ranks));
+        let after_round = |all: &mut [Adapter<'_, O>]| {
+            let goes_on = goes_on(&mut all.iter().map(|adapter| &adapter.observer));
+            all[0].is_done |= !goes_on;
+            Ok(())
+        };
+        let (adapters, doubts) =
+            sweep((self.trace, &self.inventory), self.context, &self.task()?, new, after_round)?;
+        Ok((adapters.into_iter().map(|adapter| adapter.observer).collect(), doubts))
     }
 
     fn task(&self) -> Result<Task<'_>> {
@@ -128,62 +165,143 @@ fn find_tick(trace: &Trace, histories: &PerRank<History>) -> f64 {
     if repeats >= FEWEST_REPEATS && tick <= COARSEST_TICK { tick } else { 0.0 }
 }
 
-struct Adapter<O> {
-    observer: O,
-    /// For each category, whether it starts persistent requests.
-    is_start: Vec<bool>,
-    events_left: u64,
-    /// The threads of each rank that are in `MPI_Start`, with when they entered it.
-    starting: PerRank<Vec<(u32, Stamp)>>,
+/// Whether the calls of `MPI_Recv` that wait mostly do so after their receive is stamped, as in DLOG
+/// and early RLOG. No file says so, and least of all one that was converted from those.
+fn are_stamped_on_entry(trace: &Trace) -> bool {
+    let mut votes = [0, 0];
+    for rank in trace.ranks().iter().step_by(trace.ranks().len().div_ceil(SAMPLE[1]) | 1) {
+        let (mut fold, mut stamp) = (Fold::<()>::new(trace), None);
+        for event in trace.rank_events(rank.number()).take(SAMPLE[0]) {
+            match fold.push(&event).0 {
+                Step::Half(half, _) if half.direction == Direction::Receive => {
+                    stamp = Some(event.time)
+                }
+                Step::Leave(call, ())
+                    if trace.category(call.category).operation() == Some(Operation::Receive) =>
+                {
+                    let Some(stamp) = stamp.take().filter(|&it| it >= call.start) else {
+                        continue;
+                    };
+                    let lead = (call.end - stamp) - (stamp - call.start);
+                    votes[usize::from(lead > 0.0)] += u32::from(lead.abs() > CLEARLY);
+                }
+                _ => {}
+            }
+        }
+    }
+    votes[1] > 2 * (votes[0] + 1)
 }
 
-impl<O> Adapter<O> {
-    fn new(trace: &Trace, observer: O, events_left: u64) -> Self {
-        let starting = PerRank::new(trace, |_| Vec::new());
-        let is_start = trace.categories().iter().map(|it| it.role() == Role::Start).collect();
-        Self { observer, is_start, events_left, starting }
+/// What the start of a state means for the stamps that follow it.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    None,
+    /// It starts persistent requests.
+    Start,
+    /// It only posts a receive.
+    Post,
+    OtherCall,
+}
+
+/// It gives an infinite time to a stamp that is no evidence.
+struct Adapter<'a, O> {
+    observer: O,
+    hypothesis: &'a Hypothesis,
+    /// By category.
+    roles: Vec<Role>,
+    /// The ranks and threads that are in `MPI_Start`, with when they entered it.
+    starting: HashMap<(RankIndex, u32), Stamp>,
+    /// The index of its first rank. For each, the thread of its latest call if that posted a receive.
+    first: usize,
+    posting: Vec<Option<u32>>,
+    are_receives_early: bool,
+    is_done: bool,
+}
+
+impl<'a, O> Adapter<'a, O> {
+    fn new(survey: &'a Survey<'_>, ranks: Range<usize>, observer: O) -> Self {
+        let role = |function: Function| match (function.operation(), function.form()) {
+            (Operation::Start, _) => Role::Start,
+            (Operation::Receive, Form::Nonblocking) => Role::Post,
+            _ => Role::OtherCall,
+        };
+        let categories = survey.trace.categories().iter();
+        Self {
+            observer,
+            hypothesis: &survey.hypothesis,
+            roles: categories.map(|it| it.function().map_or(Role::None, role)).collect(),
+            starting: HashMap::default(),
+            first: ranks.start,
+            posting: vec![None; ranks.len()],
+            are_receives_early: survey.are_receives_early,
+            is_done: false,
+        }
     }
 }
 
-impl<O: StampObserver> Observer<'_> for Adapter<O> {
+impl<O: StampObserver> Observer<'_> for Adapter<'_, O> {
     type End = Stamp;
     type Point = Stamp;
 
     fn follows(&self, series: &Series) -> bool {
-        series.orders_ranks()
+        series.order().is_some()
     }
 
     #[inline(always)]
     fn event(&mut self, rank: RankIndex, event: &Event<'_>) {
         self.observer.advance(rank, event);
-        self.events_left = self.events_left.saturating_sub(1);
+        let thread = event.place.thread;
         match event.kind {
-            EventKind::Enter(mark) if self.is_start[mark.category.index()] => {
-                self.starting[rank].push((event.place.thread, self.observer.stamp(rank, event)));
+            EventKind::Enter(mark) => {
+                let role = self.roles[mark.category.index()];
+                if role != Role::None {
+                    self.posting[rank.get() - self.first] = (role == Role::Post).then_some(thread);
+                }
+                if role == Role::Start {
+                    self.starting.insert((rank, thread), self.observer.stamp(rank, event));
+                }
             }
-            EventKind::Leave(mark) if self.is_start[mark.category.index()] => {
-                self.starting[rank].retain(|&(thread, _)| thread != event.place.thread);
+            EventKind::Leave(mark) if self.roles[mark.category.index()] == Role::Start => {
+                self.starting.remove(&(rank, thread));
             }
             _ => {}
         }
     }
 
-    /// A persistent send is logged late: only the start of its call is sure to be early enough.
+    /// A persistent send is logged late: only the start of its call is sure to be early enough. A
+    /// receive that is logged when it is posted may have completed at any later time.
     #[inline(always)]
     fn end(&mut self, rank: RankIndex, event: &Event<'_>, half: &Half) -> Stamp {
-        let start = self.starting[rank].iter().rfind(|start| start.0 == event.place.thread);
-        start
-            .filter(|_| half.direction == Direction::Send)
-            .map_or_else(|| self.observer.stamp(rank, event), |start| start.1)
+        let (stamp, thread) = (self.observer.stamp(rank, event), event.place.thread);
+        match half.direction {
+            Direction::Send if self.starting.is_empty() => stamp,
+            Direction::Send => self.starting.get(&(rank, thread)).copied().unwrap_or(stamp),
+            Direction::Receive => {
+                let is_posted = self.posting[rank.get() - self.first] == Some(thread);
+                if is_posted || self.are_receives_early { stamp.at(f64::INFINITY) } else { stamp }
+            }
+        }
+    }
+
+    fn awaits(&self, sender: RankIndex, receive: &Stamp) -> bool {
+        receive.time.is_finite() && !self.hypothesis.sets_aside([sender, receive.rank])
     }
 
     fn point(&mut self, rank: RankIndex, event: &Event<'_>) -> Stamp {
-        self.observer.stamp(rank, event)
+        let stamp = self.observer.stamp(rank, event);
+        match event.kind {
+            _ if !self.hypothesis.foreign.contains(&rank) => stamp,
+            EventKind::Leave(_) => stamp.at(f64::INFINITY),
+            _ => stamp.at(f64::NEG_INFINITY),
+        }
     }
 
     #[inline(always)]
     fn message(&mut self, message: Message<Stamp>) {
-        self.observer.message(message);
+        match message.receive.time.is_finite() {
+            true => self.observer.message(message),
+            false => self.observer.early_receive(),
+        }
     }
 
     fn release(&mut self, exit: &mut Stamp, instance: &Instance<Stamp>) {
@@ -195,6 +313,6 @@ impl<O: StampObserver> Observer<'_> for Adapter<O> {
     }
 
     fn is_done(&self) -> bool {
-        self.events_left == 0
+        self.is_done
     }
 }

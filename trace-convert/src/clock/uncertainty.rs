@@ -5,6 +5,7 @@ use super::bounds::{self, Bound};
 use super::curve::largest;
 use super::fit::Setting;
 use super::repair::Repair;
+use crate::context::Context;
 use crate::rank_index::{PerRank, RankIndex};
 
 /// How wrong the difference between a time on one rank and a time on another can be.
@@ -46,19 +47,25 @@ pub struct Uncertainties {
 }
 
 impl Uncertainties {
-    pub(super) fn new(trace: &trace_format::Trace, repair: &Repair, mode: Mode) -> Self {
+    pub(super) fn new(
+        trace: &trace_format::Trace,
+        repair: &Repair,
+        mode: Mode,
+        context: &Context,
+    ) -> Self {
         let Repair { evidence, fit, tick, events, .. } = repair;
         let mut believed = evidence.believed();
         if mode == Mode::Auto {
             believed.retain(|one| one.slack(&fit.curves) >= -fit.tolerance);
         }
-        let setting = Setting { spans: &evidence.clocks.spans, tick: *tick, events: *events };
-        let bounds = bounds::find(&believed, &fit.curves, setting, evidence.has_pings);
+        let setting = Setting::new(&evidence.clocks.spans, *tick, *events, context);
+        let bounds = bounds::find(&believed, &fit.curves, setting, !evidence.pings.is_empty());
         let bound = |rank: RankIndex| {
             let clock = evidence.clocks.of_rank[rank];
             let mut bound = bounds[clock as usize];
             // The bound is that of the fitted clock, from which delays and kept shifts depart.
-            let kept_step = if repair.changes_times() { 0.0 } else { repair.largest_steps[rank] };
+            let step = evidence.histories[rank].largest_step;
+            let kept_step = if repair.changes_times() { 0.0 } else { step };
             let departure = largest([repair.largest_delays[rank], kept_step]);
             bound.while_communicating += departure;
             bound.always += departure;
@@ -68,7 +75,7 @@ impl Uncertainties {
         Self {
             ranks: PerRank::new(trace, bound),
             reference: RankIndex::all(trace).find(|&rank| evidence.is_involved[rank]),
-            is_unviolated: !repair.before.is_any()
+            is_unviolated: !evidence.violations.is_any()
                 || mode == Mode::Auto
                     && fit.shape == super::fit::Shape::Recorded
                     && repair.is_explained,

@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 
 use trace_format::{Trace, Warnings};
 
+use super::hypothesis::{self, EMPTY_CALL};
 use super::survey::Stamp;
 use crate::replay::{Instance, Message, Trust};
 
@@ -19,17 +20,6 @@ impl Share {
     pub fn count(&mut self, is_violated: bool) {
         self.violated += u64::from(is_violated);
         self.total += 1;
-    }
-
-    /// Whether stray records explain the violations better than a wrong clock does.
-    pub fn is_few(self) -> bool {
-        self.violated <= (2 + self.total / 10_000).min(self.total / 20)
-    }
-
-    /// Whether so many of these collective calls are violated that they cannot just have been
-    /// empty. That takes most of them, and of the `other` constraints together.
-    pub fn outweighs(self, other: Self) -> bool {
-        self.violated > 2 && 2 * self.violated > self.total + other.total
     }
 }
 
@@ -49,7 +39,8 @@ pub struct Violations {
     pub certain: Share,
     /// The same for the collective calls that need not synchronise.
     pub assumed: Share,
-    /// The seconds by which those of both kinds are violated in all.
+    /// What those of both kinds add to the score, and the seconds by which they are violated in all.
+    pub cost: f64,
     pub seconds: f64,
     /// The most seconds by which one of the certain ones is violated.
     pub worst: f64,
@@ -71,9 +62,9 @@ impl Tally {
         self.append(Self { count: 1, first: example });
     }
 
-    fn append(&mut self, later: Self) {
-        self.count += later.count;
-        self.first = self.first.or(later.first);
+    fn append(&mut self, other: Self) {
+        self.count += other.count;
+        self.first = self.first.or(other.first);
     }
 }
 
@@ -105,34 +96,50 @@ impl Violations {
     /// Counts a constraint of this trust that is violated by so many seconds, if they are positive.
     #[inline]
     pub fn add(&mut self, trust: Trust, seconds: f64) {
-        let seconds = if seconds > 0.0 { seconds } else { 0.0 };
         match trust {
             Trust::Suspect => return,
             Trust::Assumed => self.assumed.count(seconds > 0.0),
-            Trust::Barrier | Trust::Message => {
-                self.certain.count(seconds > 0.0);
-                self.worst = if seconds > self.worst { seconds } else { self.worst };
+            Trust::Barrier | Trust::Message => self.certain.count(seconds > 0.0),
+        }
+        if seconds > 0.0 {
+            self.cost += cost(trust, seconds);
+            self.seconds += seconds;
+            if trust > Trust::Assumed && seconds > self.worst {
+                self.worst = seconds;
             }
         }
-        self.seconds += seconds;
     }
 
-    /// Adds what a later segment of the trace had.
-    pub fn append(&mut self, later: &Self) {
-        self.backward += later.backward;
-        self.certain += later.certain;
-        self.assumed += later.assumed;
-        self.seconds += later.seconds;
-        self.has_cycles |= later.has_cycles;
-        self.worst = self.worst.max(later.worst);
-        self.cyclic_messages.append(later.cyclic_messages);
-        self.mispaired_messages.append(later.mispaired_messages);
-        self.violated_collectives.append(later.violated_collectives);
+    /// Adds what another group of ranks had.
+    pub fn append(&mut self, other: &Self) {
+        self.backward += other.backward;
+        self.certain += other.certain;
+        self.assumed += other.assumed;
+        self.cost += other.cost;
+        self.seconds += other.seconds;
+        self.has_cycles |= other.has_cycles;
+        self.worst = self.worst.max(other.worst);
+        self.cyclic_messages.append(other.cyclic_messages);
+        self.mispaired_messages.append(other.mispaired_messages);
+        self.violated_collectives.append(other.violated_collectives);
     }
 
     /// Whether anything that is believed is violated.
     pub fn is_any(&self) -> bool {
         self.certain.violated + self.assumed.violated > 0
+    }
+
+    /// How many constraints are believed.
+    pub fn total(&self) -> u64 {
+        self.certain.total + self.assumed.total
+    }
+
+    /// Whether stray records and empty calls explain them better than a wrong clock does. Calls
+    /// cannot just have been empty if they are most of all the constraints.
+    pub fn are_strays(&self) -> bool {
+        let Self { certain, assumed, .. } = self;
+        let are_empty = assumed.violated <= 2 || 2 * assumed.violated <= self.total();
+        certain.violated as f64 <= hypothesis::strays(certain.total) && are_empty
     }
 
     /// The collective calls that are violated or in a cycle.
@@ -150,7 +157,7 @@ impl Violations {
             ),
             (
                 "mispaired_messages",
-                "messages left backward, since their channel lacks sends and is probably mispaired",
+                "messages left backward, since their channel is probably mispaired",
                 self.mispaired_messages,
             ),
             (
@@ -164,6 +171,12 @@ impl Violations {
             warnings.warn_many(code, what, count, || first.map(example).unwrap_or_default());
         }
     }
+}
+
+/// What a believed constraint adds to the score if it is violated by so many seconds.
+#[inline]
+pub fn cost(trust: Trust, seconds: f64) -> f64 {
+    if trust == Trust::Assumed { EMPTY_CALL } else { hypothesis::violation(seconds) }
 }
 
 /// How far a call is believed. One whose sizes are logged is known not to be empty.

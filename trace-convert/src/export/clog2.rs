@@ -3,30 +3,33 @@
 //! Every record of a CLOG2 input is kept. MPE's converter also needs each definition and each
 //! communicator before its first use, so one is added wherever the input has none by then.
 
-use foldhash::HashSet;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 use trace_format::clog2::{
     Body, Collective, Comm, CommKind, Constant, EventDef, EventWriter, GlobalId, Message, Preamble,
     StateDef, TableEntry, TableKind, Writer,
 };
 use trace_format::{
-    Category, CategoryId, CommId, Direction, Ending, Event, EventKind, Half, Mark, Rank, Request,
-    Shape, Time, Trace, Warnings,
+    Category, CategoryId, CommChange, CommId, Direction, Ending, Event, EventKind, Half, Mark,
+    Native, Rank, Request, Shape, Summary, Time, Trace, Warnings,
 };
 
+use super::Job;
 use super::pairing::PairingCheck;
 use crate::error::Result;
-use crate::export::losses::fit_text;
+use crate::export::losses::{fit_text, gaps_of};
 use crate::export::output::Output;
-use crate::selection::Selection;
 
 const CARGO_BYTES: usize = 32;
 
-pub fn write(selection: &Selection, out: &mut Output<'_>) -> Result<Warnings> {
+pub fn write(&Job { selection, .. }: &Job<'_>, out: &mut Output<'_>) -> Result<Warnings> {
     let trace = selection.trace();
     let mut preamble = Preamble::merged(trace.world_size());
     preamble.thread_count = trace.ranks().iter().map(Rank::thread_count).max().unwrap_or(1);
     let numbers = event_numbers(trace, &preamble);
     declare_ranges(&mut preamble, &numbers);
+    let holed = selection.ranks().filter(|rank| rank.events_before_gap().is_some());
     let mut merger = Merger {
         trace,
         writer: EventWriter::new(Writer::new(out, preamble)?, trace),
@@ -34,17 +37,22 @@ pub fn write(selection: &Selection, out: &mut Output<'_>) -> Result<Warnings> {
         introduced: vec![false; trace.world_size() as usize],
         defined: vec![false; numbers.len()],
         numbers,
-        declared: HashSet::default(),
+        declared: HashMap::default(),
         last_declared: vec![None; trace.world_size() as usize],
         last_number: vec![0; trace.world_size() as usize],
+        last_joined: vec![0; trace.world_size() as usize],
         counts_elements: None,
-        pairing: PairingCheck::default(),
+        holed: holed.map(|rank| (rank.number(), (0, gaps_of(selection, rank)))).collect(),
+        pairing: PairingCheck::new(trace),
         warnings: Warnings::default(),
     };
     let mut warnings = selection.events(
         #[inline(always)]
         |event| merger.push(event),
     )?;
+    for (&rank, (_, gaps)) in &merger.holed {
+        gaps.iter().try_for_each(|_| merger.writer.mark_gap(rank, selection.span().1))?;
+    }
     warnings.merge(merger.warnings);
     let entry = |(id, comm): (usize, &trace_format::Communicator)| TableEntry {
         global_id: global_id(trace, id),
@@ -113,27 +121,45 @@ struct Merger<'a, 'o> {
     /// By category.
     numbers: Vec<[i32; 2]>,
     defined: Vec<bool>,
-    /// The pairs of a communicator and a rank in it that have had their record.
-    declared: HashSet<(i32, i32)>,
+    /// A bit for each rank of a communicator that has had its record, by that and the rank over 64.
+    declared: HashMap<(i32, i32), u64>,
     /// For each world rank, the communicator that was last found there, and its last event number.
     last_declared: Vec<Option<CommId>>,
     last_number: Vec<i32>,
+    /// For each world rank, its rank in the communicator that it has last created.
+    last_joined: Vec<i32>,
     /// The unit of the file's message sizes, which its first message settles.
     counts_elements: Option<bool>,
-    pairing: PairingCheck,
+    /// For each rank whose log has gaps, how many of its events have come, and the gaps still to come.
+    holed: BTreeMap<u32, (u64, Vec<u64>)>,
+    pairing: PairingCheck<'a>,
     warnings: Warnings,
 }
 
-impl Merger<'_, '_> {
+impl<'a> Merger<'a, '_> {
     #[inline(always)]
-    fn push(&mut self, event: &Event<'_>) -> Result<()> {
+    fn push(&mut self, event: &Event<'a>) -> Result<()> {
         self.pairing.check(event, &mut self.warnings);
+        if !self.holed.is_empty() {
+            self.mark_gaps(event)?;
+        }
         match &event.kind {
             EventKind::Enter(mark) | EventKind::Instant(mark) => self.mark(event, mark, 0),
             EventKind::Leave(mark) => self.mark(event, mark, 1),
             EventKind::Message(half) => self.half(event, half),
             _ => self.rare(event),
         }
+    }
+
+    /// Notes the gaps that come just before `event`, but never before its rank's first record.
+    #[cold]
+    fn mark_gaps(&mut self, event: &Event<'_>) -> Result<()> {
+        let Some((events, gaps)) = self.holed.get_mut(&event.place.rank) else { return Ok(()) };
+        while gaps.pop_if(|before| (*before).max(1) <= *events).is_some() {
+            self.writer.mark_gap(event.place.rank, event.time)?;
+        }
+        *events += 1;
+        Ok(())
     }
 
     #[inline(always)]
@@ -152,8 +178,14 @@ impl Merger<'_, '_> {
         if mark.cargo.is_empty() {
             return self.put(event, Body::Event(number));
         }
+        let category = self.trace.category(mark.category);
+        if category.format().is_json() {
+            let example = || format!("{:?} on {}", category.name(), event.place);
+            self.warnings.warn("lost_cargoes", "arguments of JSON events, left out", example);
+            return self.put(event, Body::Event(number));
+        }
         if mark.cargo.len() > CARGO_BYTES {
-            let name = self.trace.category(mark.category).name();
+            let name = category.name();
             self.warnings.warn("cut_cargoes", "cargoes longer than CLOG2's 32 bytes, cut", || {
                 format!("{name:?} on {}", event.place)
             });
@@ -194,14 +226,16 @@ impl Merger<'_, '_> {
     #[inline(never)]
     fn rare(&mut self, event: &Event<'_>) -> Result<()> {
         self.introduce(event)?;
+        let rank = event.place.rank as usize;
         let body = match event.kind {
             EventKind::Shift(seconds) => Some(Body::Shift(-seconds)),
             EventKind::Collective(call) => Some(Body::Collective(Collective {
-                event: call.clog2_event.unwrap_or(self.last_number[event.place.rank as usize]),
+                event: self.last_number[rank],
                 root: call.root,
                 bytes: i32::try_from(call.bytes).unwrap_or(i32::MAX),
             })),
-            EventKind::Other(other) => other.clog2_body(),
+            EventKind::Communicator(change) => self.comm_record(event, change).map(Body::Comm),
+            EventKind::Native(Native::Clog2(record)) => Some(record.body()),
             _ => None,
         };
         let Some(mut body) = body else { return self.note(event) };
@@ -212,24 +246,52 @@ impl Merger<'_, '_> {
             Body::EventDef(instant) => {
                 self.pass_definition([instant.event; 2], &mut instant.format)
             }
-            Body::Comm(comm) => drop(self.declared.insert((comm.id, comm.rank))),
+            Body::Comm(comm) => {
+                self.note_declared(comm.id, comm.rank);
+                self.last_joined[rank] = comm.rank;
+            }
             Body::Constant(Constant::SIZES_ARE_ELEMENTS) => self.counts_elements = Some(true),
             _ => {}
         }
         self.put(event, body)
     }
 
+    /// The record that MPE logs for a change.
+    fn comm_record(&self, event: &Event<'_>, change: CommChange) -> Option<Comm> {
+        // Only the records of a CLOG2 input create the intercommunicator that the sides belong to.
+        self.trace.communicators()[0].global_id()?;
+        let world_rank = event.place.rank as i32;
+        let side = |kind, side: CommId, rank| {
+            let (id, global_id) = (side.index() as i32, global_id(self.trace, side.index()));
+            Comm { kind, id, rank, world_rank, global_id }
+        };
+        Some(match change {
+            CommChange::LocalSide(local) => {
+                side(CommKind::LOCAL, local, self.last_joined[event.place.rank as usize])
+            }
+            CommChange::RemoteSide(remote) => side(CommKind::REMOTE, remote, -1),
+            CommChange::Freed => {
+                let (kind, global_id) = (CommKind::FREE, GlobalId::default());
+                Comm { kind, id: Comm::NULL, rank: -1, world_rank: -1, global_id }
+            }
+            _ => return None,
+        })
+    }
+
     /// Writes an event that CLOG2 has no record for.
     fn note(&mut self, event: &Event<'_>) -> Result<()> {
-        if !matches!(event.kind, EventKind::Other(_)) {
+        if !matches!(event.kind, EventKind::Alive) {
             self.require_communicator(event)?;
         }
         let mut start = None;
-        if let EventKind::Request(Request::Collective(_, category)) = event.kind {
+        if let EventKind::Request(Request::Collective(_, category))
+        | EventKind::Summary(Summary { category, .. }) = event.kind
+        {
             if !self.defined[category.index()] {
                 self.define(event, category)?;
             }
             start = Some(self.numbers[category.index()][0]);
+            self.last_number[event.place.rank as usize] = self.numbers[category.index()][0];
         }
         Ok(self.writer.write_note(event, start)?)
     }
@@ -304,7 +366,7 @@ impl Merger<'_, '_> {
         let place = event.place;
         self.last_declared[place.rank as usize] = Some(place.comm);
         let (id, rank) = (place.comm.index() as i32, place.comm_rank as i32);
-        if !self.declared.insert((id, rank)) {
+        if !self.note_declared(id, rank) {
             return Ok(());
         }
         let kind = if place.comm == CommId::WORLD { CommKind::WORLD } else { CommKind::INTRA };
@@ -313,6 +375,12 @@ impl Merger<'_, '_> {
             event,
             Body::Comm(Comm { kind, id, rank, world_rank: place.rank as i32, global_id }),
         )
+    }
+
+    /// Returns whether this is the first record of that rank of the communicator.
+    fn note_declared(&mut self, id: i32, rank: i32) -> bool {
+        let (bits, bit) = (self.declared.entry((id, rank >> 6)).or_default(), 1 << (rank & 63));
+        std::mem::replace(bits, *bits | bit) & bit == 0
     }
 
     #[cold]

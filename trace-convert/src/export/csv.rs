@@ -4,18 +4,18 @@ use std::io::Write;
 
 use trace_format::Warnings;
 
-use super::options::Options;
+use super::Job;
 use super::output::Output;
-use super::table::{Column, Field, Rows, Table, Type, Values};
-use crate::analysis::Report;
+use super::table::{Batch, Column, Field, Rows, Table, Type, Values};
 use crate::error::Result;
-use crate::selection::Selection;
 use crate::text::printable;
 
+/// The batches that may be in memory at once, and the rows of one that a thread takes at once.
+const BATCHES_UNDER_WAY: usize = 2;
+const STRIDE: usize = 1 << 12;
+
 pub fn write(
-    selection: &Selection,
-    options: &Options,
-    report: Option<&Report>,
+    &Job { selection, options, report }: &Job<'_>,
     out: &mut Output<'_>,
 ) -> Result<Warnings> {
     let table = Table::new(selection, Rows::All, options.waits, options.halves)?;
@@ -33,22 +33,31 @@ pub fn write(
     let labels: Vec<_> = fields.iter().map(cells_of).collect();
 
     writeln!(out, "{}", fields.iter().map(|field| field.name).collect::<Vec<_>>().join(","))?;
-    warnings.merge(table.stream_with(report, &mut |batch| {
-        for row in 0..batch.rows {
-            out.append(|line| {
-                for (column, labels) in batch.columns.iter().zip(&labels) {
-                    if column.has(row) {
-                        push_cell(line, column, row, labels);
-                    }
-                    line.push(b',');
-                }
-                line.pop();
-                line.push(b'\n');
-            })?;
-        }
-        Ok(())
-    })?);
+    let context = selection.context();
+    warnings.merge(context.at_most(BATCHES_UNDER_WAY).pipeline(
+        |feed| table.stream_with(report, feed),
+        |batch: Batch| {
+            Ok(context.map((0..batch.rows).step_by(STRIDE), |it| lines(&batch, it, &labels)))
+        },
+        |texts| Ok(texts.iter().try_for_each(|text| out.write_all(text))?),
+    )?);
     Ok(warnings)
+}
+
+/// A stride of rows from `start`. Each column has its `labels`.
+fn lines(batch: &Batch, start: usize, labels: &[Vec<Vec<u8>>]) -> Vec<u8> {
+    let mut text = Vec::with_capacity(128 * STRIDE);
+    for row in (start..batch.rows).take(STRIDE) {
+        for (column, labels) in batch.columns.iter().zip(labels) {
+            if column.has(row) {
+                push_cell(&mut text, column, row, labels);
+            }
+            text.push(b',');
+        }
+        text.pop();
+        text.push(b'\n');
+    }
+    text
 }
 
 /// `labels` are the cells that the column's numbers stand for, if they do.
@@ -62,9 +71,7 @@ fn push_cell(line: &mut Vec<u8>, column: &Column, row: usize, labels: &[Vec<u8>]
         Values::Int64(values) => push(itoa::Buffer::new().format(values[row])),
         Values::Float(values) => push(ryu::Buffer::new().format(values[row])),
         Values::Boolean(values) => push(if values[row] { "true" } else { "false" }),
-        Values::Text(starts, bytes) => {
-            push_text(line, &bytes[starts[row] as usize..starts[row + 1] as usize])
-        }
+        Values::Text(..) => push_text(line, column.values.text(row)),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Warnings of what an output has no field for.
 
 use trace_format::timeline::Instant;
-use trace_format::{CategoryId, CommId, Place, Size, Trace, Warnings};
+use trace_format::{CategoryId, CommId, Place, Rank, Size, Trace, Warnings};
 
 use crate::selection::Selection;
 
@@ -90,4 +90,17 @@ pub fn fit_text<'a>(text: &'a str, width: usize, warnings: &mut Warnings) -> &'a
         });
     }
     &text[..text.floor_char_boundary(width - 1)]
+}
+
+/// For each gap in a rank's log, the last first, how many of its selected events come before it.
+/// Where that is not known, gaps at both ends say that records may be lost anywhere between.
+pub fn gaps_of(selection: &Selection, rank: &Rank) -> Vec<u64> {
+    let Some(first) = rank.events_before_gap() else { return Vec::new() };
+    if !selection.window().is_whole() || selection.is_filtered() {
+        return vec![u64::MAX, 0];
+    }
+    match selection.trace().gaps(rank.number()) {
+        gaps if gaps.is_empty() => vec![u64::MAX, first],
+        gaps => gaps.into_iter().rev().collect(),
+    }
 }

@@ -13,17 +13,26 @@
 mod arguments;
 mod clog2;
 mod csv;
+#[cfg(feature = "dlog")]
 mod dlog;
+mod exporter;
 mod losses;
 mod options;
+#[cfg(feature = "otf2")]
 mod otf2;
 mod output;
 mod pairing;
+#[cfg(feature = "parquet")]
 mod parquet;
+#[cfg(feature = "perfetto")]
 mod perfetto;
+#[cfg(feature = "rlog")]
 mod rlog;
+#[cfg(feature = "slog2")]
 mod slog2;
-#[doc(hidden)]
+#[cfg(any(feature = "slog2", feature = "rlog", feature = "dlog"))]
+#[cfg_attr(not(feature = "all-formats"), allow(dead_code))]
+mod stand_ins;
 pub mod table;
 mod target;
 mod waits;
@@ -33,13 +42,16 @@ use std::path::Path;
 
 use trace_format::Warnings;
 
-use crate::analysis::Report;
 use crate::error::{Error, ErrorKind, Result};
 use crate::selection::Selection;
+pub use exporter::Content;
+use exporter::{Job, Writer};
 pub use options::Options;
+#[cfg(feature = "otf2")]
 pub use otf2::PendingArchive;
 pub use output::Compression;
 use output::{Encoder, Output, Sink, Unseekable};
+#[cfg(feature = "perfetto")]
 pub use perfetto::overview::Overview;
 pub use target::{Format, Target};
 
@@ -77,15 +89,17 @@ impl Selection {
     ///
     /// As for [`PendingArchive::new`], or if the target of `options` is not plain OTF2, a file
     /// cannot be written or the work is cancelled.
+    #[cfg(feature = "otf2")]
     pub fn export_archive(&self, options: &Options, anchor: impl AsRef<Path>) -> Result<Warnings> {
-        if options.target != Target::new(Format::Otf2, None) {
+        let (Writer::Archive(write), None) =
+            (options.target.format.writer()?, options.target.compression)
+        else {
             let message = format!("{} is no archive; `export` writes it", options.target);
             return Err(Error::new(ErrorKind::InvalidOption, message));
-        }
+        };
         let pending = PendingArchive::new(self, anchor)?;
         let staged = pending.staged_anchor();
-        let warnings =
-            filtered(self, options, |selection, _| otf2::write(selection, options, &staged))?;
+        let warnings = exporter::run(self, options, |job| write(job, &staged))?;
         pending.commit().map(|()| warnings)
     }
 
@@ -97,6 +111,7 @@ impl Selection {
     /// # Errors
     ///
     /// As for [`Self::export`], or if the format is not one of Perfetto's.
+    #[cfg(feature = "perfetto")]
     pub fn export_overview(
         &self,
         options: &Options,
@@ -120,9 +135,18 @@ fn export(
     is_seekable: bool,
 ) -> Result<Warnings> {
     let (context, Target { format, compression }) = (selection.context(), options.target);
-    let write_to =
-        |encoder: Encoder<'_>| Output::to(encoder, context, |out| write(selection, options, out));
-    if !format.seeks() || is_seekable && compression.is_none() {
+    let (write, seeks) = match format.writer()? {
+        Writer::Stream(write) => (write, false),
+        Writer::Seeking(write) => (write, true),
+        Writer::Archive(_) => {
+            let message = "an OTF2 archive is several files, which `export_archive` writes";
+            return Err(Error::new(ErrorKind::InvalidOption, message));
+        }
+    };
+    let write_to = |encoder: Encoder<'_>| {
+        Output::to(encoder, context, |out| exporter::run(selection, options, |job| write(job, out)))
+    };
+    if !seeks || is_seekable && compression.is_none() {
         return write_to(Encoder::new(sink, compression)?);
     }
     let mut scratch = context.scratch_file()?;
@@ -135,58 +159,5 @@ fn export(
     Output::to(Encoder::new(sink, compression)?, context, |out| {
         Ok(io::copy(&mut BufReader::with_capacity(1 << 20, scratch), out)?)
     })?;
-    Ok(warnings)
-}
-
-/// The registry of output formats.
-fn write(selection: &Selection, options: &Options, out: &mut Output<'_>) -> Result<Warnings> {
-    let format = options.target.format;
-    let mut warnings = filtered(selection, options, |selection, report| match format {
-        Format::Clog2 => clog2::write(selection, out),
-        Format::Slog2 => slog2::write(selection, options, report, out),
-        Format::Json => perfetto::write_json(selection, report, out),
-        Format::Pftrace => perfetto::write_protobuf(selection, report, out),
-        Format::Rlog => rlog::write(selection, out),
-        Format::Dlog => dlog::write(selection, out),
-        Format::Csv => csv::write(selection, options, report, out),
-        Format::Parquet => parquet::write(selection, options, report, out),
-        Format::Otf2 => Err(Error::new(
-            ErrorKind::InvalidOption,
-            "an OTF2 archive is several files, which `export_archive` writes",
-        )),
-    })?;
-    if matches!(format, Format::Clog2 | Format::Slog2 | Format::Rlog | Format::Dlog) {
-        for counter in selection.trace().counters() {
-            warnings.warn("counters_left_out", "counters, left out", || {
-                format!("{:?}", counter.name())
-            });
-        }
-    }
-    Ok(warnings)
-}
-
-/// Calls `write` with what the filter of `options` keeps of the selection, and with the report of
-/// all of it if waits are to be shown.
-fn filtered(
-    selection: &Selection,
-    options: &Options,
-    write: impl FnOnce(&Selection, Option<&Report>) -> Result<Warnings>,
-) -> Result<Warnings> {
-    let mut warnings = Warnings::default();
-    let choice = options.filter.resolve(selection.trace(), &mut warnings)?;
-    if options.waits && !options.target.format.shows_waits() {
-        let message = format!(
-            "{} cannot show waits, as Perfetto's formats, SLOG2 and the tables do",
-            options.target
-        );
-        return Err(Error::new(ErrorKind::InvalidOption, message));
-    }
-    if options.halves && !options.target.format.is_table() {
-        let message = format!("{} has no rows for halves, as CSV and Parquet do", options.target);
-        return Err(Error::new(ErrorKind::InvalidOption, message));
-    }
-    let report = options.waits.then(|| waits::analyse(selection)).transpose()?;
-    let narrowed = choice.map(|choice| selection.narrowed(choice)).transpose()?;
-    warnings.merge(write(narrowed.as_ref().unwrap_or(selection), report.as_ref())?);
     Ok(warnings)
 }

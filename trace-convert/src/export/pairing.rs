@@ -4,35 +4,44 @@
 //! and DLOG lacks the threads and communicators that those go by.
 
 use foldhash::HashMap;
-use trace_format::timeline::Matcher;
-use trace_format::{CategoryId, CommId, Event, EventKind, Half, Mark, Pairing, Place, Warnings};
+use trace_format::calls::{Matcher, Stack, Step};
+use trace_format::{CommId, Event, EventKind, Half, Pairing, Place, Trace, Warnings};
 
-#[derive(Default)]
-pub struct PairingCheck {
+/// What tells an open state from others of its category, as logged: its thread and its pairing.
+type Identity = Option<(u32, Pairing)>;
+
+pub struct PairingCheck<'a> {
+    trace: &'a Trace,
     /// Whether the output puts everything on the first thread and the world.
     is_flat: bool,
-    /// By rank, thread as written, and category, what tells the open states apart as logged.
-    open: HashMap<(u32, u32, CategoryId), Vec<(u32, Pairing)>>,
+    /// The states as the output's reader will pair them, by rank and thread as written.
+    states: HashMap<(u32, u32), Stack<'a, Identity>>,
     /// The halves so far, whose numbers go through both matchers.
     halves: u64,
     as_logged: Matcher<u64>,
     as_written: Matcher<u64>,
 }
 
-impl PairingCheck {
+impl<'a> PairingCheck<'a> {
+    pub fn new(trace: &'a Trace) -> Self {
+        let (states, as_logged, as_written) = Default::default();
+        Self { trace, is_flat: false, states, halves: 0, as_logged, as_written }
+    }
+
     /// For an output without threads or communicators.
-    pub fn flat() -> Self {
-        Self { is_flat: true, ..Self::default() }
+    pub fn flat(trace: &'a Trace) -> Self {
+        Self { is_flat: true, ..Self::new(trace) }
     }
 
     #[inline(always)]
-    pub fn check(&mut self, event: &Event<'_>, warnings: &mut Warnings) {
+    pub fn check(&mut self, event: &Event<'a>, warnings: &mut Warnings) {
         let pairing = match &event.kind {
             EventKind::Enter(mark) | EventKind::Leave(mark) => mark.pairing,
             EventKind::Message(half) => half.pairing,
             _ => return,
         };
-        if (self.is_flat || matches!(pairing, Pairing::Known(_))) && self.would_change(event) {
+        let is_unwritten = matches!(pairing, Pairing::Known(_)) && pairing != Pairing::NONE;
+        if (self.is_flat || is_unwritten) && self.would_change(event) {
             let what = "states and messages that the output's reader will pair differently";
             warnings.warn("changed_pairing", what, || {
                 format!("{} at {:.6} s", event.place, event.time)
@@ -40,24 +49,27 @@ impl PairingCheck {
         }
     }
 
-    fn would_change(&mut self, &Event { place, kind, .. }: &Event<'_>) -> bool {
-        match kind {
-            EventKind::Enter(mark) => {
-                self.open_like(place, mark).push((place.thread, mark.pairing));
-                false
+    fn would_change(&mut self, event: &Event<'a>) -> bool {
+        let (place, mut written) = (event.place, *event);
+        let identity = match &mut written.kind {
+            EventKind::Enter(mark) | EventKind::Leave(mark) => {
+                Some((place.thread, std::mem::replace(&mut mark.pairing, Pairing::InOrder)))
             }
-            EventKind::Leave(mark) => {
-                let closed = self.open_like(place, mark).pop();
-                closed.is_some_and(|start| start != (place.thread, mark.pairing))
+            EventKind::Message(half) => {
+                return half.peer.is_some() && self.changes_partner(place, *half);
             }
-            EventKind::Message(half) => half.peer.is_some() && self.changes_partner(place, half),
-            _ => false,
-        }
-    }
-
-    fn open_like(&mut self, place: Place, mark: Mark<'_>) -> &mut Vec<(u32, Pairing)> {
+            _ => return false,
+        };
         let thread = if self.is_flat { 0 } else { place.thread };
-        self.open.entry((place.rank, thread, mark.category)).or_default()
+        let stack = self.states.entry((place.rank, thread)).or_default();
+        match stack.push(self.trace, &written) {
+            Step::Leave(_, start) => return start != identity,
+            Step::Enter => {
+                stack.open_mut().last_mut().into_iter().for_each(|it| it.data = identity)
+            }
+            _ => {}
+        }
+        false
     }
 
     fn changes_partner(&mut self, mut place: Place, mut half: Half) -> bool {

@@ -6,37 +6,50 @@
 use std::collections::BTreeMap;
 
 use crate::error::Result;
-use crate::sorting::sort_by_key;
 use foldhash::HashSet;
 use trace_format::rlog::{Arrow, Description, Interval, Writer};
 use trace_format::timeline::{Item, Message, State};
-use trace_format::{ByteOrder, Category, Shape, Time, Trace, Warnings};
+use trace_format::{ByteOrder, Category, CommId, Shape, StandIn, Time, Trace, Warnings};
 
+use super::Job;
 use super::losses::Losses;
+use super::stand_ins::{self, Drawn, StandIns};
 use crate::export::losses::fit_text;
 use crate::export::output::Output;
-use crate::selection::Selection;
 
 use crate::scratch::Sorter;
 
 const NAME_WIDTH: usize = 40;
 
-pub fn write(selection: &Selection, out: &mut Output<'_>) -> Result<Warnings> {
+pub fn write(&Job { selection, .. }: &Job<'_>, out: &mut Output<'_>) -> Result<Warnings> {
     let trace = selection.trace();
     let mut sections = Sections {
+        trace,
         ids: state_ids(trace),
         // A level, if only an empty one, gives each rank a section.
         levels: selection.ranks().map(|rank| (rank.number(), vec![0])).collect(),
         intervals: Sorter::new(&selection.context().temp_dir),
         arrows: Sorter::new(&selection.context().temp_dir),
         losses: Losses::new(selection),
+        stand_ins: StandIns::default(),
     };
+    sections
+        .stand_ins
+        .first(selection)
+        .into_iter()
+        .try_for_each(|it| sections.push_stand_in(it))?;
     let mut warnings = selection.items(|item| sections.push(item))?;
-    let Sections { ids, levels, intervals, arrows, losses } = sections;
+    let Sections { ids, levels, intervals, arrows, losses, stand_ins, .. } = sections;
     warnings.merge(losses.warnings);
 
-    let colors: Vec<_> = trace.categories().iter().map(color_text).collect();
-    let descriptions = descriptions(trace, &ids, &colors, &mut warnings);
+    let colors: Vec<_> = trace.categories().iter().map(|it| color_text(it.color().rgb())).collect();
+    let names: Vec<_> = stand_ins.used.iter().map(ToString::to_string).collect();
+    let gray = color_text(stand_ins::COLOR.1);
+    let mut descriptions = descriptions(trace, &ids, &colors, &mut warnings);
+    for (name, &state) in names.iter().zip(&ids[colors.len()..]) {
+        descriptions
+            .insert(0, Description { state, color: gray.as_bytes(), name: name.as_bytes() });
+    }
     let [lowest, highest] = [levels.keys().next(), levels.keys().next_back()]
         .map(|rank| rank.map_or(0, |&rank| rank as i32));
     let mut writer = Writer::new(out, ByteOrder::Little, lowest..=highest, &descriptions)?;
@@ -61,20 +74,31 @@ pub fn write(selection: &Selection, out: &mut Output<'_>) -> Result<Warnings> {
 }
 
 struct Sections<'a> {
-    /// By category.
+    trace: &'a Trace,
+    /// By category, and then by the kind of stand-in.
     ids: Vec<i32>,
     /// How many states each rank has at each level.
     levels: BTreeMap<u32, Vec<u64>>,
     intervals: Sorter<[u64; 4]>,
     arrows: Sorter<[u64; 5]>,
     losses: Losses<'a>,
+    stand_ins: StandIns,
 }
 
 impl Sections<'_> {
     fn push(&mut self, item: &Item<'_>) -> Result<()> {
+        self.stand_ins.of(item).map_or(Ok(()), |it| self.push_stand_in(it))?;
         match item {
             Item::State(state) => return self.push_state(state),
             Item::Message(message) => return self.push_message(message),
+            Item::Instant(instant)
+                if instant.place.comm == CommId::WORLD
+                    && self.trace.category(instant.category).name() == StandIn::FINALIZE =>
+            {
+                let drawn =
+                    self.stand_ins.draw(StandIn::Finalize, instant.place, 0, [instant.time; 2]);
+                return self.push_stand_in(drawn);
+            }
             Item::Instant(instant) => self.losses.instant(instant),
             _ => {}
         }
@@ -84,13 +108,26 @@ impl Sections<'_> {
     fn push_state(&mut self, state: &State<'_>) -> Result<()> {
         self.losses.place(state.place);
         self.losses.cargo(state.category, state.place, state.cargo);
-        let counts = self.levels.entry(state.place.rank).or_default();
-        let level = state.depth as usize;
+        let id = self.ids[state.category.index()];
+        self.push_interval(id, state.place.rank, state.depth, [state.start, state.end])
+    }
+
+    fn push_stand_in(&mut self, Drawn { kind, place, depth, start, end }: Drawn) -> Result<()> {
+        let id = self.ids[self.ids.len() - stand_ins::KINDS + kind];
+        self.push_interval(id, place.rank, depth, [start, end])
+    }
+
+    fn push_interval(
+        &mut self,
+        id: i32,
+        rank: u32,
+        depth: u32,
+        [start, end]: [Time; 2],
+    ) -> Result<()> {
+        let (counts, level) = (self.levels.entry(rank).or_default(), depth as usize);
         counts.resize(counts.len().max(level + 1), 0);
         counts[level] += 1;
-        let key = join(state.place.rank as i32, state.depth as i32);
-        let id = join(0, self.ids[state.category.index()]);
-        self.intervals.push([key, id, bits(state.start), bits(state.end)])
+        self.intervals.push([join(rank as i32, depth as i32), join(0, id), bits(start), bits(end)])
     }
 
     fn push_message(&mut self, Message { send, receive, .. }: &Message) -> Result<()> {
@@ -144,11 +181,13 @@ fn state_ids(trace: &Trace) -> Vec<i32> {
     };
     let kept: Vec<_> = trace.categories().iter().map(keep).collect();
     let mut fresh = (Description::DISK.state + 1..).filter(|id| !taken.contains(id));
-    kept.into_iter().filter_map(|id| id.or_else(|| fresh.next())).collect()
+    kept.into_iter()
+        .chain([None; stand_ins::KINDS])
+        .filter_map(|id| id.or_else(|| fresh.next()))
+        .collect()
 }
 
-fn color_text(category: &Category) -> String {
-    let [red, green, blue] = category.color().rgb();
+fn color_text([red, green, blue]: [u8; 3]) -> String {
     format!("{red:3} {green:3} {blue:3}")
 }
 
@@ -168,6 +207,6 @@ fn descriptions<'a>(
         })
         .chain([Description::ARROW])
         .collect();
-    sort_by_key(&mut descriptions, |description| description.name == Description::DISK.name);
+    descriptions.sort_by_key(|description| description.name == Description::DISK.name);
     descriptions
 }

@@ -47,7 +47,7 @@ impl Format {
         Self::Otf2,
     ];
 
-    fn extension(self) -> &'static str {
+    pub(super) fn extension(self) -> &'static str {
         match self {
             Self::Clog2 => "clog2",
             Self::Slog2 => "slog2",
@@ -69,21 +69,6 @@ impl Format {
     /// Whether it is one of Perfetto's, in which an overview can be written.
     pub fn is_perfetto(self) -> bool {
         matches!(self, Self::Json | Self::Pftrace)
-    }
-
-    /// Whether it is a table, with a row for each state, event and message.
-    pub fn is_table(self) -> bool {
-        matches!(self, Self::Csv | Self::Parquet)
-    }
-
-    /// Whether it can show waits.
-    pub fn shows_waits(self) -> bool {
-        self.is_perfetto() || self.is_table() || self == Self::Slog2
-    }
-
-    /// Whether it goes back to fill in a header, so that a pipe or a compressor needs a scratch file.
-    pub(super) fn seeks(self) -> bool {
-        matches!(self, Self::Clog2 | Self::Slog2)
     }
 }
 

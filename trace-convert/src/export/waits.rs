@@ -36,8 +36,7 @@ impl<'a> Waits<'a> {
     #[inline]
     pub fn of(&mut self, state: &State<'_>) -> Result<&[Wait]> {
         self.found.clear();
-        if state.call.is_some() || !self.selection.trace().category(state.category).role().is_mpi()
-        {
+        if state.call.is_some() || !self.selection.trace().category(state.category).is_mpi() {
             return Ok(&[]);
         }
         let has_ended = |wait: &Result<Wait>| !wait.as_ref().is_ok_and(|wait| wait.end > state.end);

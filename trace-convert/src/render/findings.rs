@@ -1,26 +1,39 @@
 //! The few things that a reader should know first, in plain words.
 
-use super::diagnosis;
-use crate::analysis::numbers::ratio;
-use crate::analysis::{DiagnosisKind, Report};
-use crate::sorting::descending;
+use super::{diagnosis, reasons, steps};
+use crate::analysis::Report;
+use crate::analysis::numbers::{descending, ratio};
+use crate::analysis::thresholds::{INHERENT, NAMED};
+use crate::analysis::verdict::Health;
 use crate::text::{counted, duration, share};
 
 /// A share of the run below this is not worth a sentence.
 const NOTABLE: f64 = 0.01;
-/// A load balance below this is.
-const UNBALANCED: f64 = 0.9;
 
 /// The diagnoses, then where the time went, then any reason for doubt.
 pub fn of(report: &Report) -> Vec<String> {
+    if let Some(training) = &report.training {
+        return [super::training::findings(report, training), Vec::from_iter(clock_doubt(report))]
+            .concat();
+    }
     let mut findings: Vec<_> =
         report.diagnoses().iter().map(|it| diagnosis::text(report, it)).collect();
-    let others = [healthy, mpi, idle, imbalance, state, clock_doubt, unfinished];
+    let after_hang = usize::from(report.hang().is_some()).min(findings.len());
+    findings.splice(after_hang..after_hang, super::check::sentences(&report.errors, report.hang()));
+    let others = [
+        health,
+        dropped,
+        mpi,
+        reasons::own_time,
+        steps::finding,
+        idle,
+        state,
+        reasons::unseen,
+        clock_doubt,
+        unfinished,
+    ];
     findings.extend(others.into_iter().filter_map(|finding: fn(&Report) -> _| finding(report)));
-    if findings.is_empty() {
-        findings
-            .push("Nothing that the trace records takes a notable share of the run.".to_owned());
-    }
+    findings.extend(findings.is_empty().then(|| without_calls(report)));
     findings
 }
 
@@ -28,39 +41,77 @@ fn share_of_run(report: &Report, seconds: f64) -> f64 {
     ratio(seconds, report.available_s())
 }
 
-fn is_unbalanced(report: &Report) -> bool {
-    report.efficiency.as_ref().is_some_and(|all| all.load_balance < UNBALANCED)
-        && idle(report).is_none()
+fn health(report: &Report) -> Option<String> {
+    match report.verdict.health {
+        Health::Healthy => Some(format!(
+            "The run looks healthy: no rank holds the others up for long. In a replay, no rank, host or link \
+             costs {} of it, and MPI's own time is under {}. {}",
+            share(NAMED).replace(".0", ""),
+            share(INHERENT),
+            reasons::examined(report)
+        )),
+        Health::TooShort => Some(format!(
+            "The run is too short to judge: the program has {} between MPI_Init and MPI_Finalize, of {} in all.",
+            duration(report.length_s),
+            duration(report.duration_s)
+        )),
+        Health::Unproven => None,
+    }
 }
 
-/// Only a whole run is called healthy, and only one that shows how its ranks work together.
-fn healthy(report: &Report) -> Option<String> {
-    let trace = report.run().trace();
-    let is_whole = report.ranks.len() == trace.world_size() as usize
-        && trace.ranks().iter().all(|rank| rank.is_complete())
-        && unfinished(report).is_none();
-    let is_sound =
-        report.diagnoses().is_empty() && report.clock.backward_after == 0 && !is_unbalanced(report);
-    (is_whole && is_sound && !report.calls.is_empty())
-        .then(|| "The run looks healthy: no rank holds the others up for long.".to_owned())
+/// All that can be said of a trace in which no one state stands out either.
+fn without_calls(report: &Report) -> String {
+    let seconds: f64 = report.states.iter().map(|row| row.self_s).sum();
+    if share_of_run(report, seconds) < NOTABLE {
+        return "Nothing that the trace records takes a notable share of the run.".to_owned();
+    }
+    format!(
+        "The trace has no MPI calls, so it cannot show who waits for whom. Its {} are busy for {} of the run, \
+         in {} of which none stands out.",
+        counted(report.ranks.len() as u64, "rank"),
+        share(share_of_run(report, seconds).min(1.0)),
+        counted(report.states.len() as u64, "state")
+    )
+}
+
+/// Says which figures cover the whole run, if not all do.
+fn dropped(report: &Report) -> Option<String> {
+    let seconds: f64 = report.ranks.iter().map(|row| row.dropped_s).sum();
+    (seconds > 0.0).then(|| {
+        format!(
+            "For {} of the run there are only sums. Counts, times and bytes by function, call site and \
+             phase cover the whole run. Waits, their causes, gains, steps, the critical path, and the tables \
+             of ranks, pairs and sizes cover the rest.",
+            share(ratio(seconds, report.task_time.app_time_s.total))
+        )
+    })
 }
 
 fn mpi(report: &Report) -> Option<String> {
     // The calls of a hang never end, and would outweigh all others.
-    let (top, parts) =
-        (report.calls.first().filter(|_| report.hang().is_none())?, report.breakdown);
+    let is_telling = report.hang().is_none() && report.verdict.health != Health::TooShort;
+    let (top, parts) = (report.calls.first().filter(|_| is_telling)?, report.breakdown);
     let of_run = |seconds| share(share_of_run(report, seconds));
     let io = if parts.io_s > 0.0 { format!(", {} I/O", of_run(parts.io_s)) } else { String::new() };
     let finished: f64 = report.ranks.iter().map(|row| row.waits.finalize_wait_s).sum();
     let finished = (finished > 0.0).then(|| {
         format!(" For another {}, ranks had finished and others had not.", of_run(finished))
     });
+    let starved = match share_of_run(report, parts.no_core_s) {
+        part @ NAMED.. => {
+            format!(" For {} of the run, calls that waited for nobody had no core.", share(part))
+        }
+        _ => String::new(),
+    };
+    let dropped: f64 = report.ranks.iter().map(|row| row.dropped_s).sum();
+    let of_whole = |seconds| share(ratio(seconds, report.available_s() + dropped));
+    let subject = if dropped > 0.0 { "What was kept has" } else { "That is" };
     Some(format!(
-        "MPI calls took {} of the run, led by {} with {}. That is {} waiting, {} transfer and overhead{io}, and \
-         {} unexplained.{}",
-        of_run(report.task_time.mpi_time_s.total),
+        "MPI calls took {} of the run, led by {} with {}. {subject} {} waiting, {} transfer and overhead{io}, and \
+         {} unexplained.{starved}{}",
+        of_whole(report.task_time.mpi_time_s.total),
         top.name.trim(),
-        of_run(top.time.total_s),
+        of_whole(top.time.total_s),
         of_run(parts.wait_s),
         of_run(parts.transfer_s),
         of_run(parts.unexplained_s),
@@ -79,26 +130,6 @@ fn idle(report: &Report) -> Option<String> {
              That is {} of the run, and nobody is blamed for it.",
             diagnosis::subject(report, &ranks),
             share(part)
-        )
-    })
-}
-
-/// An uneven load that no diagnosis has put down to its ranks, as when they never wait.
-fn imbalance(report: &Report) -> Option<String> {
-    let is_told = report
-        .diagnoses()
-        .iter()
-        .any(|it| !it.ranks.is_empty() || it.kind == DiagnosisKind::Unexplained);
-    let useful =
-        report.efficiency.as_ref().filter(|_| is_unbalanced(report) && !is_told)?.useful_time_s;
-    let saving = ratio(useful.max - useful.mean, report.task_time.app_time_s.max);
-    (saving >= NOTABLE).then(|| {
-        format!(
-            "The load is uneven: the most that a rank worked is {}, and the average is {}. An even load could \
-             save {} of the run.",
-            duration(useful.max),
-            duration(useful.mean),
-            share(saving)
         )
     })
 }

@@ -23,6 +23,9 @@ pub fn write(info: &Info, out: &mut dyn Write) -> io::Result<()> {
     if let Some(hang) = &info.hang {
         writeln!(out, "{hang}")?;
     }
+    for error in super::check::sentences(&info.errors, info.hang.as_ref()) {
+        super::text::write_wrapped(&error, out).and_then(|()| writeln!(out))?;
+    }
     info.lines().iter().try_for_each(|line| writeln!(out, "{}", printable(line.trim_end())))
 }
 

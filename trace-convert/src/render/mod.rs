@@ -1,5 +1,6 @@
 //! The results of [`analysis`](crate::analysis) as text, as JSON and as a page.
 
+mod check;
 mod comparison;
 mod diagnosis;
 mod escape;
@@ -9,13 +10,17 @@ mod html;
 mod info;
 mod json;
 mod place;
+mod reasons;
+mod sketches;
+mod steps;
 mod subject;
 mod tables;
 mod text;
+mod training;
 
 use std::io::{self, Write};
 
-use crate::analysis::{Comparison, Diagnosis, Info, Report};
+use crate::analysis::{Check, Comparison, Diagnosis, Info, Report};
 
 /// A way to write a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +70,18 @@ pub fn info(info: &Info, form: Form, mut out: impl Write) -> io::Result<()> {
     match form {
         Form::Json => json::write(info, &mut out),
         Form::Text | Form::Html => info::write(info, &mut out),
+    }
+}
+
+/// Writes the errors of a run. It has no page, so any form but JSON gives text.
+///
+/// # Errors
+///
+/// Those of `out`.
+pub fn check(check: &Check, form: Form, mut out: impl Write) -> io::Result<()> {
+    match form {
+        Form::Json => json::write(&check::json(check), &mut out),
+        Form::Text | Form::Html => check::write(check, &mut out),
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::analysis::{Diagnosis, DiagnosisKind, Report};
-use crate::text::{counted, duration};
+use crate::analysis::{Diagnosis, Report};
+use crate::text::{counted, duration, shell_word};
 
 /// Such as `4 ranks, 1.50 s, clog2`.
 pub fn of(report: &Report) -> String {
@@ -13,8 +13,7 @@ pub fn of(report: &Report) -> String {
 
 /// The command that cuts the costliest wait out for Perfetto, with as much time again on either side.
 pub fn worst_moment_command(report: &Report) -> Option<String> {
-    use DiagnosisKind::{Hang, Io, Transfer, Unexplained};
-    let is_of_waits = |it: &Diagnosis| !matches!(it.kind, Hang | Io | Transfer | Unexplained);
+    let is_of_waits = |it: &Diagnosis| it.kind.is_of_waiting() && !it.is_from_own_clocks();
     let [start, end] =
         report.worst_moment.filter(|_| report.diagnoses().iter().any(is_of_waits))?;
     let (from, until) = ((start - (end - start)).max(0.0), end + (end - start));
@@ -31,8 +30,7 @@ pub fn worst_moment_command(report: &Report) -> Option<String> {
                 .unwrap_or(Path::new("."))
         }
     };
-    let input = input.to_string_lossy();
-    let input = shlex::try_quote(&input).ok()?;
+    let input = shell_word(input);
     Some(format!(
         "trace-convert convert {input} --from {from:.digits$} --until {until:.digits$} --waits -o worst.pftrace"
     ))

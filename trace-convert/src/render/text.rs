@@ -1,10 +1,11 @@
-//! The report for a terminal, laid out like mpiP's.
+//! The report for a terminal: the findings, two small pictures, and tables like mpiP's.
 
 use std::io::{self, Write};
 
 use super::tables::{self, Table};
-use super::{findings, hang, subject};
+use super::{findings, hang, sketches, subject};
 use crate::analysis::Report;
+use crate::analysis::verdict::Health;
 use crate::text::{counted, printable};
 
 const WIDTH: usize = 88;
@@ -24,7 +25,18 @@ pub fn write(report: &Report, verbose: bool, out: &mut dyn Write) -> io::Result<
     if let Some(command) = subject::worst_moment_command(report) {
         writeln!(out, "\nTo see the worst moment in Perfetto:\n  {}", printable(&command))?;
     }
-    tables::of(report, verbose).iter().try_for_each(|table| write_table(table, out))
+    let is_drawn = report.training.is_none() && report.verdict.health != Health::TooShort;
+    let sketches = [sketches::steps, sketches::ranks].into_iter().filter(|_| is_drawn);
+    for (title, lines) in sketches.filter_map(|sketch| sketch(report)) {
+        write_title(&title, out)?;
+        lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    }
+    let tables = if verbose { tables::of(report, true) } else { tables::brief(report) };
+    tables.iter().try_for_each(|table| write_table(table, out))
+}
+
+fn write_title(title: &str, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "\n{:-<WIDTH$}", format!("@--- {title} "))
 }
 
 pub fn write_wrapped(sentence: &str, out: &mut dyn Write) -> io::Result<()> {
@@ -43,7 +55,7 @@ pub fn write_wrapped(sentence: &str, out: &mut dyn Write) -> io::Result<()> {
 }
 
 pub fn write_table(table: &Table, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "\n{:-<WIDTH$}", format!("@--- {} ", table.title))?;
+    write_title(&table.title, out)?;
     let rows = || [&table.columns].into_iter().chain(&table.rows);
     // One very long name does not push all other rows aside.
     let width_of = |column: usize| {

@@ -1,24 +1,28 @@
-//! Replaying a trace: going through all ranks' events in an order in which they could have
-//! happened, and matching their messages and collective calls on the way.
+//! Matching the messages and collective calls of all ranks, and showing them to an [`Observer`].
 //!
-//! A rank runs until it needs a send or a collective call that another rank has not reached. No
-//! clock is consulted, so few messages are ever in flight, however wrong the clocks are. Clock
-//! repair and the wait analysis are both [`Observer`]s of this one replay.
+//! There are two ways through a trace. Neither consults a clock, so few messages are ever in
+//! flight, however wrong the clocks are.
 //!
-//! An [`Inventory`] comes first. It counts what each rank logged, which shows where records are
-//! missing and pairs may therefore be wrong.
+//! - A [`sweep()`] reads groups of ranks side by side. It serves whatever needs only the pairs.
+//! - A [`replay`] goes through the events on one thread, in an order in which they could have
+//!   happened. It finds cycles, and lets the controlled logical clock move an event before the next.
+//!
+//! An [`Inventory`] says where records are missing, so that pairs may be wrong. The first sweep
+//! presumes that none are, and what it leaves unmatched shows where to count.
 
-mod collectives;
+mod caller;
+pub mod collectives;
+mod instance;
 mod inventory;
 mod observer;
 mod schedule;
-mod segments;
 mod series;
 mod stall;
+mod sweep;
 
-pub use collectives::Instance;
-pub use inventory::Inventory;
+pub use instance::Instance;
+pub use inventory::{Doubts, Inventory};
 pub use observer::{Message, Observer};
 pub use schedule::replay;
-pub use segments::{Segments, Tracker};
-pub use series::{Series, Trust};
+pub use series::{Series, SeriesKey, Trust};
+pub use sweep::sweep;

@@ -3,17 +3,14 @@
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
-use foldhash::HashMap;
-use trace_format::timeline::{Channel, Matcher};
-use trace_format::{
-    CategoryId, Direction, Event, EventKind, Half, Place, RankEvents, Request, Trace,
-};
+use trace_format::calls::Matcher;
+use trace_format::{Direction, Event, Half, RankEvents, Trace};
 
-use super::collectives::{CollectiveMatcher, InstanceId};
-use super::inventory::{Inventory, ShortChannel};
-use super::observer::{Message, Observer};
-use super::segments::Segment;
-use super::series::{Classifier, Handle, SeriesKey, Trust, blocking_collectives};
+use super::caller::{Caller, Step, Steps, blocking_collectives};
+use super::instance::{InstanceId, Instances};
+use super::inventory::{Inventory, Receives};
+use super::observer::{Message, Observer, PING_TAG, half_of};
+use super::series::{Series, Trust};
 use super::stall::{self, Remedy, Status};
 use crate::context::Task;
 use crate::error::Result;
@@ -22,45 +19,30 @@ use crate::rank_index::{PerRank, RankIndex};
 /// The sends and collective calls by which a rank may run ahead, unless it is being waited for.
 const LEAD: u32 = 256;
 
-/// Pings get a tag that no program may use, so that they never pair with its messages.
-const PING_TAG: i32 = i32::MIN;
-
-/// Shows `observer` a segment of the trace, or all of it, and counts its events in `task`.
+/// Shows `observer` the trace in causal order, and counts its events in `task`.
 pub fn replay<'a, O: Observer<'a>>(
-    trace: &'a Trace,
-    inventory: &'a Inventory,
-    segment: Option<Segment<'a, '_>>,
+    (trace, inventory): (&'a Trace, &'a Inventory),
     observer: &mut O,
     task: &Task<'_>,
 ) -> Result<()> {
-    let start = |rank| segment.map(|segment| segment.start(rank));
     let runner = |rank| Runner {
         status: Status::Ready,
-        events_left: segment.map_or(u64::MAX, |segment| segment.length(rank)),
         lead: 0,
         lead_limit: LEAD,
         receives: 0,
-        classifier: start(rank).map(|start| start.classifier.clone()).unwrap_or_default(),
-        undecided: Vec::new(),
-        open_calls: Vec::new(),
+        caller: Caller::new(rank),
         leaving: None,
     };
-    let mut streams = PerRank::new(trace, |rank| match start(rank) {
-        Some(start) => start.stream.clone(),
-        None => trace.rank_events(rank.rank(trace).number()),
-    });
+    let mut streams = PerRank::new(trace, |rank| trace.rank_events(rank.rank(trace).number()));
     let mut replay = Replay {
         trace,
         is_collective: blocking_collectives(trace),
         runners: PerRank::new(trace, runner),
         ready: RankIndex::all(trace).collect(),
         in_flight: Matcher::new(),
-        short_channels: inventory.short_channels.clone(),
-        collectives: CollectiveMatcher::new(
-            &inventory.series,
-            |series| observer.follows(series),
-            |rank, series| start(rank).map_or(0, |start| start.calls.entered(series.key)),
-        ),
+        receives: Receives::new(inventory),
+        steps: Vec::new(),
+        instances: Instances::new(trace, inventory),
         observer,
     };
 
@@ -76,37 +58,21 @@ pub fn replay<'a, O: Observer<'a>>(
             break;
         }
     }
-    let mut unfinished: Vec<_> = replay.collectives.open.keys().copied().collect();
-    unfinished.sort_unstable();
-    unfinished.into_iter().for_each(|id| replay.close(id));
+    replay.instances.open.still_open().into_iter().for_each(|id| replay.close(id));
     Ok(())
 }
 
 /// Where one rank stands.
 struct Runner<Point> {
     status: Status,
-    /// The most events that it has left in the segment.
-    events_left: u64,
     /// Its sends and collective calls that others have yet to complete, and how many there may be.
     lead: u32,
     lead_limit: u32,
     /// The number of its latest receive.
     receives: u32,
-    classifier: Classifier,
-    /// The entries into calls whose series the classifier has yet to decide.
-    undecided: Vec<(Place, Handle, Point)>,
-    open_calls: Vec<OpenCall>,
-    /// The call that it has reached the end of, and that exit.
-    leaving: Option<(OpenCall, Point)>,
-}
-
-/// A collective operation that a rank has entered and not left.
-#[derive(Clone, Copy)]
-struct OpenCall {
-    thread: u32,
-    handle: Handle,
-    id: InstanceId,
-    member: usize,
+    caller: Caller<Point>,
+    /// The instance that it has reached the end of, its place among the members, and that exit.
+    leaving: Option<(InstanceId, usize, Point)>,
 }
 
 /// One end of a message, which waits for the other.
@@ -114,9 +80,11 @@ struct OpenCall {
 struct Waiting<End> {
     end: End,
     rank: RankIndex,
-    /// Of a receive: its number on its rank, and how far its channel is believed.
+    /// Of a receive: its number on its rank, how far its channel is believed, and whether its rank
+    /// stopped there.
     number: u32,
     trust: Trust,
+    waits: bool,
 }
 
 struct Replay<'a, 'o, O: Observer<'a>> {
@@ -127,9 +95,10 @@ struct Replay<'a, 'o, O: Observer<'a>> {
     runners: PerRank<Runner<O::Point>>,
     ready: VecDeque<RankIndex>,
     in_flight: Matcher<Waiting<O::End>>,
-    /// With the sends that have yet to be received.
-    short_channels: HashMap<Channel, ShortChannel>,
-    collectives: CollectiveMatcher<'a, O::Point>,
+    receives: Receives<'a>,
+    /// Those of the latest event.
+    steps: Steps<O::Point>,
+    instances: Instances<'a, O::Point>,
 }
 
 impl<'a, O: Observer<'a>> Replay<'a, '_, O> {
@@ -141,83 +110,26 @@ impl<'a, O: Observer<'a>> Replay<'a, '_, O> {
         if self.runners[rank].status != Status::Ready {
             return 0;
         }
-        let (mut events, most) = (0, self.runners[rank].events_left);
-        if most > 0 {
-            let _ = stream.visit(
-                #[inline(always)]
-                |event| {
-                    events += 1;
-                    self.step(rank, event);
-                    let goes_on = self.runners[rank].status == Status::Ready && events < most;
-                    if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-                },
-            );
-        }
-        let runner = &mut self.runners[rank];
-        runner.events_left -= events;
-        if runner.status == Status::Ready {
-            runner.status = Status::Done;
+        let mut events = 0;
+        let outcome = stream.visit(
+            #[inline(always)]
+            |event| {
+                events += 1;
+                self.observer.event(rank, event);
+                if self.runners[rank].caller.heeds(&self.is_collective, event) {
+                    self.take_steps(rank, *event);
+                }
+                if let Some(half) = half_of(event) {
+                    self.half(rank, event, &half);
+                }
+                let goes_on = self.runners[rank].status == Status::Ready;
+                if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            },
+        );
+        if outcome.is_continue() {
+            self.runners[rank].status = Status::Done;
         }
         events
-    }
-
-    #[inline(always)]
-    fn step(&mut self, rank: RankIndex, event: &Event<'a>) {
-        self.observer.event(rank, event);
-        if !self.runners[rank].undecided.is_empty() {
-            self.decide(rank, *event);
-        }
-        match &event.kind {
-            EventKind::Message(half) if O::SEES_MESSAGES => self.half(rank, event, half),
-            EventKind::Enter(mark) if self.is_collective[mark.category.index()] => {
-                self.start(rank, *event, mark.category, Handle::of_state(mark));
-            }
-            EventKind::Leave(mark) if self.is_collective[mark.category.index()] => {
-                self.finish(rank, *event, Handle::of_state(mark));
-            }
-            EventKind::Message(_) | EventKind::Enter(_) | EventKind::Leave(_) => {}
-            _ => self.rare(rank, *event),
-        }
-    }
-
-    #[inline(never)]
-    fn rare(&mut self, rank: RankIndex, event: Event<'a>) {
-        match event.kind {
-            EventKind::Collective(details) => {
-                let mut calls = self.runners[rank].open_calls.iter();
-                // The details follow the start of their call, so one that has some is another call.
-                if let Some(&OpenCall { id, member, .. }) =
-                    calls.rfind(|call| call.thread == event.place.thread)
-                    && self
-                        .collectives
-                        .open
-                        .get(&id)
-                        .is_some_and(|it| it.members[member].details.is_none())
-                {
-                    self.collectives.describe(self.trace, id, member, details);
-                    self.wake_blocked(id);
-                }
-            }
-            EventKind::Request(Request::Collective(id, category)) => {
-                self.start(rank, event, category, Handle::Request(id));
-            }
-            EventKind::Request(request) => {
-                if let Some(handle) = Handle::ended_by(request) {
-                    self.finish(rank, event, handle);
-                }
-            }
-            EventKind::Ping(mut half) if O::SEES_MESSAGES => {
-                half.tag = PING_TAG;
-                self.half(rank, &event, &half);
-            }
-            EventKind::Other(other) => {
-                other
-                    .comm_change()
-                    .into_iter()
-                    .for_each(|it| self.runners[rank].classifier.note(it));
-            }
-            _ => {}
-        }
     }
 
     #[inline(always)]
@@ -228,22 +140,17 @@ impl<'a, O: Observer<'a>> Replay<'a, '_, O> {
         if half.direction == Direction::Send {
             runner.take_lead();
         } else {
-            if !self.short_channels.is_empty()
-                && let Some(short) = Channel::of(event.place, half)
-                    .and_then(|channel| self.short_channels.get_mut(&channel))
-            {
-                let Some(left) = short.sends.checked_sub(1) else { return };
-                if short.sound == 0 {
-                    trust = Trust::Suspect;
-                }
-                (short.sends, short.sound) = (left, short.sound.saturating_sub(1));
-            }
+            let Some(believed) = self.receives.next(event.place, half) else { return };
+            trust = believed;
             runner.receives = runner.receives.wrapping_add(1);
-            runner.status = Status::Receiving { from: peer, trust };
         }
 
         let end = self.observer.end(rank, event, half);
-        let waiting = Waiting { end, rank, number: runner.receives, trust };
+        let waits = half.direction == Direction::Receive && self.observer.awaits(peer, &end);
+        if waits {
+            runner.status = Status::Receiving { from: peer, trust };
+        }
+        let waiting = Waiting { end, rank, number: runner.receives, trust, waits };
         let Self { runners, ready, observer, .. } = self;
         self.in_flight.push(
             event.place,
@@ -267,63 +174,44 @@ impl<'a, O: Observer<'a>> Replay<'a, '_, O> {
                     send: send.end,
                     receive: receive.end,
                     trust: receive.trust,
-                    in_cycle: !is_awaited,
+                    in_cycle: receive.waits && !is_awaited,
                     is_ping: half.tag == PING_TAG,
                 });
             },
         );
     }
 
-    /// Takes the start of a collective operation.
+    /// Takes an event that may start, describe or end a collective operation.
     #[inline(never)]
-    fn start(&mut self, rank: RankIndex, event: Event<'a>, category: CategoryId, handle: Handle) {
-        let (runner, entry) = (&mut self.runners[rank], self.observer.point(rank, &event));
-        match runner.classifier.start(self.trace, event.place, category) {
-            Some(key) => self.enter(rank, key, (event.place, handle, entry)),
-            None => runner.undecided.push((event.place, handle, entry)),
+    fn take_steps(&mut self, rank: RankIndex, event: Event<'a>) {
+        let mut steps = std::mem::take(&mut self.steps);
+        let point = &mut |event: &Event<'a>| self.observer.point(rank, event);
+        self.runners[rank].caller.push((self.trace, &self.is_collective), event, point, &mut steps);
+        for (call, step) in steps.drain(..) {
+            let changed = match step {
+                Step::Enter(key, place, entry) => Series::of(self.trace, key)
+                    .filter(|series| self.observer.follows(series))
+                    .and_then(|series| self.instances.enter(call, series, place, entry))
+                    .inspect(|_| self.runners[rank].lead += 1),
+                Step::Describe(details) => self.instances.describe(call, details),
+                Step::Leave(exit) => {
+                    let leaving = self.instances.end(call).map(|(id, member)| (id, member, exit));
+                    self.runners[rank].leaving = leaving;
+                    self.try_to_leave(rank);
+                    None
+                }
+            };
+            changed.into_iter().for_each(|id| self.wake_blocked(id));
         }
-    }
-
-    #[cold]
-    fn decide(&mut self, rank: RankIndex, event: Event<'a>) {
-        let runner = &mut self.runners[rank];
-        let found = runner.undecided.iter().position(|call| call.0.thread == event.place.thread);
-        if let Some((found, key)) = found.zip(runner.classifier.decide(&event)) {
-            let call = runner.undecided.swap_remove(found);
-            self.enter(rank, key, call);
-        }
-    }
-
-    fn enter(&mut self, rank: RankIndex, key: SeriesKey, call: (Place, Handle, O::Point)) {
-        let (place, handle, entry) = call;
-        let Some((id, member)) = self.collectives.enter(key, rank, place, entry) else { return };
-        let runner = &mut self.runners[rank];
-        runner.open_calls.push(OpenCall { thread: place.thread, handle, id, member });
-        runner.lead += 1;
-        self.wake_blocked(id);
-    }
-
-    /// Takes what may be the end of a collective operation. Any thread may complete a request.
-    #[inline(never)]
-    fn finish(&mut self, rank: RankIndex, event: Event<'a>, handle: Handle) {
-        let runner = &mut self.runners[rank];
-        let is_ended = |call: &OpenCall| {
-            call.handle == handle
-                && (call.thread == event.place.thread || matches!(handle, Handle::Request(_)))
-        };
-        if let Some(found) = runner.open_calls.iter().rposition(is_ended) {
-            runner.leaving =
-                Some((runner.open_calls.remove(found), self.observer.point(rank, &event)));
-            self.try_to_leave(rank);
-        }
+        self.steps = steps;
     }
 
     fn try_to_leave(&mut self, rank: RankIndex) {
         let runner = &mut self.runners[rank];
-        let Some((OpenCall { id, member, .. }, mut exit)) = runner.leaving else { return };
-        let Some(instance) = self.collectives.open.get_mut(&id) else { return };
+        let Some((id, member, mut exit)) = runner.leaving else { return };
+        let Some(instance) = self.instances.open.get_mut(id) else { return };
         if instance.members[member].takes {
-            if !instance.may_be_left(self.collectives.series[id.0].role) {
+            if !instance.may_be_left() {
                 runner.status = Status::Leaving(id);
                 return instance.blocked.push(rank);
             }
@@ -340,7 +228,7 @@ impl<'a, O: Observer<'a>> Replay<'a, '_, O> {
     }
 
     fn close(&mut self, id: InstanceId) {
-        let Some(instance) = self.collectives.open.remove(&id) else { return };
+        let Some(instance) = self.instances.close(id) else { return };
         for member in &instance.members {
             self.ready.extend(self.runners[member.rank].yield_lead().then_some(member.rank));
         }
@@ -348,9 +236,7 @@ impl<'a, O: Observer<'a>> Replay<'a, '_, O> {
     }
 
     fn wake_blocked(&mut self, id: InstanceId) {
-        let role = self.collectives.series[id.0].role;
-        if let Some(instance) = self.collectives.open.get_mut(&id).filter(|it| it.may_be_left(role))
-        {
+        if let Some(instance) = self.instances.open.get_mut(id).filter(|it| it.may_be_left()) {
             std::mem::take(&mut instance.blocked).into_iter().for_each(|rank| self.wake(rank));
         }
     }
@@ -363,7 +249,7 @@ impl<'a, O: Observer<'a>> Replay<'a, '_, O> {
     /// Lets some rank run again when none can. Returns false if all are done.
     fn resolve_stall(&mut self) -> bool {
         let status = |rank| self.runners[rank].status;
-        match stall::remedy(RankIndex::all(self.trace), status, &self.collectives) {
+        match stall::remedy(RankIndex::all(self.trace), status, &self.instances) {
             Remedy::Unpark(ranks) => {
                 for &rank in &ranks {
                     self.runners[rank].lead_limit = self.runners[rank].lead + LEAD;
@@ -373,7 +259,7 @@ impl<'a, O: Observer<'a>> Replay<'a, '_, O> {
             }
             Remedy::Release { rank, in_cycle } => match self.runners[rank].status {
                 Status::Leaving(id) => {
-                    if let Some(instance) = self.collectives.open.get_mut(&id) {
+                    if let Some(instance) = self.instances.open.get_mut(id) {
                         (instance.is_abandoned, instance.in_cycle) = (true, in_cycle);
                     }
                     self.wake_blocked(id);

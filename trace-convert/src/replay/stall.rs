@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::collectives::{CollectiveMatcher, InstanceId};
+use super::instance::{InstanceId, Instances};
 use super::series::Trust;
 use crate::rank_index::RankIndex;
 
@@ -32,11 +32,11 @@ pub enum Remedy {
 pub fn remedy<Point: Copy>(
     ranks: impl Iterator<Item = RankIndex> + Clone,
     status: impl Fn(RankIndex) -> Status,
-    collectives: &CollectiveMatcher<'_, Point>,
+    instances: &Instances<'_, Point>,
 ) -> Remedy {
     let trust_in_wait = |rank| match status(rank) {
         Status::Receiving { trust, .. } => Some(trust),
-        Status::Leaving((series, call)) => Some(collectives.series[series].trust_in(call)),
+        Status::Leaving(id) => instances.open.get(id).map(|instance| instance.trust),
         Status::Ready | Status::Parked | Status::Done => None,
     };
     let Some(mut waiter) = ranks.clone().find(|&rank| trust_in_wait(rank).is_some()) else {
@@ -51,7 +51,7 @@ pub fn remedy<Point: Copy>(
         chain.push(waiter);
         let awaited = match status(waiter) {
             Status::Receiving { from, .. } => Some(from),
-            Status::Leaving(id) => collectives.latecomer(id),
+            Status::Leaving(id) => instances.latecomer(id),
             _ => None,
         };
         match awaited.map(|rank| (rank, status(rank))) {

@@ -2,9 +2,9 @@
 
 use trace_format::{Time, Trace};
 
-use super::rank_set::RankSet;
 use super::window::Window;
 use crate::error::{Error, ErrorKind, Result};
+use crate::rank_set::RankSet;
 
 /// The ranks and the time to keep: see [`Run::select`](crate::Run::select). The default keeps all.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -3,14 +3,15 @@
 //! It works on events, so that every output can be cut. A state that crosses an edge of the window
 //! has its start or end moved there.
 
-use foldhash::HashMap;
-use trace_format::{CategoryId, Event, EventKind, Mark, Other, Pairing, Time, Trace, Warnings};
+use std::ops::Range;
 
-use super::cut::Cut;
+use trace_format::calls::{Fold, Step};
+use trace_format::{Event, EventKind, Time, Warnings};
+
+use super::Selection;
 use super::early::EarlyHalves;
-use super::window::Window;
-use crate::rank_index::{PerRank, RankIndex};
-use crate::sorting::sort_by_key;
+use super::window::{Window, warn_if_empty};
+use crate::rank_index::RankIndex;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -19,54 +20,58 @@ enum Stage {
     After,
 }
 
-/// The rank, thread, category and pairing that an end must have to close a start.
-type StateKey = (u32, u32, CategoryId, Pairing);
-
-struct Open<'a> {
-    start: Event<'a>,
-    /// Its root and size, if it is a collective call.
+/// What is kept with each open state.
+#[derive(Clone, Copy, Default)]
+struct Showing<'a> {
+    is_shown: bool,
+    /// The event with its root and size, if it is a collective call.
     details: Option<Event<'a>>,
-    order: u64,
-    shown: bool,
+}
+
+struct RankCut<'a> {
+    fold: Fold<'a, Showing<'a>>,
+    /// Whether it is known to outlast the window.
+    outlasts: bool,
+    /// Whether it is in a stretch that its log has dropped.
+    is_dropping: bool,
 }
 
 pub struct Cutter<'a> {
-    trace: &'a Trace,
-    cut: &'a Cut,
-    /// The time of each rank's last record. It is needed only if the window has a start.
-    last_times: Option<&'a PerRank<Option<Time>>>,
+    selection: &'a Selection,
     window: Window,
     stage: Stage,
-    open: HashMap<StateKey, Vec<Open<'a>>>,
-    /// The MPI call that each rank and thread entered last.
-    latest_calls: HashMap<(u32, u32), StateKey>,
-    started: u64,
+    /// The position of the first rank that it is shown, and all from there on.
+    first: usize,
+    ranks: Vec<RankCut<'a>>,
     shown_open: usize,
-    early: EarlyHalves,
-    /// The ranks that are known to outlast the window.
-    outlasting: Vec<bool>,
+    /// A cutter that is shown only one rank cannot tell which of its partners were early.
+    early: Option<EarlyHalves>,
     kept: Vec<Event<'a>>,
 }
 
 impl<'a> Cutter<'a> {
-    pub fn new(
-        trace: &'a Trace,
-        cut: &'a Cut,
-        window: Window,
-        last_times: Option<&'a PerRank<Option<Time>>>,
-    ) -> Self {
+    /// A cutter for the events of all kept ranks, in the order of time.
+    pub fn new(selection: &'a Selection, window: Window) -> Self {
+        let all = 0..selection.trace().ranks().len();
+        Self { early: Some(EarlyHalves::default()), ..Self::of_ranks(selection, window, all) }
+    }
+
+    /// A cutter for one rank, which keeps each half that lies in the window.
+    pub fn of_rank(selection: &'a Selection, rank: RankIndex) -> Self {
+        Self::of_ranks(selection, selection.window, rank.get()..rank.get() + 1)
+    }
+
+    fn of_ranks(selection: &'a Selection, window: Window, ranks: Range<usize>) -> Self {
+        let rank =
+            |_| RankCut { fold: Fold::new(selection.trace()), outlasts: false, is_dropping: false };
         Self {
-            trace,
-            cut,
-            last_times,
+            selection,
             window,
             stage: if window.from.is_some() { Stage::Before } else { Stage::Inside },
-            open: HashMap::default(),
-            latest_calls: HashMap::default(),
-            started: 0,
+            first: ranks.start,
+            ranks: ranks.map(rank).collect(),
             shown_open: 0,
-            early: EarlyHalves::default(),
-            outlasting: vec![false; trace.ranks().len()],
+            early: None,
             kept: Vec::new(),
         }
     }
@@ -77,11 +82,7 @@ impl<'a> Cutter<'a> {
     }
 
     pub fn finish(self) -> Warnings {
-        let (is_empty, mut warnings) = (self.stage == Stage::Before, Warnings::default());
-        warnings.warn_many("empty_cut", "cuts that keep nothing", is_empty.into(), || {
-            "the trace ends before --from".to_owned()
-        });
-        warnings
+        warn_if_empty(self.stage == Stage::Before)
     }
 
     /// What the next `events` become.
@@ -92,13 +93,16 @@ impl<'a> Cutter<'a> {
     }
 
     fn push(&mut self, mut event: Event<'a>) {
+        let Some(position) = self.selection.trace().position(event.place.rank) else { return };
         let Window { from, until } = self.window;
         if let Some(from) = from.filter(|&from| self.stage == Stage::Before && event.time >= from) {
-            self.open_window(from);
+            self.open_window(from, event);
         }
         if until.is_some_and(|until| event.time > until) {
             self.stage = Stage::After;
         }
+        let rank = &mut self.ranks[position - self.first];
+        let (step, stack) = rank.fold.push(&event);
         event.time = match self.stage {
             Stage::Before => from,
             Stage::Inside => from.map(|from| from.max(event.time)),
@@ -106,96 +110,81 @@ impl<'a> Cutter<'a> {
         }
         .unwrap_or(event.time);
 
-        let inside = self.stage == Stage::Inside;
-        let keep = match event.kind {
-            EventKind::Enter(mark) => {
-                self.started += 1;
+        let (inside, after) = (self.stage == Stage::Inside, self.stage == Stage::After);
+        let keep = match (step, &mut event.kind) {
+            (Step::Enter, _) => {
                 self.shown_open += usize::from(inside);
-                self.open.entry(key(&event, &mark)).or_default().push(Open {
-                    start: event,
-                    details: None,
-                    order: self.started,
-                    shown: inside,
-                });
-                if self.trace.category(mark.category).role().is_mpi() {
-                    self.latest_calls
-                        .insert((event.place.rank, event.place.thread), key(&event, &mark));
-                }
+                stack.open_mut().last_mut().into_iter().for_each(|it| it.data.is_shown = inside);
                 inside
             }
-            EventKind::Leave(mark) => self.close(key(&event, &mark)).unwrap_or(inside),
-            EventKind::Collective(_) => self.describe_call(event).unwrap_or(inside),
-            EventKind::Message(_) => self.stage != Stage::After && self.keeps_half(&mut event),
+            (Step::Leave(_, Showing { is_shown, .. }), _) => {
+                self.shown_open -= usize::from(is_shown);
+                is_shown
+            }
+            (Step::Collective(..), _) => stack.innermost_call().map_or(inside, |call| {
+                call.data.details = Some(event);
+                call.data.is_shown
+            }),
+            (_, EventKind::Message(half)) if !after => {
+                half.peer = half.peer.filter(|&peer| self.selection.keeps_rank(peer));
+                self.early.as_mut().map_or(inside, |early| early.keeps(event.place, half, inside))
+            }
+            // The sums of a dropped stretch cannot be cut, so a window of time has none.
+            (_, EventKind::Dropped(_)) => {
+                rank.is_dropping = !self.window.is_whole();
+                !rank.is_dropping
+            }
+            (_, EventKind::Summary(_)) => inside && !rank.is_dropping,
+            (_, EventKind::Resume) => {
+                rank.is_dropping = false;
+                inside
+            }
             // Communicators and definitions are still needed.
-            EventKind::Other(_) | EventKind::Shift(_) => self.stage != Stage::After,
+            (
+                _,
+                EventKind::Communicator(_)
+                | EventKind::Native(_)
+                | EventKind::Alive
+                | EventKind::Shift(_),
+            ) => !after,
             _ => inside,
         };
         if keep {
             self.kept.push(event);
-        } else if self.stage == Stage::After {
-            self.note_outlasting(event);
-        }
-    }
-
-    /// Starts the states that are open, except on ranks whose log has already stopped.
-    fn open_window(&mut self, from: Time) {
-        self.stage = Stage::Inside;
-        let is_alive = |rank| {
-            let found = self.last_times.zip(RankIndex::of(self.trace, rank));
-            found.is_some_and(|(last_times, rank)| last_times[rank] >= Some(from))
-        };
-        let mut open: Vec<_> = self
-            .open
-            .values_mut()
-            .flatten()
-            .filter(|open| is_alive(open.start.place.rank))
-            .collect();
-        sort_by_key(&mut open, |open| open.order);
-        self.shown_open = open.len();
-        for open in open {
-            open.shown = true;
-            self.kept.push(open.start);
-            self.kept.extend(open.details);
-        }
-    }
-
-    /// Whether the call that `details` belong to is shown, if it is open.
-    fn describe_call(&mut self, details: Event<'a>) -> Option<bool> {
-        let key = self.latest_calls.get(&(details.place.rank, details.place.thread))?;
-        let call = self.open.get_mut(key)?.last_mut()?;
-        call.details = Some(details);
-        Some(call.shown)
-    }
-
-    /// Whether the state that ends was shown, if any was open.
-    fn close(&mut self, key: StateKey) -> Option<bool> {
-        let starts = self.open.get_mut(&key)?;
-        let shown = starts.pop()?.shown;
-        if starts.is_empty() {
-            self.open.remove(&key);
-        }
-        self.shown_open -= usize::from(shown);
-        Some(shown)
-    }
-
-    fn keeps_half(&mut self, event: &mut Event<'a>) -> bool {
-        let inside = self.stage == Stage::Inside;
-        let EventKind::Message(half) = &mut event.kind else { return inside };
-        half.peer = half.peer.filter(|&peer| self.cut.keeps(peer));
-        self.early.keeps(event.place, half, inside)
-    }
-
-    /// Shows, once for each rank, that a state without an end lasts to the end of the window.
-    fn note_outlasting(&mut self, mut event: Event<'a>) {
-        let position = self.trace.position(event.place.rank);
-        if position.is_some_and(|position| !std::mem::replace(&mut self.outlasting[position], true))
-        {
-            event.kind = EventKind::Other(Other::default());
+        } else if after && !std::mem::replace(&mut rank.outlasts, true) {
+            // This shows that a state without an end lasts to the end of the window.
+            event.kind = EventKind::Alive;
             self.kept.push(event);
         }
     }
-}
 
-fn key(event: &Event<'_>, mark: &Mark<'_>) -> StateKey {
-    (event.place.rank, event.place.thread, mark.category, mark.pairing)
+    /// Starts the states that are open, except on ranks whose log has already stopped. `first` is
+    /// the first event in the window.
+    fn open_window(&mut self, from: Time, first: Event<'a>) {
+        self.stage = Stage::Inside;
+        let is_alone = self.ranks.len() == 1;
+        let is_alive = |position| {
+            is_alone || self.selection.last_times()[RankIndex::new(position)] >= Some(from)
+        };
+        let alive = self.ranks.iter_mut().zip(self.first..).filter(|(_, at)| is_alive(*at));
+        let stacks = alive.flat_map(|(rank, _)| rank.fold.stacks.iter_mut());
+        let mut states = Vec::new();
+        for (_, stack) in stacks {
+            // A thread's states keep their order, even if its clock stepped back between them.
+            let mut latest = 0;
+            for open in stack.open_mut() {
+                latest = open.start.sort_key().max(latest);
+                open.data.is_shown = true;
+                states.push(((latest, open.place.rank, open.number), *open));
+            }
+        }
+        states.sort_by_key(|&(order, _)| order);
+        self.shown_open = states.len();
+        for (_, open) in states {
+            let mut start = first;
+            (start.time, start.place, start.kind) = (from, open.place, EventKind::Enter(open.mark));
+            self.kept.push(start);
+            self.kept.extend(open.data.details);
+        }
+    }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use glob::Pattern;
-use trace_format::timeline::State;
-use trace_format::{CategoryId, Event, EventKind, Other, Pairing, Time, Trace, Warnings};
+use trace_format::calls::{Fold, State, Step};
+use trace_format::{CategoryId, Event, EventKind, Trace, Warnings};
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -128,30 +128,25 @@ impl Choice {
     }
 
     /// Finds the short states among the events that `pass` shows to its argument.
-    pub(super) fn find_short(
+    pub(super) fn find_short<'a>(
         &mut self,
-        pass: impl FnOnce(&mut dyn FnMut(&[Event<'_>])) -> Result<()>,
+        trace: &'a Trace,
+        pass: impl FnOnce(&mut dyn FnMut(&[Event<'a>])) -> Result<()>,
     ) -> Result<()> {
-        let mut open = HashMap::<(u32, u32, CategoryId, Pairing), Vec<(usize, Time)>>::default();
+        let mut folds = vec![Fold::<usize>::new(trace); trace.ranks().len()];
         let (mut short, mut count) = (Vec::new(), 0_usize);
         pass(&mut |events| {
             short.resize((count + events.len()).div_ceil(64), 0);
             for (number, event) in (count..).zip(events) {
-                let (EventKind::Enter(mark) | EventKind::Leave(mark)) = event.kind else {
-                    continue;
-                };
-                let key = (event.place.rank, event.place.thread, mark.category, mark.pairing);
-                let starts = open.entry(key).or_default();
-                if let EventKind::Enter(_) = event.kind {
-                    starts.push((number, event.time));
-                } else if let Some((first, start)) = starts.pop()
-                    && self.is_short(event.time - start)
-                {
-                    [first, number].into_iter().for_each(|at| short[at / 64] |= 1 << (at % 64));
-                }
-                // A number that pairs one state is not used again.
-                if starts.is_empty() && mark.pairing != Pairing::InOrder {
-                    open.remove(&key);
+                let Some(position) = trace.position(event.place.rank) else { continue };
+                match folds[position].push(event) {
+                    (Step::Enter, stack) => {
+                        stack.open_mut().last_mut().into_iter().for_each(|open| open.data = number);
+                    }
+                    (Step::Leave(state, first), _) if self.is_short(state.duration()) => {
+                        [first, number].into_iter().for_each(|at| short[at / 64] |= 1 << (at % 64));
+                    }
+                    _ => {}
                 }
             }
             count += events.len();
@@ -182,7 +177,7 @@ impl<'a> Sieve<'a> {
         self.kept.clear();
         for mut event in events.iter().copied() {
             if !self.keeps(&event) {
-                event.kind = EventKind::Other(Other::default());
+                event.kind = EventKind::Alive;
             }
             self.kept.push(event);
             self.count += 1;
@@ -197,7 +192,7 @@ impl<'a> Sieve<'a> {
         match event.kind {
             EventKind::Enter(mark) => {
                 let keeps = self.choice.keeps(mark.category) && !is_short;
-                if self.trace.category(mark.category).role().is_mpi() {
+                if self.trace.category(mark.category).is_mpi() {
                     self.lost_calls.insert(thread, !keeps);
                 }
                 keeps
@@ -208,6 +203,7 @@ impl<'a> Sieve<'a> {
             EventKind::Collective(_) | EventKind::Polling(_) | EventKind::Partner(_) => {
                 self.lost_calls.get(&thread) != Some(&true)
             }
+            EventKind::Summary(summary) => self.choice.keeps(summary.category),
             EventKind::Message(_)
             | EventKind::Request(_)
             | EventKind::Expect(_)

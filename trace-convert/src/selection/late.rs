@@ -1,7 +1,8 @@
 //! Telling the halves whose partner comes after the window from those that have none.
 
 use foldhash::HashMap;
-use trace_format::timeline::{Channel, Item, Timeline};
+use trace_format::calls::Channel;
+use trace_format::timeline::{Item, Timeline};
 use trace_format::{Direction, EventKind, Pairing, Warnings};
 
 use super::Selection;

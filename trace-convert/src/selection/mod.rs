@@ -1,17 +1,18 @@
 //! Some ranks and a window of a run, as events in time order or as timeline items.
 
+mod coverage;
 mod cut;
 mod cutter;
 mod early;
 mod filter;
 mod late;
-mod rank_set;
+mod order;
 mod window;
 
 use std::sync::OnceLock;
 
 use trace_format::timeline::{Item, Timeline};
-use trace_format::{Event, Rank, Time, TimeOrder, Trace, Warnings};
+use trace_format::{Event, Rank, Time, Trace, Warnings};
 
 use crate::context::{Context, Stage};
 use crate::error::Result;
@@ -20,12 +21,11 @@ use crate::relay::{Batches, relay_batches};
 use crate::run::Run;
 use crate::text::counted;
 pub use cut::Cut;
-use cutter::Cutter;
+pub(crate) use cutter::Cutter;
 pub(crate) use filter::Choice;
 pub use filter::Filter;
 use filter::Sieve;
-pub use rank_set::RankSet;
-pub(crate) use window::Window;
+pub(crate) use window::{Window, warn_if_empty};
 
 /// Up to this many ranks, ordering and pairing their events fit in the cache of one core.
 const FEW_RANKS: usize = 256;
@@ -88,11 +88,9 @@ impl Selection {
 
     /// The times between which the kept events lie. The first call takes a pass over them.
     pub fn span(&self) -> (Time, Time) {
-        let Window { from, until } = self.window;
-        let start =
-            from.unwrap_or_else(|| self.run.clocks().first_time(self.trace(), self.indices()));
-        let last = self.last_times().iter().flatten().copied().fold(start, Time::max);
-        (start, until.map_or(last, |until| until.min(last)))
+        let first = self.run.clocks().first_time(self.trace(), self.indices());
+        self.window
+            .span_of(first, self.last_times().iter().flatten().copied().fold(first, Time::max))
     }
 
     /// The warnings of the input, of clock repair and of the choice of ranks.
@@ -184,8 +182,8 @@ impl Selection {
     /// The part of this selection that `choice` keeps. A least duration takes a pass over it.
     pub(crate) fn narrowed(&self, mut choice: Choice) -> Result<Self> {
         if choice.min_duration > 0.0 {
-            choice.find_short(|visit| {
-                let mut visit = |events: &[Event<'_>]| {
+            choice.find_short(self.trace(), |visit| {
+                let mut visit = |events: &[_]| {
                     visit(events);
                     Ok(())
                 };
@@ -241,7 +239,7 @@ impl Selection {
             self.context().task(Stage::Converting, self.ranks().map(Rank::event_count).sum())?;
         let mut order = self.in_time_order();
         let is_cut = self.pairs_messages && self.cut.rank_set().is_some() || !window.is_whole();
-        let mut cutter = is_cut.then(|| self.cutter(window));
+        let mut cutter = is_cut.then(|| Cutter::new(self, window));
         let mut sieve = self.choice.as_ref().map(|choice| Sieve::new(self.trace(), choice));
         let mut meter = task.meter();
         while let Some(burst) = order.next_burst() {
@@ -254,22 +252,6 @@ impl Selection {
             sink(sieve.as_mut().map_or(burst, |sieve| sieve.keep(burst)))?;
         }
         Ok(cutter.map(Cutter::finish).unwrap_or_default())
-    }
-
-    fn in_time_order<'a>(&'a self) -> TimeOrder<'a, impl FnMut(usize, &mut [Event<'a>])> {
-        let mut correctors: Vec<_> =
-            self.indices().filter_map(|index| self.run.clocks().corrector(index)).collect();
-        let streams = self.ranks().map(|rank| self.trace().rank_events(rank.number()));
-        TimeOrder::new(streams, move |stream, events| {
-            if let Some(corrector) = correctors.get_mut(stream) {
-                corrector.correct(events);
-            }
-        })
-    }
-
-    fn cutter(&self, window: Window) -> Cutter<'_> {
-        let last_times = window.from.map(|_| self.last_times());
-        Cutter::new(self.trace(), &self.cut, window, last_times)
     }
 
     /// The time of the last record of each kept rank.

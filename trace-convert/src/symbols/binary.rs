@@ -17,10 +17,11 @@ use object::{
 use trace_format::Frame;
 
 use super::names::demangle;
-use crate::sorting::sort_by_key;
+use super::split::Parts;
 
 type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<File>>;
-type Dwarf<'a> = Context<EndianSlice<'a, RunTimeEndian>>;
+pub type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
+pub type Dwarf<'a> = Context<Slice<'a>>;
 
 /// A program, a shared library or a file of debug information. Only the parts in use are read.
 pub struct Binary {
@@ -59,20 +60,50 @@ impl Binary {
             .collect()
     }
 
+    /// The file into which `dwz` has moved the debug information that this one shares with others.
+    fn supplement(&self) -> Option<Self> {
+        let (name, id) = self.elf()?.gnu_debugaltlink().ok()??;
+        let named = self.path.canonicalize().ok()?.parent()?.join(&*String::from_utf8_lossy(name));
+        let paths = [named].into_iter().chain(super::installed_debug_file(id));
+        paths.filter_map(|path| Self::open(&path)).find(|file| file.build_id() == id)
+    }
+
+    fn sections(&self) -> Option<DwarfSections<Cow<'_, [u8]>>> {
+        DwarfSections::load(|id| Ok::<_, ()>(self.section(id.name()).unwrap_or_default())).ok()
+    }
+
+    /// The bytes of a section, decompressed.
+    pub fn section(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+        let stored = self.elf()?.section_by_name(name)?.compressed_data().ok()?;
+        let decoder: Box<dyn Read> = match stored.format {
+            CompressionFormat::None => return Some(stored.data.into()),
+            CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(stored.data)),
+            CompressionFormat::Zstandard => Box::new(zstd::Decoder::with_buffer(stored.data).ok()?),
+            _ => return None,
+        };
+        let mut bytes = Vec::new();
+        decoder.take(stored.uncompressed_size).read_to_end(&mut bytes).ok()?;
+        Some(bytes.into())
+    }
+
     /// Gives each return address that has no frames yet its frames, the innermost first.
     pub fn look_up(&self, addresses: &mut BTreeMap<u64, Vec<Frame>>) {
         let mut open: Vec<_> = addresses.iter_mut().filter(|(_, it)| it.is_empty()).collect();
         let Some(elf) = self.elf().filter(|_| !open.is_empty()) else { return };
         let order = if elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-        let sections =
-            DwarfSections::load(|id| Ok::<_, ()>(section(&elf, id.name()).unwrap_or_default()));
-        let dwarf = sections.as_ref().ok().and_then(|sections| {
-            Context::from_dwarf(sections.borrow(|bytes| EndianSlice::new(bytes, order))).ok()
+        let (supplement, parts) = (self.supplement(), Parts::default());
+        let (sections, shared) = (self.sections(), supplement.as_ref().and_then(Self::sections));
+        let dwarf = sections.as_ref().and_then(|sections| {
+            let all = sections.borrow_with_sup(shared.as_ref(), |bytes| Slice::new(bytes, order));
+            Context::from_dwarf(all).ok()
         });
+        if let Some(dwarf) = &dwarf {
+            parts.load(dwarf, open.iter().map(|it| it.0.saturating_sub(1)), (&self.path, order));
+        }
         let mut functions: Vec<_> = (elf.symbols().chain(elf.dynamic_symbols()))
             .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0)
             .collect();
-        sort_by_key(&mut functions, ObjectSymbol::address);
+        functions.sort_by_key(ObjectSymbol::address);
 
         for (address, frames) in &mut open {
             // A return address is that of the instruction after the call, perhaps on the next line.
@@ -132,18 +163,4 @@ fn is_misplaced_in_fortran(dwarf: &Dwarf<'_>, code: Range<u64>, line: u32) -> bo
         Some([first.line, last].contains(&Some(line)))
     };
     is_edge().unwrap_or(false)
-}
-
-/// The bytes of a section, decompressed.
-fn section<'a>(elf: &Elf<'a>, name: &str) -> Option<Cow<'a, [u8]>> {
-    let stored = elf.section_by_name(name)?.compressed_data().ok()?;
-    let decoder: Box<dyn Read> = match stored.format {
-        CompressionFormat::None => return Some(stored.data.into()),
-        CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(stored.data)),
-        CompressionFormat::Zstandard => Box::new(zstd::Decoder::with_buffer(stored.data).ok()?),
-        _ => return None,
-    };
-    let mut bytes = Vec::new();
-    decoder.take(stored.uncompressed_size).read_to_end(&mut bytes).ok()?;
-    Some(bytes.into())
 }

@@ -1,7 +1,9 @@
-//! Finding the functions, files and lines of call sites that a tracer recorded as addresses.
+//! Finding the functions, files and lines of call sites and stacks that a tracer recorded as addresses.
 
 mod binary;
 mod names;
+mod source;
+mod split;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,9 +11,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
-use trace_format::{Frame, Module, Trace, Warnings};
+use trace_format::{Frame, Module, Site, Trace, Warnings};
 
 use binary::Binary;
+pub use source::quote;
 
 /// Where Linux distributions install debug information, by build id.
 const DEBUG_FOLDER: &str = "/usr/lib/debug/.build-id";
@@ -29,9 +32,8 @@ enum Fault {
 pub fn resolve(trace: &mut Trace) -> Warnings {
     let mut wanted = HashMap::<Arc<Module>, BTreeMap<u64, Vec<Frame>>>::default();
     let mut order = Vec::new();
-    for (module, address) in
-        trace.sites().iter().flat_map(|site| &site.frames).filter_map(unresolved)
-    {
+    let sites = trace.sites().iter().chain(trace.stacks().locations());
+    for (module, address) in sites.flat_map(|site| &site.frames).filter_map(unresolved) {
         if !wanted.contains_key(module) {
             order.push(Arc::clone(module));
         }
@@ -51,20 +53,27 @@ pub fn resolve(trace: &mut Trace) -> Warnings {
         }
     }
 
-    for site in trace.sites_mut() {
-        for frame in std::mem::take(&mut site.frames) {
+    let fill_in = |site: &mut Site| {
+        for mut frame in std::mem::take(&mut site.frames) {
             let found = unresolved(&frame).map(|(module, address)| &wanted[module][address]);
             match found.filter(|frames| !frames.is_empty()) {
                 Some(frames) => site.frames.extend(frames.iter().cloned().map(|mut found| {
                     found.address.clone_from(&frame.address);
                     found
                 })),
-                None => site.frames.push(frame),
+                None => {
+                    frame.function =
+                        frame.function.as_deref().and_then(names::mangled).or(frame.function);
+                    site.frames.push(frame)
+                }
             }
         }
         let main = site.frames.iter().position(|frame| frame.function.as_deref() == Some("main"));
         site.frames.truncate(main.map_or(usize::MAX, |main| main + 1));
-    }
+    };
+    trace.sites_mut().iter_mut().for_each(fill_in);
+    trace.stacks_mut().locations_mut().iter_mut().for_each(fill_in);
+    trace.rename_categories(names::mangled);
     warnings
 }
 
@@ -99,7 +108,7 @@ fn find(module: &Module, trace: &Trace) -> Result<Vec<Binary>, Fault> {
     let beside_trace = (trace.paths().first().zip(module.path.file_name()))
         .map(|(log, name)| log.with_file_name(name));
     let is_same = |binary: &Binary| match &module.build_id[..] {
-        [] => binary.build_id().is_empty() && !is_newer_than_run(binary, trace),
+        [] => binary.build_id().is_empty() && !is_newer_than_run(binary.modified(), trace),
         id => binary.build_id() == id,
     };
     let (same, other): (Vec<_>, Vec<_>) = std::iter::once(module.path.clone())
@@ -126,10 +135,10 @@ fn installed_debug_file(build_id: &[u8]) -> Option<PathBuf> {
 
 /// Without a build id, only its date tells a file from the one that ran. In our logs, the id of
 /// the world holds the run's start.
-fn is_newer_than_run(binary: &Binary, trace: &Trace) -> bool {
+fn is_newer_than_run(modified: Option<SystemTime>, trace: &Trace) -> bool {
     let start = trace.communicators()[0].global_id().and_then(|id| {
         let since_1970 = Duration::try_from_secs_f64(id.time().seconds()).ok()?;
         SystemTime::UNIX_EPOCH.checked_add(since_1970.checked_add(CLOCK_SLACK)?)
     });
-    binary.modified().zip(start).is_none_or(|(modified, start)| modified > start)
+    modified.zip(start).is_none_or(|(modified, start)| modified > start)
 }

@@ -19,6 +19,15 @@ pub fn demangle(symbol: &str, is_fortran: bool) -> String {
     }
 }
 
+/// The same for a name that a tracer has left as the linker has it. There is none for any other.
+pub fn mangled(name: &str) -> Option<String> {
+    let is_of_module = name.starts_with("__") && name.contains("_MOD_");
+    let may_be =
+        (name.starts_with("_Z") || name.starts_with("_R") || is_of_module) && !name.contains(' ');
+    let is_whole = |it: &String| is_of_module || !name.starts_with(it.as_str());
+    may_be.then(|| demangle(name, false)).filter(is_whole)
+}
+
 fn cpp(symbol: &str) -> Option<String> {
     let parsed = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok())??;
     parsed.demangle_with_options(&DemangleOptions::new().no_params().no_return_type()).ok()
@@ -46,5 +55,12 @@ mod tests {
         ] {
             assert_eq!(demangle(symbol, is_fortran), name);
         }
+    }
+
+    #[test]
+    fn of_a_tracers_names_only_the_linkers_are_changed() {
+        let names = ["_ZN4Mesh6refineEv", "__heat_MOD_step", "_Zone.1", "_Read.all", "step.2"];
+        let changed = [Some("Mesh::refine"), Some("heat::step"), None, None, None];
+        assert_eq!(names.map(super::mangled), changed.map(|it| it.map(str::to_owned)));
     }
 }

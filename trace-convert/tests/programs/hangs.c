@@ -108,7 +108,7 @@ static void healthy(void) {
     while (IS("steps") || IS("listener")) usleep(10000), sum(WORLD);
     while (IS("long-steps")) usleep(rank == 1 ? 1400000 : 0), sum(WORLD);
     while (IS("size-limit")) {
-        for (int i = 0; i < 5000 && rank == 0; i++) MPI_Comm_size(WORLD, y);
+        for (int i = 0; i < 20000 && rank == 0; i++) MPI_Barrier(MPI_COMM_SELF);
         usleep(rank == 0 ? 400000 : 0), sum(WORLD);
     }
     while (IS("idle-workers")) {

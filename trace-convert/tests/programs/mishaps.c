@@ -5,6 +5,7 @@
  *   mmap      mapping one is refused
  *   full      writing to one finds the disk full
  *   cut       the first write to one cuts the file MISHAP_INPUT short
+ *   shrink    mapping one cuts it to MISHAP_LENGTH bytes, after its length was asked for
  *   signal    writing to one raises the signal MISHAP_SIGNAL, and waits for it to take effect
  *   ignored   the same, in a program that was started with that signal ignored
  */
@@ -45,6 +46,7 @@ int close(int descriptor) {
 }
 
 void *mmap64(void *at, size_t length, int access, int flags, int descriptor, off64_t offset) {
+    if (strikes("shrink", descriptor) && truncate(getenv("MISHAP_FILE"), atol(getenv("MISHAP_LENGTH"))) != 0) abort();
     if (!strikes("mmap", descriptor)) return REAL(mmap64)(at, length, access, flags, descriptor, offset);
     errno = ENODEV;
     return MAP_FAILED;

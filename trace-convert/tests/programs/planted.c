@@ -59,9 +59,9 @@ static void step(int i, MPI_Win window) {
         if (rank < 3) send_to(rank + 1, 0);
         sum();
     } else if (IS("phases")) {
-        MPI_Comm_rank(WORLD, &rank);
+        MPI_Send(&x, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD);
         work(rank == SLOW ? 70 : 10); /* the cause lies between the calls on either side */
-        MPI_Comm_size(WORLD, &y);
+        MPI_Recv(&y, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, IGNORE);
         work(80);
         sum();
     } else if (IS("paused")) {

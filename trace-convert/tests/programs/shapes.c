@@ -86,11 +86,13 @@ static void in_turn(void) {
     MPI_Barrier(WORLD);
 }
 
-/* Even ranks post a large receive and then work, so that it may not move until they come back. */
+/* Even ranks post a large receive and then work, so that it may not move until they come back.
+   All ranks have equal work, so the stall alone makes a step longer. */
 static void stall(void) {
     MPI_Request request;
-    if (rank % 2) work(5), MPI_Ssend(big[0], BIG, MPI_CHAR, rank - 1, 0, WORLD), work(70);
-    else MPI_Irecv(big[1], BIG, MPI_CHAR, rank + 1, 0, WORLD, &request), work(75), MPI_Wait(&request, IGNORE), work(70);
+    if (rank % 2) work(5), MPI_Ssend(big[0], BIG, MPI_CHAR, rank - 1, 0, WORLD), work(90);
+    else MPI_Irecv(big[1], BIG, MPI_CHAR, rank + 1, 0, WORLD, &request), work(90), MPI_Wait(&request, IGNORE), work(5);
+    sum(WORLD);
 }
 
 static void step(int i) {

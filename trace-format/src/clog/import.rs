@@ -6,7 +6,7 @@ use crate::legacy::catalog::{self, Catalog, Look, Subject};
 use crate::legacy::files::{by_rank, each_record, sound_records};
 use crate::legacy::halves::{self, place};
 use crate::trace::{Importer, Layout, Source};
-use crate::{Collective, EventKind, Other, Place, Result, Size};
+use crate::{Collective, EventKind, Place, Result, Size};
 
 pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
     Records::new(head).ok().map(|_| Layout::Merged)
@@ -47,7 +47,7 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
                 if let EventKind::Enter(mark) | EventKind::Leave(mark) | EventKind::Instant(mark) =
                     &mut kind
                     && (data != 0 || !text.is_empty())
-                    && !importer.category_mut(mark.category).role().is_mpi()
+                    && !importer.category_mut(mark.category).is_mpi()
                 {
                     cargo.clear();
                     Value::I32(data).pack(&mut cargo)?;
@@ -62,7 +62,7 @@ pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) ->
             Body::Collective { root, bytes, .. } => {
                 EventKind::Collective(Collective::new(root, bytes.into()))
             }
-            _ => EventKind::Other(Other::default()),
+            _ => EventKind::Alive,
         };
         importer.in_order(time, place, kind)
     })
@@ -78,7 +78,7 @@ fn half(
 ) -> EventKind<'static> {
     match halves::direction(event, place, importer) {
         Some(direction) => halves::half(direction, peer, tag, size),
-        None => EventKind::Other(Other::default()),
+        None => EventKind::Alive,
     }
 }
 

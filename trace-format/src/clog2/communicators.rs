@@ -22,7 +22,48 @@ pub(super) struct Slot {
     pub across: Option<(CommId, CommId)>,
 }
 
-pub(super) type Slots = HashMap<i32, Slot>;
+impl Slot {
+    fn plain(comm: CommId) -> Self {
+        Self { comm, local: comm, remote: comm, across: None }
+    }
+}
+
+/// What each id of a file stands for. A program may make and free a communicator in every step, so
+/// the usual id takes only four bytes.
+#[derive(Debug, Default)]
+pub(super) struct Slots {
+    /// By id, as far as the ids count up from 0.
+    plain: Vec<CommId>,
+    /// The ids beyond those, and any that has to do with an intercommunicator.
+    others: HashMap<i32, Slot>,
+}
+
+impl Slots {
+    #[inline]
+    pub fn get(&self, id: i32) -> Option<Slot> {
+        let plain = || self.plain.get(id as usize).copied().map(Slot::plain);
+        self.others.get(&id).copied().or_else(plain)
+    }
+
+    /// The same, with the world for an id that the file does not have.
+    #[inline]
+    pub fn of(&self, id: i32) -> Slot {
+        self.get(id).unwrap_or_default()
+    }
+
+    fn add(&mut self, id: i32, comm: CommId) {
+        if id as usize == self.plain.len() {
+            self.plain.push(comm);
+        } else {
+            self.others.insert(id, Slot::plain(comm));
+        }
+    }
+
+    fn change(&mut self, id: i32) -> &mut Slot {
+        let slot = self.of(id);
+        self.others.entry(id).or_insert(slot)
+    }
+}
 
 /// What makes ids of different files one communicator.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -89,14 +130,14 @@ pub(super) fn resolve(
                     || format!("{}, communicator {id}", survey.path().display()),
                 ),
             }
-            slots.insert(id, Slot { comm, local: comm, remote: comm, across: None });
+            slots.add(id, comm);
         }
         link_sides(survey, &mut slots, &mut communicators);
         link_across(survey, &mut slots);
         admit_members(survey, &slots, &mut communicators);
         all_slots.push(slots);
     }
-    communicators.iter_mut().for_each(Communicator::seal);
+    Communicator::seal_all(&mut communicators);
     (communicators, all_slots)
 }
 
@@ -109,9 +150,9 @@ fn identities(survey: &Survey<'_>) -> BTreeMap<i32, Identity> {
         _ => (id, Identity::Global(global_id)),
     };
     let used = survey.lines.iter().map(|&(id, _)| (id, Identity::Local(id)));
-    let in_table = survey.table.iter().filter(|entry| entry.global_id != GlobalId::default());
+    let in_table = survey.table().filter(|entry| entry.global_id != GlobalId::default());
     let in_table = in_table.map(|entry| declared(entry.id, entry.global_id));
-    let in_records = survey.comms.iter().map(|comm| declared(comm.id, comm.global_id));
+    let in_records = survey.comms().map(|comm| declared(comm.id, comm.global_id));
     // Later sources replace earlier ones.
     let mut identities = BTreeMap::new();
     identities.extend(used.chain(in_table).chain(in_records).chain([(0, Identity::World)]));
@@ -121,16 +162,15 @@ fn identities(survey: &Survey<'_>) -> BTreeMap<i32, Identity> {
 /// Points each intercommunicator of a per-rank file at its sides. Merging has done so already.
 fn link_sides(survey: &Survey<'_>, slots: &mut Slots, communicators: &mut [Communicator]) {
     let mut inter = None;
-    for comm in &survey.comms {
-        let side = slots[&comm.id].comm;
-        let slot = inter.filter(|_| !survey.preamble.merged).and_then(|id| slots.get_mut(&id));
-        match (comm.kind, slot) {
+    for comm in survey.comms() {
+        let side = slots.of(comm.id).comm;
+        match (comm.kind, inter.filter(|_| !survey.preamble.merged)) {
             (CommKind::INTER, _) if side != CommId::WORLD => {
                 communicators[side.index()].inter = true;
                 inter = Some(comm.id);
             }
-            (CommKind::LOCAL, Some(slot)) => slot.local = side,
-            (CommKind::REMOTE, Some(slot)) => slot.remote = side,
+            (CommKind::LOCAL, Some(inter)) => slots.change(inter).local = side,
+            (CommKind::REMOTE, Some(inter)) => slots.change(inter).remote = side,
             _ => {}
         }
     }
@@ -139,7 +179,7 @@ fn link_sides(survey: &Survey<'_>, slots: &mut Slots, communicators: &mut [Commu
 fn link_across(survey: &Survey<'_>, slots: &mut Slots) {
     // The ids of each rank's latest intercommunicator and local side.
     let mut latest = HashMap::<i32, (Option<i32>, Option<i32>)>::default();
-    for comm in &survey.comms {
+    for comm in survey.comms() {
         match comm.kind {
             CommKind::INTER => drop(latest.insert(comm.world_rank, (Some(comm.id), None))),
             CommKind::LOCAL => latest.entry(comm.world_rank).or_default().1 = Some(comm.id),
@@ -150,8 +190,8 @@ fn link_across(survey: &Survey<'_>, slots: &mut Slots) {
                 if let Some((Some(inter), Some(local))) = latest.remove(&comm.world_rank)
                     && is_ours
                 {
-                    let across = Some((slots[&inter].comm, slots[&comm.id].comm));
-                    slots.entry(local).and_modify(|slot| slot.across = across);
+                    let across = Some((slots.of(inter).comm, slots.of(comm.id).comm));
+                    slots.change(local).across = across;
                 }
             }
             _ => {}
@@ -161,16 +201,16 @@ fn link_across(survey: &Survey<'_>, slots: &mut Slots) {
 
 fn admit_members(survey: &Survey<'_>, slots: &Slots, communicators: &mut [Communicator]) {
     let own_rank = survey.first_rank().filter(|_| !survey.preamble.merged);
-    let declared = survey.comms.iter().filter_map(|comm| {
+    let declared = survey.comms().filter_map(|comm| {
         Some((
-            slots[&comm.id].comm,
+            slots.of(comm.id).comm,
             valid_rank(comm.rank)?,
             own_rank.or(valid_rank(comm.world_rank))?,
         ))
     });
     // A per-rank file shows its rank in a communicator by logging on it.
     let shown =
-        survey.lines.iter().filter_map(|&(id, rank)| Some((slots[&id].local, rank, own_rank?)));
+        survey.lines.iter().filter_map(|&(id, rank)| Some((slots.of(id).local, rank, own_rank?)));
     for (comm, comm_rank, world_rank) in
         declared.chain(shown).filter(|member| member.0 != CommId::WORLD)
     {

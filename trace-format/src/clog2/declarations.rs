@@ -1,13 +1,14 @@
-//! What notes declare of whole ranks and files: facts, clocks, endings and call sites.
+//! What notes declare of whole ranks and files: facts, clocks, endings, call sites and stacks.
 
 use foldhash::HashMap;
 
+use super::GlobalId;
 use super::note::{FACTS, Note};
-use super::sites::{SiteDecoder, SiteList, SiteNumbers};
+use super::sites::{Numbers, SiteDecoder, SiteList};
 use super::survey::Survey;
 use crate::knowledge::Knowledge;
 use crate::trace::Roster;
-use crate::{Ending, Fact, Site, Time, Warnings};
+use crate::{Ending, Fact, Site, SiteId, StackId, Stacks, Time, Warnings};
 
 /// The most nanoseconds by which two ranks of one clock can differ on when the run started. Beyond
 /// that, the id is that of two clocks, as on copies of one virtual machine.
@@ -16,17 +17,22 @@ const ORIGIN_TOLERANCE: u64 = 10_000_000;
 /// The declarations of all files so far.
 #[derive(Default)]
 pub(super) struct Declarations {
+    /// The id of the run's world, from whose start all times are made to count.
+    world: GlobalId,
     knowledge: Knowledge,
     sites: SiteList,
     /// For each id of a clock, its number in the trace and the origin of its first rank.
     clocks: HashMap<u64, (u32, i64)>,
     clock_count: u32,
+    /// The names that are too long for their definitions, each with its first event number.
+    pub names: Vec<(i32, String)>,
 }
 
 /// What the events of one file need of its declarations.
 #[derive(Debug, Default)]
 pub(super) struct Declared {
-    pub sites: SiteNumbers,
+    pub sites: Numbers<SiteId>,
+    pub stacks: Numbers<StackId>,
     /// The seconds to add to a rank's times, so that all ranks of its clock have one origin.
     pub alignments: HashMap<u32, f64>,
     /// When the rank of a per-rank file was last alive, if that is after its last record.
@@ -35,9 +41,10 @@ pub(super) struct Declared {
 
 impl Declarations {
     /// Takes the ids of the clocks that other files of the run have declared, with their origins.
-    pub fn new(origins: &[(u64, i64)]) -> Self {
+    pub fn new(world: Option<GlobalId>, origins: &[(u64, i64)]) -> Self {
         let clocks = (0..).zip(origins).map(|(clock, &(id, origin))| (id, (clock, origin)));
-        Self { clocks: clocks.collect(), clock_count: origins.len() as u32, ..Self::default() }
+        let (world, clock_count) = (world.unwrap_or_default(), origins.len() as u32);
+        Self { world, clocks: clocks.collect(), clock_count, ..Self::default() }
     }
 
     /// Reads the declarations of a file whose ranks are in the roster.
@@ -49,6 +56,8 @@ impl Declarations {
         warnings: &mut Warnings,
     ) -> Declared {
         let (mut declared, mut decoder) = (Declared::default(), SiteDecoder::default());
+        let later = survey.starts_later_than(self.world);
+        declared.alignments.extend(ranks.first().map(|&rank| (rank, later as f64 * 1e-9)));
         for (number, note) in survey.declarations() {
             let is_here = ranks.binary_search(&number).is_ok();
             match (note, roster.get_mut(number).filter(|_| is_here)) {
@@ -59,9 +68,9 @@ impl Declarations {
                     .filter(|(bit, _)| bits >> bit & 1 == 1)
                     .for_each(|(_, fact)| self.knowledge.declare(fact)),
                 (Note::Clock { id, origin }, Some(rank)) => {
-                    let (clock, shared) = self.clock(id, origin);
+                    let (clock, shared) = self.clock(id, origin.wrapping_sub(later));
                     (rank.clock_id, rank.clock_identity) = (Some(clock), Some((id, shared)));
-                    declared.alignments.insert(number, (origin - shared) as f64 * 1e-9);
+                    declared.alignments.insert(number, origin.wrapping_sub(shared) as f64 * 1e-9);
                 }
                 (Note::Status { ending: Ending::Finished, .. }, _) => {}
                 (Note::Status { ending, .. }, Some(rank)) if survey.preamble.merged => {
@@ -83,7 +92,16 @@ impl Declarations {
                 _ => {}
             }
         }
-        Declared { sites: decoder.numbers, ..declared }
+        self.names.append(&mut decoder.names);
+        for &number in ranks {
+            let process = decoder.processes.remove(&number);
+            roster
+                .get_mut(number)
+                .into_iter()
+                .zip([process])
+                .for_each(|(it, new)| it.process = new);
+        }
+        Declared { sites: decoder.sites, stacks: decoder.stacks, ..declared }
     }
 
     /// The number of a rank's clock, and the origin that all ranks of that clock are given.
@@ -98,7 +116,7 @@ impl Declarations {
         }
     }
 
-    pub fn finish(mut self) -> (Vec<Site>, Knowledge) {
+    pub fn finish(mut self) -> ((Vec<Site>, Stacks), Knowledge) {
         self.knowledge.declare(Fact::Communicators);
         (self.sites.finish(), self.knowledge)
     }

@@ -8,7 +8,6 @@ use super::survey::Survey;
 use super::{Body, EventDef, Record, StateDef, known};
 use crate::bytes::text;
 use crate::cargo::CargoFormat;
-use crate::sorting::sort_by_key;
 use crate::{Category, CategoryId, Color, Shape, Warnings};
 
 /// Event numbers below this are looked up in a table.
@@ -75,7 +74,7 @@ pub(super) fn resolve(
     let mut definitions: Vec<&Record<'_>> =
         surveys.iter().flat_map(|survey| &survey.definitions).collect();
     if surveys.len() > 1 {
-        sort_by_key(&mut definitions, |record| record.time.sort_key());
+        definitions.sort_by_key(|record| record.time.sort_key());
     }
     // The last definition of a number wins, unless it only stood in for one in an earlier merge.
     let is_named = |body: &Body<'_>| name_of(body) != name_by_number(body).as_bytes();
@@ -115,7 +114,7 @@ pub(super) fn resolve(
     }
 
     let mut defined: Vec<_> = defined.into_iter().collect();
-    sort_by_key(&mut defined, |&(event, _)| event);
+    defined.sort_by_key(|&(event, _)| event);
     let mut categories = Vec::new();
     let mut ids = HashMap::default();
     let mut meanings = Meanings::new();

@@ -3,12 +3,13 @@
 use std::io::{Seek, Write};
 
 use super::note::{Batch, FACTS, Note, Part, Pattern, Step};
-use super::padding::Padding;
-use super::sites::SiteEncoder;
+use super::padding::{NO_SEND, Padding};
+use super::samples::{Samples, define_process};
+use super::sites::{SiteEncoder, long_name};
 use super::{Body, Constant, Message, Record, TableEntry, Writer};
 use crate::{
-    Ending, Event, EventKind, Fact, Half, Place, Rank, Request, RequestId, Result, SiteId, Time,
-    Trace,
+    Ending, Event, EventKind, Fact, Half, Pairing, Place, Rank, Request, RequestId, Result, SiteId,
+    StackId, Summary, Time, Trace,
 };
 
 /// A [`Writer`] of events in time order. Its caller makes the records that CLOG2 has for them, and
@@ -26,6 +27,8 @@ pub struct EventWriter<'t, W> {
     encoder: SiteEncoder,
     /// The number of each site in the file, or 0 while it has none.
     site_numbers: Vec<u32>,
+    /// Likewise of each stack.
+    stack_numbers: Vec<u32>,
     /// The first rank, which all definitions are made by.
     definer: Option<u32>,
 }
@@ -44,6 +47,7 @@ impl<'t, W: Write + Seek> EventWriter<'t, W> {
             held: None,
             encoder: SiteEncoder::default(),
             site_numbers: vec![0; trace.sites().len()],
+            stack_numbers: vec![0; trace.stacks().len()],
             definer: None,
         }
     }
@@ -65,14 +69,35 @@ impl<'t, W: Write + Seek> EventWriter<'t, W> {
             if FACTS.into_iter().any(knows) {
                 self.note(time, place, Note::facts(knows))?;
             }
+            for category in if self.has_full_padding { self.trace.categories() } else { &[] } {
+                let name = category
+                    .clog2_events()
+                    .and_then(|[start, _]| long_name(start, category.name()));
+                let mut pieces = name.iter().flat_map(|name| Note::pieces(Part::Name, name));
+                pieces.try_for_each(|piece| self.note(time, place, piece))?;
+            }
         }
         if let Some((id, origin)) = rank.clock_identity {
             self.note(time, place, Note::Clock { id, origin })?;
+        }
+        if let Some(definition) = rank.process().map(define_process) {
+            Note::pieces(Part::Process, &definition)
+                .try_for_each(|it| self.note(time, place, it))?;
         }
         if ending != Ending::Finished {
             self.note(time, place, Note::Status { ending, alive: time, progressed: time })?;
         }
         Ok(())
+    }
+
+    /// Says that records of a rank are lost before its next event.
+    ///
+    /// # Errors
+    ///
+    /// If the output fails.
+    pub fn mark_gap(&mut self, rank: u32, time: Time) -> Result<()> {
+        self.release()?;
+        self.note(time, Place::world(rank, 0), Note::Gap)
     }
 
     /// Writes `body` at the time and place of `event`. If it is the event's own record, it gains
@@ -88,7 +113,10 @@ impl<'t, W: Write + Seek> EventWriter<'t, W> {
             (EventKind::Leave(_), _) => true,
             (_, Body::Message(message)) => message.overtakes == 0 && message.bytes != i32::MAX,
             _ => false,
-        };
+        } && !matches!(
+            event.kind,
+            EventKind::Message(Half { pairing: Pairing::Unlogged | Pairing::NONE, .. })
+        );
         if is_plain && self.held.is_none() {
             return self.writer.write(&record(event.time, event.place, body));
         }
@@ -107,8 +135,21 @@ impl<'t, W: Write + Seek> EventWriter<'t, W> {
             ) => {
                 padding = mark.site.map_or(Ok(padding), |site| self.site_padding(site, time))?;
             }
+            // As a message it would take the partner of a later one.
+            (EventKind::Message(half), _) if half.pairing == Pairing::Unlogged => {
+                self.release()?;
+                let bytes = half.size.bytes().unwrap_or(0);
+                return self.note(
+                    time,
+                    place,
+                    Note::Unpaired(half.direction, pattern(half), bytes),
+                );
+            }
             (EventKind::Message(half), Body::Message(message)) => {
                 self.note_size(event, message.bytes, half.size.bytes())?;
+                if half.pairing == Pairing::NONE && message.event == Message::RECEIVE {
+                    message.overtakes = NO_SEND;
+                }
                 if message.overtakes > 0 {
                     self.declare_version(time, place)?;
                 }
@@ -120,6 +161,7 @@ impl<'t, W: Write + Seek> EventWriter<'t, W> {
             }
             (EventKind::Collective(call), Body::Collective(written)) => {
                 self.note_size(event, written.bytes, Some(call.bytes))?;
+                padding = Padding(if self.has_full_padding { call.elements.encode() } else { 0 });
             }
             (_, Body::Constant(constant)) if constant.name == self.version.0.name => {
                 (*constant, self.version.1) = (self.version.0, true);
@@ -133,14 +175,13 @@ impl<'t, W: Write + Seek> EventWriter<'t, W> {
         self.writer.write_padded(&record(time, place, body), padding)
     }
 
-    /// Writes an event that CLOG2 has no record for, and ignores any other. The start of a
-    /// non-blocking collective call needs `start_event`, the number that starts its category.
+    /// Writes an event that CLOG2 has no record for, and ignores any other. A summary, and the
+    /// start of a non-blocking collective call, need `start_event`, the number that starts its category.
     ///
     /// # Errors
     ///
     /// If the output fails.
     pub fn write_note(&mut self, event: &Event<'_>, start_event: Option<i32>) -> Result<()> {
-        let pattern = |half: Half| Pattern { peer: half.peer_comm_rank, tag: half.tag };
         let note = match event.kind {
             EventKind::Request(request) => match request {
                 Request::Send(id) => return self.hold(event, Step::Send, id),
@@ -169,8 +210,22 @@ impl<'t, W: Write + Seek> EventWriter<'t, W> {
             EventKind::Polling(polling) => Some(Note::Polling(polling)),
             EventKind::Pause => Some(Note::Pause),
             EventKind::Resume => Some(Note::Resume),
+            EventKind::Datatype(it) => Some(Note::Datatype(it.direction, it.class, it.signature)),
+            EventKind::Dropped(seconds) => Some(Note::Dropped(seconds)),
+            EventKind::Summary(Summary { site, measure, sums, .. }) => {
+                let site = site.map(|site| self.site_padding(site, event.time)).transpose()?;
+                start_event
+                    .map(|start| Note::Summary(measure, start, site.unwrap_or_default().0, sums))
+            }
+            EventKind::Stack(sample) => {
+                let stack = sample.stack.map(|it| self.stack_number(it, event.time)).transpose()?;
+                let mut samples = Samples::new(sample.helper);
+                samples.push(stack.unwrap_or(0), sample.state, sample.age.into(), sample.seconds);
+                Some(Note::Samples(samples))
+            }
+            EventKind::Usage(usage) => Some(Note::Usage(usage)),
             EventKind::Ping(half) => half.peer.map(|peer| Note::Ping(half.direction, peer as i32)),
-            EventKind::Other(other) if other.clog2.is_none() => {
+            EventKind::Alive => {
                 let rank = self.trace.position(event.place.rank).map(|at| &self.trace.ranks()[at]);
                 rank.filter(|rank| rank.ending() == Ending::Alive).map(|_| Note::Alive)
             }
@@ -215,16 +270,32 @@ impl<'t, W: Write + Seek> EventWriter<'t, W> {
 
     fn site_padding(&mut self, site: SiteId, time: Time) -> Result<Padding> {
         if self.site_numbers[site.index()] == 0 {
-            self.release()?;
             let definition = &self.trace.sites()[site.index()];
             let (number, definitions) = self.encoder.define(definition, Part::SharedSite);
             self.site_numbers[site.index()] = number;
-            let place = Place::world(self.definer.unwrap_or(0), 0);
-            for (part, bytes) in &definitions {
-                Note::pieces(*part, bytes).try_for_each(|piece| self.note(time, place, piece))?;
-            }
+            self.define(&definitions, time)?;
         }
         Ok(Padding::of(self.site_numbers[site.index()]))
+    }
+
+    fn stack_number(&mut self, stack: StackId, time: Time) -> Result<u32> {
+        let mut path = Vec::from_iter(self.trace.stacks().path(stack));
+        let known = path.iter().position(|(it, _)| self.stack_numbers[it.index()] > 0);
+        let mut number = known.map_or(0, |known| self.stack_numbers[path[known].0.index()]);
+        for (stack, location) in path.drain(..known.unwrap_or(path.len())).rev() {
+            let frames = location.frames.iter().rev();
+            number = frames.fold(number, |caller, frame| self.encoder.add_stack(caller, frame));
+            self.stack_numbers[stack.index()] = number;
+        }
+        let definitions = self.encoder.take_stacks(Part::SharedStacks);
+        self.define(&definitions, time).map(|()| number)
+    }
+
+    fn define(&mut self, definitions: &[(Part, Vec<u8>)], time: Time) -> Result<()> {
+        self.release()?;
+        let place = Place::world(self.definer.unwrap_or(0), 0);
+        let mut pieces = definitions.iter().flat_map(|(part, bytes)| Note::pieces(*part, bytes));
+        pieces.try_for_each(|piece| self.note(time, place, piece))
     }
 
     fn hold(&mut self, event: &Event<'_>, step: Step, id: RequestId) -> Result<()> {
@@ -268,6 +339,10 @@ impl<'t, W: Write + Seek> EventWriter<'t, W> {
     fn note(&mut self, time: Time, place: Place, note: Note<'_>) -> Result<()> {
         self.writer.write(&record(time, place, note.encode().body()))
     }
+}
+
+fn pattern(half: Half) -> Pattern {
+    Pattern { peer: half.peer_comm_rank, tag: half.tag }
 }
 
 /// A request's number in 32 bits. Other formats' are counters or addresses, which stay distinct.

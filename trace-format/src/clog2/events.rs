@@ -2,78 +2,42 @@
 
 use std::ops::ControlFlow;
 
-use foldhash::HashMap;
 use prefetch_index::prefetch_index;
 
-use super::communicators::{Slot, Slots};
-use super::declarations::Declared;
+use super::communicators::Slot;
 use super::definitions::{Meaning, Meanings};
-use super::index::{Index, Stretch};
+use super::index::Stretch;
 use super::note::{Note, Pattern, Step};
-use super::padding::{Convention, Padding};
+use super::packed::records::Records;
+use super::padding::{Convention, NO_SEND, Padding};
 use super::raw::RawRecord;
 use super::record::code;
+use super::streams::{File, Streams};
 use super::survey::valid_rank;
-use super::{Body, Message, Preamble, preamble};
-use crate::trace::Store;
+use super::{Body, CommKind, Message, NativeRecord, preamble};
 use crate::{
-    ByteOrder, Collective, CommId, Communicator, Direction, Event, EventKind, Half, Mark, Other,
-    Pairing, Place, Request, RequestId, SiteId, Size, Time,
+    ByteOrder, Collective, CommChange, CommId, Communicator, Datatype, Direction, Elements, Event,
+    EventKind, Half, Mark, Native, Pairing, Place, Request, RequestId, SiteId, Size, Summary, Time,
 };
 
 /// The stretches by which reading a merged file looks ahead.
 const PREFETCH_STRETCHES: usize = 8;
 
-/// A surveyed file.
-#[derive(Debug)]
-pub(super) struct File {
-    pub source: usize,
-    pub preamble: Preamble,
-    pub padding: Convention,
-    pub counts_elements: bool,
-    /// How many more sends than receives it has.
-    pub surplus: i64,
-    pub slots: Slots,
-    pub declared: Declared,
-    pub ranks: Vec<u32>,
-}
-
-/// All that is needed to read any rank of a CLOG2 trace.
-#[derive(Debug)]
-pub(crate) struct Streams {
-    files: Vec<File>,
-    file_of_rank: HashMap<u32, usize>,
-    pub(super) meanings: Meanings,
-    index: Index,
-}
-
 impl Streams {
-    pub(super) fn new(files: Vec<File>, meanings: Meanings, index: Index) -> Self {
-        let mut file_of_rank = HashMap::default();
-        for (position, file) in files.iter().enumerate() {
-            file_of_rank.extend(file.ranks.iter().map(|&rank| (rank, position)));
-        }
-        Self { files, file_of_rank, meanings, index }
-    }
-
-    /// Whether the trace has more sends than receives.
-    pub fn has_more_sends(&self) -> bool {
-        self.files.iter().map(|file| file.surplus).sum::<i64>() > 0
-    }
-
+    /// The events of a rank, given the `bytes` of each file.
     pub fn events<'a>(
         &'a self,
         rank: u32,
-        store: &'a Store,
+        bytes: impl FnOnce(usize) -> &'a [u8],
         communicators: &'a [Communicator],
     ) -> Option<Events<'a>> {
-        let file = &self.files[*self.file_of_rank.get(&rank)?];
+        let file = self.file_of(rank)?;
         let is_full = file.padding == Convention::Full;
         Some(Events {
             rest: &[],
             stretch_end: 0,
             stretches: self.index.of_rank(rank),
-            bytes: store.bytes(file.source),
+            bytes: bytes(file.source),
             file,
             meanings: &self.meanings,
             communicators,
@@ -97,13 +61,13 @@ pub(crate) struct Events<'a> {
     stretch_end: usize,
     stretches: &'a [Stretch],
     bytes: &'a [u8],
-    file: &'a File,
-    meanings: &'a Meanings,
+    pub(super) file: &'a File,
+    pub(super) meanings: &'a Meanings,
     communicators: &'a [Communicator],
-    rank: u32,
+    pub(super) rank: u32,
     /// Seconds still to be added to each time.
     shift: f64,
-    last_slot: (i32, Slot),
+    pub(super) last_slot: (i32, Slot),
     /// By the number in a record's padding.
     sites: &'a [Option<SiteId>],
     /// The bit that says that a record's padding holds a request, or none if the padding is junk.
@@ -116,6 +80,20 @@ pub(crate) struct Events<'a> {
 }
 
 impl<'a> Events<'a> {
+    /// For each gap in the file, how many of the events come before it.
+    pub fn gaps(mut self) -> Vec<u64> {
+        let (mut offsets, mut gaps, mut count) = (self.file.gaps.clone(), Vec::new(), 0);
+        offsets.extend(self.file.noted_gaps.get(&self.rank).into_iter().flatten());
+        offsets.sort_unstable();
+        while gaps.len() < offsets.len() && self.visit(|_| ControlFlow::Break(())).is_break() {
+            let offset = self.stretch_end - self.rest.len();
+            gaps.resize(offsets.partition_point(|&gap| gap < offset).max(gaps.len()), count);
+            count += 1;
+        }
+        gaps.resize(offsets.len(), count);
+        gaps
+    }
+
     /// Shows `visit` the next events, until it breaks.
     ///
     /// Each usual kind of event has a call of its own. Once `visit` is inlined
@@ -140,7 +118,7 @@ impl<'a> Events<'a> {
                 mark = self.take(order, code::CARGO);
             }
             if let Some(record) = mark {
-                self.mark(record, &mut visit)?;
+                self.mark(record, record.cargo(), &mut visit)?;
             } else if let Some(record) = self.take(order, code::MESSAGE) {
                 self.message(record, &mut visit)?;
             } else if self.rest.is_empty()
@@ -181,11 +159,12 @@ impl<'a> Events<'a> {
     #[inline(always)]
     fn mark<B>(
         &mut self,
-        record: RawRecord<'a>,
+        record: RawRecord<'_>,
+        cargo: &'a [u8],
         visit: &mut impl FnMut(&Event<'a>) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
         let (time, place) = self.locate(record);
-        let mark = |category| Mark::new(category, record.cargo());
+        let mark = |category| Mark::new(category, cargo);
         let placed = |category| {
             let site = self.sites.get(record.padding().0 as usize).copied().flatten();
             Mark { site, ..mark(category) }
@@ -195,27 +174,89 @@ impl<'a> Events<'a> {
             Some(Meaning::Enter(category)) => visit(&event(EventKind::Enter(placed(category)))),
             Some(Meaning::Leave(category)) => visit(&event(EventKind::Leave(mark(category)))),
             Some(Meaning::Instant(category)) => visit(&event(EventKind::Instant(placed(category)))),
-            None => visit(&event(EventKind::Other(Other::default()))),
+            None => visit(&event(EventKind::Alive)),
         }
     }
 
     #[inline(always)]
     fn message<B>(
         &mut self,
-        record: RawRecord<'a>,
+        record: RawRecord<'_>,
         visit: &mut impl FnMut(&Event<'a>) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
         let (time, place) = self.locate(record);
         let event = |kind| Event { time, place, kind };
-        let message = record.message();
-        match message.direction() {
+        match record.message().direction().filter(|_| !self.is_void(record)) {
             Some(direction) => visit(&event(EventKind::Message(self.half(direction, record)))),
-            None => visit(&event(EventKind::Other(Other::default()))),
+            None => visit(&event(EventKind::Alive)),
         }
     }
 
+    /// Whether a message record is that of a send which failed or was cancelled.
     #[inline(always)]
-    fn locate(&mut self, record: RawRecord<'_>) -> (Time, Place) {
+    fn is_void(&self, record: RawRecord<'_>) -> bool {
+        record.padding().0 != 0
+            && record.padding().value() != 0
+            && self.request_bit != 0
+            && record.event() == Message::SEND
+    }
+
+    /// The event of the request in a record's padding, which comes before the record's own.
+    #[inline(always)]
+    fn carried(&self, record: RawRecord<'_>) -> Option<EventKind<'static>> {
+        let number = record.padding().request().filter(|_| self.request_bit != 0)?;
+        Some(match record.code == code::MESSAGE && record.event() == Message::SEND {
+            true if self.is_void(record) => EventKind::Alive,
+            true => request(Step::Send, number),
+            false => request(Step::Complete, number),
+        })
+    }
+
+    /// The same rank's records, for [`Self::decode`].
+    pub(super) fn records(&self) -> Records<'a> {
+        let File { preamble, pieces, amendments, .. } = self.file;
+        Records::new((self.bytes, preamble), self.stretches, pieces, amendments)
+    }
+
+    /// Adds the events of one `record`. They borrow from `stored`, which is of the same kind.
+    #[inline(always)]
+    pub(super) fn decode(
+        &mut self,
+        time: Time,
+        record: RawRecord<'_>,
+        stored: RawRecord<'a>,
+        out: &mut Vec<Event<'a>>,
+    ) {
+        let (time, place) = (time + self.shift, self.locate(record).1);
+        let mut push = |kind| out.push(Event { time, place, kind });
+        if let code::EVENT | code::CARGO | code::MESSAGE = record.code {
+            self.carried(record).into_iter().for_each(&mut push);
+            let mut visit = |event: &Event<'a>| {
+                push(event.kind);
+                ControlFlow::<()>::Continue(())
+            };
+            let _ = match record.code {
+                code::MESSAGE => self.message(record, &mut visit),
+                _ => self.mark(record, stored.cargo(), &mut visit),
+            };
+        } else if let Some(note) = Note::of(record) {
+            let count = note.event_count().max(1);
+            (0..count).filter_map(|given| self.noted(note, given, stored)).for_each(push);
+        } else if let Body::Collective(call) = record.decode().body {
+            push(self.collective(call, record));
+        } else {
+            push(self.unusual(stored));
+        }
+    }
+
+    /// The last event of a rank that was alive after its last record, once.
+    pub(super) fn last_sign_of_life(&mut self) -> Option<Event<'a>> {
+        let (time, place) = (self.last_alive.take()? + self.shift, Place::world(self.rank, 0));
+        Some(Event { time, place, kind: EventKind::Alive })
+    }
+
+    #[inline(always)]
+    pub(super) fn locate(&mut self, record: RawRecord<'_>) -> (Time, Place) {
         let (id, comm_rank) = record.line();
         if id != self.last_slot.0 {
             self.switch_slot(id);
@@ -226,7 +267,7 @@ impl<'a> Events<'a> {
 
     #[cold]
     fn switch_slot(&mut self, id: i32) {
-        self.last_slot = (id, self.file.slots.get(&id).copied().unwrap_or_default());
+        self.last_slot = (id, self.file.slots.of(id));
     }
 
     #[inline(always)]
@@ -235,7 +276,7 @@ impl<'a> Events<'a> {
         let (id, slot) = self.last_slot;
         let peer_comm = match message.peer_comm {
             other if other >= 0 && other != id && self.file.preamble.merged => {
-                self.file.slots.get(&other).map_or(slot.remote, |slot| slot.comm)
+                self.file.slots.get(other).map_or(slot.remote, |slot| slot.comm)
             }
             _ => slot.remote,
         };
@@ -247,8 +288,11 @@ impl<'a> Events<'a> {
             Convention::Overtakes(ByteOrder::Big) => record.padding().0.swap_bytes() as i32,
             Convention::Full => record.padding().value() as i32,
         };
-        let pairing =
-            if overtakes > 0 { Pairing::Overtakes(overtakes as u32) } else { Pairing::InOrder };
+        let pairing = match overtakes {
+            ..=0 => Pairing::InOrder,
+            NO_SEND => Pairing::NONE,
+            _ => Pairing::Overtakes(overtakes as u32),
+        };
         let amount = self.size(message.bytes);
         let size = if self.file.counts_elements {
             Size::from_elements(amount)
@@ -280,8 +324,7 @@ impl<'a> Events<'a> {
     #[inline(never)]
     fn rare(&mut self) -> Option<Event<'a>> {
         if self.rest.is_empty() {
-            let (time, place) = (self.last_alive.take()? + self.shift, Place::world(self.rank, 0));
-            return Some(Event { time, place, kind: EventKind::Other(Other::default()) });
+            return self.last_sign_of_life();
         }
         let record = RawRecord::parse(self.rest, self.file.preamble.byte_order);
         let Some(record) = record.filter(|record| record.is_ordinary()) else {
@@ -295,13 +338,12 @@ impl<'a> Events<'a> {
         let given = if self.begun.0 == address { self.begun.1 } else { 0 };
         self.begun = (address, given + 1);
         let kind = if let code::EVENT | code::CARGO | code::MESSAGE = record.code {
-            let is_send = record.code == code::MESSAGE && record.event() == Message::SEND;
-            request(if is_send { Step::Send } else { Step::Complete }, record.padding().request()?)
+            self.carried(record)?
         } else if let Some(note) = Note::of(record) {
             if given + 1 >= note.event_count() {
                 self.rest = &self.rest[record.length()..];
             }
-            self.noted(note, given)?
+            self.noted(note, given, record)?
         } else {
             self.rest = &self.rest[record.length()..];
             let kind = self.unusual(record);
@@ -312,31 +354,58 @@ impl<'a> Events<'a> {
     }
 
     fn unusual(&mut self, record: RawRecord<'a>) -> EventKind<'a> {
-        let other = |created| EventKind::Other(Other { clog2: Some((record, created)) });
+        let native = |created| EventKind::Native(Native::Clog2(NativeRecord { record, created }));
+        if record.code == code::COMM {
+            let (kind, id) = (CommKind(record.event()), record.fields().i32(28));
+            return match (kind, self.file.slots.get(id).map(|slot| slot.comm)) {
+                (CommKind::LOCAL, Some(side)) => {
+                    EventKind::Communicator(CommChange::LocalSide(side))
+                }
+                (CommKind::REMOTE, Some(side)) => {
+                    EventKind::Communicator(CommChange::RemoteSide(side))
+                }
+                (CommKind::FREE, _) => EventKind::Communicator(CommChange::Freed),
+                (_, created) => native(created),
+            };
+        }
         match record.decode().body {
-            Body::Shift(seconds) if !Time::from_seconds(seconds).is_plausible() => {
-                EventKind::Other(Other::default())
-            }
+            Body::Shift(seconds) if !Time::from_seconds(seconds).is_plausible() => EventKind::Alive,
             Body::Shift(negated) if self.file.preamble.merged => EventKind::Shift(-negated),
             Body::Shift(seconds) => {
                 self.shift = seconds;
                 EventKind::Shift(seconds)
             }
-            Body::Collective(call) => EventKind::Collective(Collective {
-                clog2_event: Some(call.event),
-                intercommunicator: self.last_slot.1.across.map(|(inter, _)| inter),
-                ..Collective::new(call.root, self.size(call.bytes))
-            }),
-            Body::Comm(comm) => other(self.file.slots.get(&comm.id).map(|slot| slot.comm)),
-            _ => other(None),
+            Body::Collective(call) => self.collective(call, record),
+            _ => native(None),
         }
     }
 
-    /// The event of a note that follows the `given` ones.
+    fn collective(&mut self, call: super::Collective, record: RawRecord<'_>) -> EventKind<'static> {
+        EventKind::Collective(Collective {
+            intercommunicator: self.last_slot.1.across.map(|(inter, _)| inter),
+            elements: Elements::decode(if self.request_bit == 0 { 0 } else { record.padding().0 }),
+            ..Collective::new(call.root, self.size(call.bytes))
+        })
+    }
+
+    /// The event of a note that follows the `given` ones. It borrows from the note as it is `stored`.
     #[inline(always)]
-    fn noted(&mut self, note: Note<'_>, given: usize) -> Option<EventKind<'a>> {
+    fn noted(
+        &mut self,
+        note: Note<'_>,
+        given: usize,
+        stored: RawRecord<'a>,
+    ) -> Option<EventKind<'a>> {
         Some(match note {
-            Note::Facts(_) | Note::Clock { .. } | Note::Status { .. } | Note::Piece(..) => {
+            Note::Facts(_)
+            | Note::Clock { .. }
+            | Note::Status { .. }
+            | Note::Piece(..)
+            | Note::Launch(_)
+            | Note::Skip(_)
+            | Note::Gap
+            | Note::Amend(..)
+            | Note::Block(_) => {
                 return None;
             }
             Note::Size(bytes) => {
@@ -355,7 +424,7 @@ impl<'a> Events<'a> {
                 Some(Meaning::Enter(category)) => {
                     EventKind::Request(Request::Collective(RequestId(number.into()), category))
                 }
-                _ => EventKind::Other(Other::default()),
+                _ => EventKind::Alive,
             },
             Note::Partner(partner) => EventKind::Partner(partner),
             Note::Polling(polling) => EventKind::Polling(polling),
@@ -365,11 +434,40 @@ impl<'a> Events<'a> {
                 let peer = valid_rank(peer).map_or(-1, u32::cast_signed);
                 EventKind::Ping(Half::world(direction, peer, 0, Size::UNKNOWN))
             }
-            Note::Alive => EventKind::Other(Other::default()),
+            Note::Dropped(seconds) => EventKind::Dropped(seconds),
+            Note::Unpaired(direction, channel, bytes) => {
+                let (half, pairing) =
+                    (self.incoming(channel, Size::from_bytes(bytes)), Pairing::Unlogged);
+                EventKind::Message(Half { direction, peer: None, pairing, ..half })
+            }
+            Note::Summary(..) | Note::Datatype(..) => {
+                self.borrowed(stored).unwrap_or(EventKind::Alive)
+            }
+            Note::Samples(samples) => {
+                let stacks = self.file.declared.stacks.of_rank(self.rank);
+                samples.get(given, stacks).map_or(EventKind::Alive, EventKind::Stack)
+            }
+            Note::Usage(usage) => EventKind::Usage(usage),
+            Note::Alive => EventKind::Alive,
         })
     }
 
-    fn incoming(&self, Pattern { peer, tag }: Pattern, size: Size) -> Half {
+    fn borrowed(&self, record: RawRecord<'a>) -> Option<EventKind<'a>> {
+        match Note::of(record)? {
+            Note::Summary(measure, event, site, sums) => {
+                let Meaning::Enter(category) = self.meanings.get(event)? else { return None };
+                let site = self.sites.get(site as usize).copied().flatten();
+                Some(EventKind::Summary(Summary { category, site, measure, sums }))
+            }
+            Note::Datatype(direction, class, signature) => {
+                Some(EventKind::Datatype(Datatype { direction, class, signature }))
+            }
+            _ => None,
+        }
+    }
+
+    /// A receive on the communicator of the latest record.
+    pub(super) fn incoming(&self, Pattern { peer, tag }: Pattern, size: Size) -> Half {
         let slot = self.last_slot.1;
         let peer_comm = slot.across.map_or(slot.remote, |(_, remote)| remote);
         let half = Half::world(Direction::Receive, peer, tag, size);

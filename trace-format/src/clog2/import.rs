@@ -1,26 +1,22 @@
 //! Opening a set of CLOG2 files as one trace.
 
 use std::ops::Range;
-use std::thread;
 
 use foldhash::HashMap;
 
 use super::communicators::{self, Slots};
 use super::declarations::Declarations;
-use super::events::{File, Streams};
+use super::definitions::Meaning;
 use super::index::Indexer;
-use super::note::Note;
+use super::packed::records::amendments;
 use super::padding::Convention;
-use super::raw::RawRecord;
-use super::record::code;
+use super::skipped::Skipped;
+use super::streams::{File, Streams};
 use super::survey::{Survey, valid_rank};
 use super::{CommKind, Preamble, Reader, Shared, definitions, preamble};
 use crate::bytes::text;
 use crate::trace::{Contents, Layout, OpenOptions, Roster, Source};
 use crate::{CommId, Communicator, Error, ErrorKind, Result, Warnings};
-
-/// The most threads that survey files.
-const THREADS: usize = 4;
 
 /// A rank's events, and how many of them come before any damage.
 #[derive(Clone, Copy, Default)]
@@ -45,13 +41,13 @@ pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
 
 pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Contents, Streams)> {
     let mut warnings = Warnings::default();
-    let mut surveys = survey_all(sources, options.thread_count().min(THREADS), &mut warnings)?;
+    let mut surveys = survey_all(sources, options, &mut warnings)?;
     check_one_run(&surveys)?;
     for survey in &mut surveys {
         warnings.merge(std::mem::take(&mut survey.warnings));
     }
     let shared = options.part.as_ref().map(|part| &part.shared);
-    let (categories, meanings) = match shared {
+    let (mut categories, meanings) = match shared {
         Some(shared) => shared.categories(),
         None => definitions::resolve(&surveys, &mut warnings),
     };
@@ -61,9 +57,11 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
     let mut roster = Roster::default();
     roster.claim_world_size(shared.map_or(0, |shared| shared.world_size));
     let mut index = Indexer::new(options);
-    let mut declarations = Declarations::new(shared.map_or(&[], |it| &it.clock_origins));
+    let origins = shared.map_or(&[][..], |it| &it.clock_origins);
+    let mut declarations = Declarations::new(communicators[0].global_id, origins);
     let mut files = Vec::new();
-    for (survey, slots) in surveys.iter().zip(slots) {
+    let has_skips = surveys.iter().any(|survey| survey.has_skips);
+    for (survey, slots) in surveys.iter_mut().zip(slots) {
         let ranks = match survey.first_rank() {
             Some(rank) if !survey.preamble.merged => {
                 survey.sound.iter().try_for_each(|bytes| index.push(rank, bytes))?;
@@ -77,7 +75,7 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
             rank.events = events;
             rank.gap = (intact < events).then_some(intact);
             rank.threads = survey.threads;
-            rank.complete = survey.complete;
+            (rank.complete, rank.is_excerpt) = (survey.complete, survey.is_excerpt);
         }
         name_hosts(survey, &mut roster);
         roster.claim_world_size(survey.preamble.world_size);
@@ -88,18 +86,41 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
             padding: survey.padding,
             counts_elements: survey.counts_elements,
             surplus: survey.surplus,
-            slots,
+            gaps: std::mem::take(&mut survey.gaps),
+            noted_gaps: std::mem::take(&mut survey.noted_gaps),
+            has_skips: survey.has_skips,
             declared: declarations.read(survey, &ranks, &mut roster, &mut warnings),
+            own_communicators: own_communicators(survey, &slots).filter(|_| has_skips).collect(),
+            slots,
+            amendments: amendments(survey.source.bytes, &survey.preamble, &survey.pieces),
+            pieces: std::mem::take(&mut survey.pieces),
             ranks,
         });
     }
-    let streams = Streams::new(files, meanings, index.finish()?);
-    let (sites, knowledge) = declarations.finish();
+    for (event, name) in std::mem::take(&mut declarations.names) {
+        if let Some(Meaning::Enter(id) | Meaning::Instant(id)) = meanings.get(event) {
+            categories[id.index()].name = name;
+        }
+    }
+    let mut streams = Streams::new(files, meanings, index.finish()?);
+    let bytes = HashMap::from_iter(sources.iter().map(|source| (source.index, source.bytes)));
+    for &number in streams.files.iter().flat_map(|file| file.noted_gaps.keys()) {
+        let events = streams.events(number, |file| bytes[&file], &communicators);
+        if let Some((rank, events)) = roster.get_mut(number).zip(events) {
+            rank.gap = events.gaps().first().copied();
+        }
+    }
+    if has_skips {
+        streams.skipped =
+            Some(Skipped::find(&streams, &bytes, (&categories, &communicators), options));
+    }
+    let ((sites, stacks), knowledge) = declarations.finish();
     Ok((
         Contents {
             categories,
             communicators,
             sites,
+            stacks,
             counters: Vec::new(),
             knowledge,
             roster,
@@ -112,25 +133,12 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
 /// The surveys of the files that hold any record, in rank order.
 fn survey_all<'a>(
     sources: &[Source<'a>],
-    threads: usize,
+    options: &OpenOptions,
     warnings: &mut Warnings,
 ) -> Result<Vec<Survey<'a>>> {
-    let survey_each =
-        |sources: &[Source<'a>]| sources.iter().copied().map(Survey::of).collect::<Vec<_>>();
-    let results = thread::scope(|scope| {
-        let mut shares = sources.chunks(sources.len().div_ceil(threads));
-        let own = shares.next().unwrap_or_default();
-        let others: Vec<_> = shares.map(|share| scope.spawn(move || survey_each(share))).collect();
-        let mut results = survey_each(own);
-        for other in others {
-            results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        }
-        results
-    });
-
     let mut surveys = Vec::new();
     let mut first_damage = None;
-    for result in results {
+    for result in options.map(sources, |&source| Survey::of(source, options.excerpt)) {
         match result {
             Ok(survey)
                 if survey.event_count > 0 && survey.has_lost_its_rank() && sources.len() > 1 =>
@@ -156,17 +164,22 @@ fn survey_all<'a>(
 }
 
 fn check_one_run(surveys: &[Survey<'_>]) -> Result<()> {
-    let mut runs =
-        surveys.iter().filter_map(|survey| Some((survey.world()?.global_id, survey.path())));
+    /// A launcher may use a number again, as Hydra does its port, but hardly within an hour.
+    const SAME_LAUNCH: u64 = 3600 * 1_000_000_000;
+    let mut runs = surveys.iter().filter_map(|survey| Some((survey.world()?.global_id, survey)));
     let Some((run, first)) = runs.next() else { return Ok(()) };
-    match runs.find(|other| other.0 != run) {
+    let is_of_same_launch = |other: &Survey<'_>| {
+        other.launch().is_some_and(|launch| first.launch() == Some(launch))
+            && other.starts_later_than(run).unsigned_abs() < SAME_LAUNCH
+    };
+    match runs.find(|&(id, other)| id != run && !is_of_same_launch(other)) {
         None => Ok(()),
         Some((_, other)) => Err(Error::new(
             ErrorKind::Mismatch,
             format!(
                 "{} and {} are from different runs; give the files of one run",
-                first.display(),
-                other.display()
+                first.path().display(),
+                other.path().display()
             ),
         )),
     }
@@ -182,7 +195,7 @@ fn index_by_rank(
 ) -> Result<Vec<(u32, Tally)>> {
     let mut lines: HashMap<(i32, u32), (u32, Tally)> = HashMap::default();
     for &(id, comm_rank) in &survey.lines {
-        let comm = slots[&id].local;
+        let comm = slots.of(id).local;
         let known = if comm == CommId::WORLD {
             Some(comm_rank)
         } else {
@@ -207,9 +220,9 @@ fn index_by_rank(
             |record, bytes| match stretches.last_mut() {
                 Some((line, stretch, count)) if *line == record.line() => {
                     (stretch.end, *count) =
-                        (bytes.end, *count + event_count(record, has_full_padding))
+                        (bytes.end, *count + record.event_count(has_full_padding))
                 }
-                _ => stretches.push((record.line(), bytes, event_count(record, has_full_padding))),
+                _ => stretches.push((record.line(), bytes, record.event_count(has_full_padding))),
             },
         );
         for (line, bytes, count) in stretches.drain(..) {
@@ -227,23 +240,16 @@ fn index_by_rank(
     Ok(counts.into_iter().collect())
 }
 
-/// How many events a record stands for, in a file whose padding is or is not of version 2.
-#[inline(always)]
-fn event_count(record: RawRecord<'_>, has_full_padding: bool) -> u64 {
-    match record.code {
-        code::EVENT | code::CARGO | code::MESSAGE => {
-            1 + u64::from(has_full_padding && record.padding().request().is_some())
-        }
-        code::SOURCE => Note::of(record).map_or(1, |note| note.event_count() as u64),
-        _ => 1,
-    }
+/// Each world rank that has its `MPI_COMM_SELF` in the file, with that.
+fn own_communicators(survey: &Survey<'_>, slots: &Slots) -> impl Iterator<Item = (u32, CommId)> {
+    let own = survey.comms().filter(|comm| comm.kind == CommKind::SELF);
+    own.filter_map(|comm| Some((valid_rank(comm.world_rank)?, slots.get(comm.id)?.comm)))
 }
 
 /// A rank's own `MPI_COMM_SELF` is the one place that names its host.
 fn name_hosts(survey: &Survey<'_>, roster: &mut Roster) {
     for comm in survey
-        .comms
-        .iter()
+        .comms()
         .filter(|comm| comm.kind == CommKind::SELF && !comm.global_id.host().is_empty())
     {
         if let Some(rank) = valid_rank(comm.world_rank).and_then(|rank| roster.get_mut(rank)) {

@@ -12,7 +12,7 @@ use crate::{Result, limits};
 /// A per-rank file without damage is a single stretch.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Stretch {
+pub(crate) struct Stretch {
     /// The rank above the offset, so that sorting brings each rank's stretches together, in order.
     key: u64,
     end: u64,

@@ -16,6 +16,7 @@
 //! ```
 
 mod communicators;
+pub(crate) mod counts;
 mod declarations;
 mod definitions;
 mod event_writer;
@@ -24,27 +25,35 @@ mod import;
 mod index;
 pub(crate) mod known;
 pub(crate) mod note;
+pub(crate) mod packed;
 pub(crate) mod padding;
 pub(crate) mod preamble;
-mod raw;
+pub(crate) mod raw;
 mod read;
 pub(crate) mod record;
+pub(crate) mod samples;
 mod shared;
 pub(crate) mod sites;
+mod skipped;
+mod stepwise;
+mod streams;
 mod survey;
+mod unlogged;
 pub(crate) mod write;
 
 pub use event_writer::EventWriter;
 pub use preamble::Preamble;
+pub use raw::NativeRecord;
 pub use read::{Reader, Records};
 pub use record::{
     Body, Collective, Comm, CommKind, Constant, EventDef, GlobalId, Message, Record, Source,
     StateDef, TableEntry, TableKind,
 };
-#[doc(hidden)]
 pub use shared::Shared;
 pub use write::Writer;
 
-pub(crate) use events::{Events, Streams};
+pub(crate) use events::Events;
 pub(crate) use import::{open, sniff};
-pub(crate) use raw::RawRecord;
+pub(crate) use stepwise::Stepwise;
+pub(crate) use streams::Streams;
+pub(crate) use unlogged::{Amended, amend, realign};

@@ -5,9 +5,13 @@
 
 use super::raw::RawRecord;
 use super::record::code;
+use super::samples::Samples;
 use super::{Body, Source};
 use crate::bytes::{Fields, FieldsMut};
-use crate::{ByteOrder, Direction, Ending, Fact, Partner, Polling, Relation, Time};
+use crate::{
+    ByteOrder, Direction, Ending, Fact, Helper, Measure, Partner, Polling, Relation, Signature,
+    Sums, Time, Usage,
+};
 
 /// The bytes of a note's payload.
 pub(super) const PAYLOAD: usize = 36;
@@ -19,17 +23,18 @@ const FIRST_ID: i32 = -1001;
 const STEPS: [Step; 5] = [Step::Send, Step::Receive, Step::Await, Step::Complete, Step::Drop];
 const DIRECTIONS: [Direction; 2] = [Direction::Send, Direction::Receive];
 const PARTS: [Part; 4] = [Part::More, Part::Module, Part::Site, Part::SharedSite];
+const SAMPLER_PARTS: [Part; 3] = [Part::Stacks, Part::SharedStacks, Part::Process];
 const ENDINGS: [Ending; 4] = [Ending::Finished, Ending::Alive, Ending::SizeLimit, Ending::Cut];
-const RELATIONS: [Relation; 6] = [
-    Relation::Put,
-    Relation::Get,
-    Relation::Accumulate,
-    Relation::Epoch,
-    Relation::ExclusiveLock,
-    Relation::Neighbor,
+pub(super) const FACTS: [Fact; 5] = [
+    Fact::Requests,
+    Fact::EveryMessage,
+    Fact::WindowsAndFiles,
+    Fact::IntercommunicatorCalls,
+    Fact::SkippedCalls,
 ];
-pub(super) const FACTS: [Fact; 4] =
-    [Fact::Requests, Fact::EveryMessage, Fact::WindowsAndFiles, Fact::IntercommunicatorCalls];
+
+/// No channel and no series has this many messages or calls, so a file that says so is damaged.
+const MOST_SKIPPED: u64 = 1 << 44;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Note<'a> {
@@ -66,8 +71,41 @@ pub(crate) enum Note<'a> {
     Ping(Direction, i32),
     /// The bytes of the rank's next message or collective call, whose own field is too small.
     Size(i64),
+    /// A number that the launcher gave to all ranks of the run.
+    Launch(u64),
+    /// Halves or collective calls that are counted and not logged.
+    Skip(Skip),
+    /// See [`EventKind::Dropped`](crate::EventKind::Dropped).
+    Dropped(f64),
+    /// A half of this many bytes, whose partner was skipped.
+    Unpaired(Direction, Pattern, i64),
+    /// The padding of the record that ends at this offset of the unpacked log is higher by so much.
+    Amend(u64, u32),
+    /// The number of the block that it opens, in a log that may be packed.
+    Block(u64),
+    /// In a merged file, records of the rank were lost here, in damage to its own log.
+    Gap,
+    /// The sums of the states that have this start event and this number of a call site.
+    Summary(Measure, i32, u32, &'a [u8; Sums::LENGTH]),
+    /// See [`Datatype`](crate::Datatype).
+    Datatype(Direction, u8, &'a [u8; Signature::LENGTH]),
+    Samples(Samples),
+    Usage(Usage),
     /// The rank is alive. A kind of note that a later version adds reads as this, too.
     Alive,
+}
+
+/// What a pause or a dropped stretch has left out, on the communicator of the note.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Skip {
+    /// Halves of one channel, each of which overtakes the same number.
+    Halves { direction: Direction, channel: Pattern, count: u64, overtakes: u32 },
+    /// An unknown number of halves with this peer, and with tags from the first to the last.
+    Uncounted { direction: Direction, peer: i32, tags: [i32; 2] },
+    /// Collective calls whose state starts with this event.
+    Calls(i32, u64),
+    /// The end of the latest of those.
+    EndOfCall(i32),
 }
 
 /// A source and a tag. A negative one is a wildcard.
@@ -95,6 +133,13 @@ pub(crate) enum Part {
     Site,
     /// A call site, whose number holds for every rank of the file.
     SharedSite,
+    /// The whole name of a state or an instant, after its first event number.
+    Name,
+    /// Some stacks of samples, whose numbers hold for the rank that defines them.
+    Stacks,
+    /// The same, for every rank of the file.
+    SharedStacks,
+    Process,
 }
 
 /// As many requests as one note holds.
@@ -163,8 +208,10 @@ impl<'a> Note<'a> {
     pub(super) fn event_count(&self) -> usize {
         match self {
             Self::Facts(_) | Self::Clock { .. } | Self::Status { .. } => 0,
-            Self::Piece(..) | Self::Size(_) => 0,
+            Self::Piece(..) | Self::Size(_) | Self::Launch(_) => 0,
+            Self::Skip(_) | Self::Amend(..) | Self::Block(_) | Self::Gap => 0,
             Self::Requests(_, batch) => batch.requests().len(),
+            Self::Samples(samples) => samples.count.into(),
             Self::Post(..) => 2,
             _ => 1,
         }
@@ -188,7 +235,12 @@ impl<'a> Note<'a> {
             }
             Self::Piece(part, rest, piece) => {
                 f.raw(0, PAYLOAD, piece);
-                (3 + position(&PARTS, part), rest as i32)
+                let kind = match part {
+                    Part::Name => 25,
+                    _ if PARTS.contains(&part) => 3 + position(&PARTS, part),
+                    _ => 60 + position(&SAMPLER_PARTS, part),
+                };
+                (kind, rest as i32)
             }
             Self::Requests(step, batch) => {
                 f.i32s(0, batch.requests.map(u32::cast_signed));
@@ -212,7 +264,7 @@ impl<'a> Note<'a> {
                 (15, peer)
             }
             Self::Partner(Partner { rank, relation, bytes }) => {
-                f.i32(0, position(&RELATIONS, relation));
+                f.i32(0, position(&Relation::ALL, relation));
                 f.i64(4, bytes);
                 (16, rank as i32)
             }
@@ -229,13 +281,67 @@ impl<'a> Note<'a> {
                 (22, 0)
             }
             Self::Alive => (23, 0),
+            Self::Launch(launch) => {
+                f.i64(4, launch as i64);
+                (24, 0)
+            }
+            Self::Skip(Skip::Halves { direction, channel, count, overtakes }) => {
+                f.i32(0, channel.tag);
+                f.i64(4, count as i64);
+                f.i32(12, overtakes as i32);
+                (26 + position(&DIRECTIONS, direction), channel.peer)
+            }
+            Self::Skip(Skip::Uncounted { direction, peer, tags }) => {
+                f.i32s(0, tags);
+                (28 + position(&DIRECTIONS, direction), peer)
+            }
+            Self::Skip(Skip::Calls(event, count)) => {
+                f.i64(4, count as i64);
+                (30, event)
+            }
+            Self::Skip(Skip::EndOfCall(event)) => (31, event),
+            Self::Dropped(seconds) => {
+                f.f64(4, seconds);
+                (32, 0)
+            }
+            Self::Unpaired(direction, Pattern { peer, tag }, bytes) => {
+                f.i32(0, tag);
+                f.i64(4, bytes);
+                (33 + position(&DIRECTIONS, direction), peer)
+            }
+            Self::Amend(end, by) => {
+                f.i64(4, end as i64);
+                (35, by as i32)
+            }
+            Self::Block(number) => {
+                f.i64(4, number as i64);
+                (36, 0)
+            }
+            Self::Gap => (37, 0),
+            Self::Datatype(direction, class, signature) => {
+                f.raw(4, Signature::LENGTH, signature);
+                (40 + position(&DIRECTIONS, direction), class.into())
+            }
+            Self::Summary(measure, event, site, sums) => {
+                f.i32(0, site as i32);
+                f.raw(4, Sums::LENGTH, sums);
+                (50 + position(&Measure::ALL, measure), event)
+            }
+            Self::Samples(Samples { helper, count, bytes }) => {
+                f.raw(0, PAYLOAD, &bytes);
+                (63, i32::from(helper.map_or(0, Helper::get)) << 8 | i32::from(count))
+            }
+            Self::Usage(usage) => {
+                f.i32s(0, usage.figures().map(|figure| figure.to_bits().cast_signed()));
+                (64, usage.helper.map_or(0, Helper::get).into())
+            }
         };
         Encoded { id: FIRST_ID - kind, value, name }
     }
 
     /// The note that a record is, if it is one.
     #[inline]
-    pub(super) fn of(record: RawRecord<'a>) -> Option<Self> {
+    pub(crate) fn of(record: RawRecord<'a>) -> Option<Self> {
         let fields = Some(record.fields()).filter(|_| record.code == code::SOURCE)?;
         let kind = FIRST_ID.checked_sub(fields.i32(24)).filter(|kind| (0..100).contains(kind))?;
         let payload = Fields { bytes: &fields.bytes[36..], order: ByteOrder::Little };
@@ -246,6 +352,7 @@ impl<'a> Note<'a> {
     #[inline]
     fn decode(kind: usize, value: i32, f: Fields<'a>) -> Option<Self> {
         let pattern = Pattern { peer: value, tag: f.i32(0) };
+        let count = || Some(f.i64(4) as u64).filter(|&count| count < MOST_SKIPPED);
         Some(match kind {
             0 => Self::Facts(value as u32),
             1 => Self::Clock { id: f.i64(4) as u64, origin: f.i64(12) },
@@ -254,9 +361,9 @@ impl<'a> Note<'a> {
                 alive: f.time(4),
                 progressed: f.time(12),
             },
-            3..=6 => {
-                let rest = value as u32;
-                Self::Piece(PARTS[kind - 3], rest, &f.bytes[..PAYLOAD.min(rest as usize)])
+            3..=6 | 25 => {
+                let (part, rest) = (*PARTS.get(kind - 3).unwrap_or(&Part::Name), value as u32);
+                Self::Piece(part, rest, &f.bytes[..PAYLOAD.min(rest as usize)])
             }
             7..=11 => {
                 let length = u8::try_from(value).ok().filter(|length| (1..=9).contains(length))?;
@@ -269,7 +376,7 @@ impl<'a> Note<'a> {
             15 => Self::Found(pattern, f.i64(4)),
             16 => Self::Partner(Partner {
                 rank: u32::try_from(value).ok().filter(|&rank| rank < crate::limits::RANKS)?,
-                relation: *RELATIONS.get(f.i32(0) as usize)?,
+                relation: *Relation::ALL.get(f.i32(0) as usize)?,
                 bytes: f.i64(4),
             }),
             17 => Self::Polling(Polling {
@@ -280,6 +387,48 @@ impl<'a> Note<'a> {
             19 => Self::Resume,
             20..=21 => Self::Ping(DIRECTIONS[kind - 20], value),
             22 => Self::Size(f.i64(4)),
+            24 => Self::Launch(f.i64(4) as u64),
+            26..=27 => Self::Skip(Skip::Halves {
+                direction: DIRECTIONS[kind - 26],
+                channel: pattern,
+                count: count()?,
+                // A rank cannot have more receives posted than it can number.
+                overtakes: Some(f.i32(12) as u32).filter(|&it| it < 1 << 24)?,
+            }),
+            28..=29 => Self::Skip(Skip::Uncounted {
+                direction: DIRECTIONS[kind - 28],
+                peer: value,
+                tags: [f.i32(0), f.i32(4)],
+            }),
+            30 => Self::Skip(Skip::Calls(value, count()?)),
+            31 => Self::Skip(Skip::EndOfCall(value)),
+            32 => Self::Dropped(Some(f.f64(4)).filter(|seconds| (0.0..1e10).contains(seconds))?),
+            33..=34 => Self::Unpaired(DIRECTIONS[kind - 33], pattern, f.i64(4)),
+            35 => Self::Amend(f.i64(4) as u64, value as u32),
+            36 => Self::Block(count()?),
+            37 => Self::Gap,
+            40..=41 => {
+                let class = crate::Datatype::class_of(value);
+                Self::Datatype(DIRECTIONS[kind - 40], class, f.bytes[4..].first_chunk()?)
+            }
+            60..=62 => {
+                let (part, rest) = (SAMPLER_PARTS[kind - 60], value as u32);
+                Self::Piece(part, rest, &f.bytes[..PAYLOAD.min(rest as usize)])
+            }
+            63 => Self::Samples(Samples {
+                helper: Helper::new((value >> 8) as u16),
+                count: Some(value as u8)
+                    .filter(|&it| (1..=Samples::CAPACITY).contains(&it.into()))?,
+                bytes: *f.bytes.first_chunk()?,
+            }),
+            64 => {
+                let figures = std::array::from_fn(|at| f32::from_bits(f.i32(4 * at) as u32));
+                Self::Usage(Usage::of(Helper::new(value as u16), figures)?)
+            }
+            50.. => {
+                let (measure, sums) = (*Measure::ALL.get(kind - 50)?, f.bytes[4..].first_chunk()?);
+                Self::Summary(measure, value, f.i32(0) as u32, sums)
+            }
             _ => return None,
         })
     }

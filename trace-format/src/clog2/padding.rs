@@ -2,6 +2,9 @@
 
 use crate::ByteOrder;
 
+/// A receive that passes over so many sends has none.
+pub(super) const NO_SEND: i32 = (1 << 24) - 1;
+
 /// The meaning of a file's padding, which the constant `TRACE_PADDING_VERSION` declares.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Convention {
@@ -16,9 +19,9 @@ pub(super) enum Convention {
 
 /// Padding of version 2. It is little-endian in every file, since MPE's tools do not swap it.
 ///
-/// It holds a value: the number of a call site at the start of a state or in an instant, and the
-/// sends that are passed over in a receive. Or it holds a request, which a send starts and any
-/// other record completes, and a value of 16 bits.
+/// It holds a value: the number of a call site at the start of a state or in an instant, the sends
+/// that are passed over in a receive, and in a send 1 if no message left. Or it holds a request,
+/// which a send starts and any other record completes, and a value of 16 bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Padding(pub u32);
 
@@ -46,10 +49,12 @@ impl Padding {
         self.0 & self.largest_value()
     }
 
-    /// The same with a value that is one higher, if that fits.
-    #[cfg(feature = "mmap")]
-    pub fn incremented(self) -> Self {
-        Self(self.0 + u32::from(self.value() < self.largest_value()))
+    /// Raises the value of the padding that `bytes` start with, by as much of `by` as fits.
+    pub fn raise(bytes: &mut [u8], by: u32) {
+        if let Some(bytes) = bytes.first_chunk_mut() {
+            let padding = Self(u32::from_le_bytes(*bytes));
+            *bytes = (padding.0 + by.min(padding.largest_value() - padding.value())).to_le_bytes();
+        }
     }
 
     #[inline(always)]

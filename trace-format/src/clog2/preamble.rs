@@ -6,6 +6,9 @@ use crate::{ByteOrder, Error, ErrorKind, Result, limits};
 pub(crate) const LENGTH: usize = 1024;
 pub(super) const MAGIC: &[u8] = b"CLOG-0";
 
+/// The version of a packed log. MPE's tools refuse it, where they would misread the blocks.
+const PACKED: &str = "CLOG-03.00";
+
 /// The smallest block that holds the longest record and an end marker.
 const SMALLEST_BLOCK: u32 = 160;
 /// The unit in which the offset of the communicator table is written.
@@ -48,6 +51,8 @@ pub struct Preamble {
     pub user_solo_count: i32,
     /// Where the communicator table starts, or 0 if there is none. The writer fills it in.
     pub table_offset: u64,
+    /// Whether the file is a [packed](super::packed) log, which only starts as CLOG2 does.
+    pub(crate) is_packed: bool,
 }
 
 impl Preamble {
@@ -70,6 +75,7 @@ impl Preamble {
             known_solo_count: 2,
             user_solo_count: 0,
             table_offset: 0,
+            is_packed: false,
         }
     }
 
@@ -78,7 +84,7 @@ impl Preamble {
         Self { byte_order: ByteOrder::NATIVE, merged: false, ..Self::merged(world_size) }
     }
 
-    pub(super) fn parse(file: &[u8]) -> Result<Self> {
+    pub(crate) fn parse(file: &[u8]) -> Result<Self> {
         if !starts_like_one(file) {
             return Err(Error::new(ErrorKind::NotATrace, "not a CLOG2 file"));
         }
@@ -89,8 +95,10 @@ impl Preamble {
             )
             .at(file.len()));
         };
-        let words = Words(bytes.split(|&byte| byte == 0).map(text).collect());
-        let minor_version = words.version()?;
+        let used = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        let words = Words(bytes[..used].split(|&byte| byte == 0).map(text).collect());
+        let is_packed = words.0[0] == PACKED;
+        let minor_version = if is_packed { 44 } else { words.version()? };
         let defaults = Self::merged(0);
         let world_size =
             words.number("max_comm_world_size=", 0).or_else(|| words.number("comm_world_size=", 0));
@@ -118,6 +126,7 @@ impl Preamble {
             known_solo_count: number_or("known_solo_eventID_count=", 0),
             user_solo_count: number_or("user_solo_eventID_count=", 0),
             table_offset: table(0) * table(1) + table(2),
+            is_packed,
         };
         preamble.check()?;
         Ok(preamble)
@@ -161,7 +170,8 @@ impl Preamble {
             ("user_solo_eventID_count", self.user_solo_count.to_string()),
             ("commtable_fptr", format!("{units}\0{OFFSET_UNIT}\0{rest}")),
         ];
-        let mut bytes = b"CLOG-02.44\0".to_vec();
+        let version = if self.is_packed { PACKED } else { "CLOG-02.44" };
+        let mut bytes = format!("{version}\0").into_bytes();
         bytes.extend(
             entries.iter().flat_map(|(key, value)| format!("{key}=\0{value}\0").into_bytes()),
         );

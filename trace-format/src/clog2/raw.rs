@@ -1,5 +1,6 @@
 //! One record's bytes, and decoding them.
 
+use super::note::Note;
 use super::padding::Padding;
 use super::record::{HEADER_LENGTH, LENGTHS, code, padding_offset};
 use super::{
@@ -7,24 +8,42 @@ use super::{
     StateDef,
 };
 use crate::bytes::Fields;
-use crate::{ByteOrder, Time, limits};
+use crate::{ByteOrder, CommId, Time, limits};
 
 /// The bytes by which reading looks ahead. A merge reads more files at once than the processor
 /// follows by itself.
 const PREFETCH_DISTANCE: usize = 768;
+
+/// A record that no neutral event stands for: see [`Native`](crate::Native).
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NativeRecord<'a> {
+    pub(super) record: RawRecord<'a>,
+    /// The trace's id for the communicator that it creates.
+    pub(crate) created: Option<CommId>,
+}
+
+impl<'a> NativeRecord<'a> {
+    /// Its body, as a merged file would hold it.
+    pub fn body(&self) -> Body<'a> {
+        match (self.record.decode().body, self.created) {
+            (Body::Comm(comm), Some(id)) => Body::Comm(Comm { id: id.0 as i32, ..comm }),
+            (body, _) => body,
+        }
+    }
+}
 
 /// A whole record with a plausible header, not yet decoded.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct RawRecord<'a> {
     bytes: &'a [u8],
     order: ByteOrder,
-    pub(super) code: u8,
+    pub(crate) code: u8,
 }
 
 impl<'a> RawRecord<'a> {
     /// The record that `bytes` starts with.
     #[inline(always)]
-    pub(super) fn parse(bytes: &'a [u8], order: ByteOrder) -> Option<Self> {
+    pub(crate) fn parse(bytes: &'a [u8], order: ByteOrder) -> Option<Self> {
         let header = Fields { bytes: bytes.get(..HEADER_LENGTH)?, order };
         let code = header.i32(20) as usize;
         let record = Self { bytes: bytes.get(..*LENGTHS.get(code)?)?, order, code: code as u8 };
@@ -41,13 +60,13 @@ impl<'a> RawRecord<'a> {
 
     /// Takes a record of one type from the start of `bytes`, if it is sound.
     #[inline(always)]
-    pub(super) fn take_plausible(bytes: &mut &'a [u8], order: ByteOrder, code: u8) -> Option<Self> {
+    pub(crate) fn take_plausible(bytes: &mut &'a [u8], order: ByteOrder, code: u8) -> Option<Self> {
         Self::take_if(bytes, order, code, Self::is_plausible)
     }
 
     /// Takes an ordinary record from the start of `bytes`.
     #[inline(always)]
-    pub(super) fn take_ordinary(bytes: &mut &'a [u8], order: ByteOrder) -> Option<Self> {
+    pub(crate) fn take_ordinary(bytes: &mut &'a [u8], order: ByteOrder) -> Option<Self> {
         let record = Self::parse(bytes, order).filter(|record| record.is_ordinary())?;
         Some(record.taken_from(bytes))
     }
@@ -55,7 +74,7 @@ impl<'a> RawRecord<'a> {
     /// Takes a record of one type from the start of `bytes`, if it is wanted. Its header is not
     /// checked before that.
     #[inline(always)]
-    pub(super) fn take_if(
+    pub(crate) fn take_if(
         bytes: &mut &'a [u8],
         order: ByteOrder,
         code: u8,
@@ -74,7 +93,7 @@ impl<'a> RawRecord<'a> {
     }
 
     /// Why `bytes` does not start with an ordinary record.
-    pub(super) fn diagnose(bytes: &[u8], order: ByteOrder) -> String {
+    pub(crate) fn diagnose(bytes: &[u8], order: ByteOrder) -> String {
         let Some(header) = bytes.get(..HEADER_LENGTH).map(|bytes| Fields { bytes, order }) else {
             return "the block has no end marker".to_owned();
         };
@@ -100,57 +119,74 @@ impl<'a> RawRecord<'a> {
 
     /// Whether it is anything but an end marker.
     #[inline(always)]
-    pub(super) fn is_ordinary(self) -> bool {
+    pub(crate) fn is_ordinary(self) -> bool {
         self.code > code::END_BLOCK
     }
 
     #[inline(always)]
-    pub(super) fn length(self) -> usize {
+    pub(crate) fn length(self) -> usize {
         self.bytes.len()
     }
 
     #[inline(always)]
-    pub(super) fn fields(self) -> Fields<'a> {
+    pub(crate) fn bytes(self) -> &'a [u8] {
+        self.bytes
+    }
+
+    #[inline(always)]
+    pub(crate) fn fields(self) -> Fields<'a> {
         Fields { bytes: self.bytes, order: self.order }
     }
 
     #[inline(always)]
-    pub(super) fn time(self) -> Time {
+    pub(crate) fn time(self) -> Time {
         self.fields().time(0)
     }
 
     /// The communicator, and the rank in it.
     #[inline(always)]
-    pub(super) fn line(self) -> (i32, u32) {
+    pub(crate) fn line(self) -> (i32, u32) {
         (self.fields().i32(8), self.fields().i32(12) as u32)
     }
 
     #[inline(always)]
-    pub(super) fn thread(self) -> u32 {
+    pub(crate) fn thread(self) -> u32 {
         self.fields().i32(16) as u32
     }
 
     /// The number of a bare event or of one with cargo.
     #[inline(always)]
-    pub(super) fn event(self) -> i32 {
+    pub(crate) fn event(self) -> i32 {
         self.fields().i32(24)
     }
 
     /// The padding of an event or a message, which in most files is junk.
     #[inline(always)]
-    pub(super) fn padding(self) -> Padding {
+    pub(crate) fn padding(self) -> Padding {
         let fields = Fields { bytes: self.bytes, order: ByteOrder::Little };
         Padding(fields.i32(padding_offset(self.code)) as u32)
     }
 
+    /// How many events it stands for, in a file whose padding is or is not of version 2.
+    #[inline(always)]
+    pub(crate) fn event_count(self, has_full_padding: bool) -> u64 {
+        match self.code {
+            code::EVENT | code::CARGO | code::MESSAGE => {
+                1 + u64::from(has_full_padding && self.padding().request().is_some())
+            }
+            code::SOURCE => Note::of(self).map_or(1, |note| note.event_count() as u64),
+            _ => 1,
+        }
+    }
+
     /// The cargo of an event, which for a bare one is empty.
     #[inline(always)]
-    pub(super) fn cargo(self) -> &'a [u8] {
+    pub(crate) fn cargo(self) -> &'a [u8] {
         &self.bytes[32..]
     }
 
     #[inline(always)]
-    pub(super) fn message(self) -> Message {
+    pub(crate) fn message(self) -> Message {
         let f = self.fields();
         Message {
             event: f.i32(24),
@@ -217,6 +253,6 @@ impl<'a> RawRecord<'a> {
     }
 }
 
-pub(super) fn global_id(fields: Fields<'_>, at: usize) -> GlobalId {
+pub(crate) fn global_id(fields: Fields<'_>, at: usize) -> GlobalId {
     GlobalId::new(fields.i32(at), fields.time(at + 4), fields.text(at + 12, 20))
 }

@@ -22,12 +22,19 @@ impl<'a> Reader<'a> {
     ///
     /// # Errors
     ///
-    /// If the bytes are not CLOG2 of version 02.30 to 02.44, or the preamble is damaged.
+    /// If the bytes are not CLOG2 of version 02.30 to 02.44, or the preamble is damaged. A packed
+    /// log is refused too: [`Input`](crate::Input) unpacks it.
     pub fn new(bytes: &'a [u8]) -> Result<Self> {
-        Ok(Self::with_preamble(bytes, Preamble::parse(bytes)?))
+        let preamble = Preamble::parse(bytes)?;
+        if preamble.is_packed {
+            let message =
+                "this log is packed; open it as an `Input` or a `Trace`, or merge it first";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        Ok(Self::with_preamble(bytes, preamble))
     }
 
-    pub(super) fn with_preamble(bytes: &'a [u8], preamble: Preamble) -> Self {
+    pub(crate) fn with_preamble(bytes: &'a [u8], preamble: Preamble) -> Self {
         let follows_a_block = |&offset: &usize| {
             offset > preamble::LENGTH
                 && (offset - preamble::LENGTH).is_multiple_of(preamble.block_size as usize)

@@ -16,7 +16,7 @@ pub(super) const END_OF_TIME: Time = Time::from_seconds(1e8);
 pub(super) const LENGTHS: [usize; 12] = [24, 24, 136, 128, 64, 32, 64, 48, 40, 72, 72, 32];
 
 /// The numbers of the record types.
-pub(super) mod code {
+pub(crate) mod code {
     pub const END_LOG: u8 = 0;
     pub const END_BLOCK: u8 = 1;
     pub const STATE_DEF: u8 = 2;
@@ -33,8 +33,12 @@ pub(super) mod code {
 
 /// Where a record of a type has the padding that our logs use: see [`super::padding`].
 #[inline(always)]
-pub(super) fn padding_offset(code: u8) -> usize {
-    if code == code::MESSAGE { 44 } else { 28 }
+pub(crate) fn padding_offset(code: u8) -> usize {
+    match code {
+        code::MESSAGE => 44,
+        code::COLLECTIVE => 36,
+        _ => 28,
+    }
 }
 
 /// One record.
@@ -285,6 +289,12 @@ impl GlobalId {
     /// The time of creation.
     pub fn time(&self) -> Time {
         Time::from_seconds(f64::from_bits(self.time_bits))
+    }
+
+    /// For the world of one of our logs, the start of the run in nanoseconds since 1970.
+    pub(crate) fn as_run_id(&self) -> u64 {
+        let whole_seconds = (self.time().seconds() as u64).saturating_mul(1_000_000_000);
+        whole_seconds.saturating_add(self.random.unsigned_abs().into())
     }
 
     /// The host of the communicator's rank 0.

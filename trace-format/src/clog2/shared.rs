@@ -8,8 +8,8 @@ use foldhash::HashMap;
 
 use super::GlobalId;
 use super::definitions::Meanings;
+use super::unlogged::{Amendment, Change, UNPAIRED};
 use crate::cargo::CargoFormat;
-use crate::trace::unlogged::{Amendment, Change, UNPAIRED};
 use crate::{Category, CategoryId, Color, Communicator, Error, ErrorKind, Result, Shape, Time};
 use crate::{CommId, Pairing, Trace, limits};
 
@@ -20,7 +20,8 @@ type SharedCategory = (String, String, [u8; 3], Option<i32>, [i32; 2]);
 /// intercommunicator; and each member's rank in it and in the world.
 type SharedCommunicator = (Option<(i32, u64, Vec<u8>)>, Option<i32>, bool, Vec<(u32, u32)>);
 
-/// The definitions of a whole run, as plain data that can be stored.
+/// The definitions of a whole run, as plain data that can be stored. [`Trace::shared`] gives them,
+/// and [`OpenOptions::part_of`](crate::OpenOptions::part_of) takes them.
 #[derive(Clone, Debug)]
 pub struct Shared {
     /// The number of ranks.
@@ -42,14 +43,10 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn of(
-        trace: &Trace,
-        streams: &super::Streams,
-        amendments: &HashMap<u32, Vec<Amendment>>,
-    ) -> Self {
+    pub(crate) fn of(trace: &Trace, streams: &super::Streams) -> Self {
         let (mut moved_receives, mut shifted_receives) = (Vec::new(), Vec::new());
         for rank in trace.ranks().iter().map(|rank| rank.number()) {
-            for &Amendment { event, change } in amendments.get(&rank).into_iter().flatten() {
+            for &Amendment { event, change } in streams.amendments(rank) {
                 match change {
                     Change::Move { comm, comm_rank, peer } => {
                         moved_receives.push((rank, event, comm.0, comm_rank, peer))
@@ -101,7 +98,7 @@ impl Shared {
     }
 
     /// By world rank, in the order of their events.
-    pub(crate) fn amendments(&self) -> HashMap<u32, Vec<Amendment>> {
+    pub(super) fn amendments(&self) -> HashMap<u32, Vec<Amendment>> {
         let mut all = HashMap::<u32, Vec<Amendment>>::default();
         let mut add =
             |rank, event, change| all.entry(rank).or_default().push(Amendment { event, change });
@@ -111,7 +108,7 @@ impl Shared {
         for &(rank, event, passes) in &self.shifted_receives {
             add(rank, event, Change::Pair(passes.map_or(UNPAIRED, Pairing::Overtakes)));
         }
-        all.values_mut().for_each(|list| crate::sorting::sort_by_key(list, |it| it.event));
+        all.values_mut().for_each(|list| list.sort_by_key(|it| it.event));
         all
     }
 

@@ -1,6 +1,6 @@
 //! Writing CLOG2 records.
 
-use std::io::{Seek, SeekFrom, Write};
+use std::io::{Cursor, Seek, SeekFrom, Write};
 
 use super::padding::Padding;
 use super::record::{END_OF_TIME, HEADER_LENGTH, padding_offset};
@@ -101,6 +101,27 @@ impl<W: Write + Seek> Writer<W> {
         self.used = 0;
         self.blocks_written += 1;
         Ok(())
+    }
+}
+
+/// For a file that is handed on as it grows, and so cannot point to a table.
+impl Writer<Cursor<Vec<u8>>> {
+    /// Adds a record, whose `bytes` after the header may hold more than it has fields for.
+    pub(super) fn copy(&mut self, record: &Record<'_>, bytes: &[u8]) -> Result<()> {
+        self.write(record)?;
+        self.block[self.used - bytes.len()..self.used][HEADER_LENGTH..]
+            .copy_from_slice(&bytes[HEADER_LENGTH..]);
+        Ok(())
+    }
+
+    /// Ends the last block, and the log with it if that `is_complete`.
+    pub(super) fn stop(&mut self, is_complete: bool) -> Result<()> {
+        self.marker.body = if is_complete { Body::EndLog } else { Body::EndBlock };
+        self.end_block()
+    }
+
+    pub(super) fn drain(&mut self, out: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
+        out(&std::mem::take(&mut self.out).into_inner())
     }
 }
 

@@ -5,7 +5,7 @@ use crate::legacy::catalog::{self, Catalog, Look, Subject};
 use crate::legacy::files::{by_rank, each_record, sound_records};
 use crate::legacy::halves::{self, place};
 use crate::trace::{Importer, Layout, Source};
-use crate::{EventKind, Result, Size};
+use crate::{EventKind, Mark, Result, Size};
 
 /// A file is taken as one rank's if its start shows no other.
 pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
@@ -41,7 +41,7 @@ fn import_record(
     match body {
         Body::Interval { state, start, end } => {
             let category = catalog.state(state, importer);
-            importer.state([start, end], place, category, &[])
+            importer.state([start, end], place, Mark::new(category, &[]))
         }
         Body::Point { event, data } => {
             let cargo = data.to_be_bytes();

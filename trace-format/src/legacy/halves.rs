@@ -2,7 +2,7 @@
 
 use crate::clog2::Message;
 use crate::trace::Importer;
-use crate::{Direction, EventKind, Half, Other, Place, Size, limits};
+use crate::{Direction, EventKind, Half, Place, Size, limits};
 
 /// MPICH's number for the peer of a call that sends or receives nothing.
 pub(crate) const PROC_NULL: i32 = -1;
@@ -24,7 +24,7 @@ pub(crate) fn expect_rank(rank: i32, importer: &mut Importer<'_>) {
 /// The event for a send or a receive. A wildcard gets no peer, so that it waits for no partner.
 pub(crate) fn half(direction: Direction, peer: i32, tag: i32, size: Size) -> EventKind<'static> {
     if peer == PROC_NULL {
-        return EventKind::Other(Other::default());
+        return EventKind::Alive;
     }
     let mut half = Half::world(direction, peer, tag, size);
     if direction == Direction::Receive && tag == ANY_TAG {

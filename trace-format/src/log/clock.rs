@@ -47,6 +47,11 @@ impl Clock {
         })
     }
 
+    /// The time at which the steady clock showed so many nanoseconds.
+    pub fn time_at(&self, nanoseconds: i64) -> Time {
+        Time::from_seconds(nanoseconds.wrapping_sub(self.origin()) as f64 * 1e-9)
+    }
+
     /// What the clock showed at time zero, in nanoseconds.
     pub fn origin(&self) -> i64 {
         if let Source::Steady { origin } = self.source { origin } else { 0 }

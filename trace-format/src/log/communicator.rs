@@ -20,6 +20,10 @@ impl Communicator {
         Self { id: 0, rank: field(rank), is_inter: false }
     }
 
+    pub(super) fn intra(id: i32, rank: i32) -> Self {
+        Self { id, rank, is_inter: false }
+    }
+
     /// Where the details of a call are logged: for an intercommunicator, on its local side.
     #[inline]
     pub(super) fn local(self) -> Self {

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::stable_hash;
 use crate::Color;
 use crate::clog2::{Body, EventDef, StateDef, known};
+use crate::mpi::Function;
 
 /// State ids that are made from names start here, above all that MPE hands out.
 const FIRST_ID: i32 = 1 << 16;
@@ -20,13 +21,13 @@ const IDS: u64 = 1 << 29;
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Description<'a> {
-    name: &'a str,
+    pub(super) name: &'a str,
     color: Option<&'a str>,
     format: &'a str,
 }
 
 impl<'a> Description<'a> {
-    /// Something called `name`, which is cut to 31 bytes, in a colour unlike those before it.
+    /// Something called `name`, in a colour unlike those before it. MPE's tools see 31 bytes of the name.
     pub fn new(name: &'a str) -> Self {
         Self { name, color: None, format: "" }
     }
@@ -65,6 +66,8 @@ fn cut(text: &str, bytes: usize) -> &str {
 pub struct State {
     pub(super) start: i32,
     pub(super) end: i32,
+    /// Whether it is a blocking MPI call that all members of a communicator make.
+    pub(super) is_collective: bool,
 }
 
 /// A kind of instant, from [`Logger::describe_instant`](super::Logger::describe_instant).
@@ -88,7 +91,12 @@ impl Catalog {
         let (start, end) = (2 * id, 2 * id + 1);
         let color = self.color(description, reserved.map(|state| state.color));
         let format = description.format_bytes();
-        (State { start, end }, Body::StateDef(StateDef { id, start, end, color, name, format }))
+        let is_collective =
+            Function::named(description.name).is_some_and(Function::is_blocking_collective);
+        (
+            State { start, end, is_collective },
+            Body::StateDef(StateDef { id, start, end, color, name, format }),
+        )
     }
 
     pub fn instant<'a>(&mut self, description: Description<'a>) -> (Instant, Body<'a>) {

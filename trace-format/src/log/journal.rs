@@ -9,15 +9,17 @@ use spin::relax::Yield;
 
 use super::description::Catalog;
 use super::file::LogFile;
-use super::options::FailureHook;
+use super::options::Hook;
+use super::pause::Pause;
 use super::polls::Polls;
+use super::queries::Queries;
 use super::request::Numbers;
-use super::{Header, Options, field};
+use super::{Header, Options, field, system};
 use crate::clog2::note::Note;
 use crate::clog2::padding::Padding;
 use crate::clog2::sites::SiteEncoder;
 use crate::clog2::{Record, TableEntry};
-use crate::{Ending, Error, ErrorKind, Result, Time, limits};
+use crate::{Datatype, Ending, Error, ErrorKind, Result, Signature, Time, limits};
 
 /// A mutex that yields while it waits. One that sleeps must look for sleepers when it is released,
 /// which waits for the record to reach the cache and makes each a fifth dearer.
@@ -30,22 +32,29 @@ pub(super) struct Journal {
     /// Gone once the log has finished or failed.
     file: Option<LogFile>,
     failure: Option<Error>,
-    on_failure: Option<FailureHook>,
+    on_failure: Option<Hook<Error>>,
     /// The number of each thread, by its key, and the entry last used.
     threads: HashMap<usize, i32>,
     last_thread: (usize, i32),
+    /// The same numbers, by the ids that the kernel has for the threads.
+    pub thread_ids: HashMap<u32, i32>,
     pub table: Vec<TableEntry>,
     pub catalog: Catalog,
     pub sites: SiteEncoder,
     pub requests: Numbers,
     pub polls: Polls,
+    pub queries: Queries,
+    /// The datatypes that the current block has given, by direction and class of tag. Each block
+    /// gives its own, since any may be the first after a dropped stretch.
+    pub datatypes: Box<[[Option<Signature>; Datatype::CLASSES]; 2]>,
     pub paused: bool,
+    pub pause: Pause,
     /// The time of the latest record that will not be rewritten.
     pub latest: Time,
     /// When any thread last did anything but poll in vain.
     pub progressed: Time,
     /// A thread that is about to block, and the offsets of the notes on what it waits for.
-    waiting: Option<(i32, Range<u64>)>,
+    pub waiting: Option<(i32, Range<u64>)>,
     /// The header of the note on how the log ends, and the offset of that note's end.
     status: Option<(Header, u64)>,
 }
@@ -59,12 +68,16 @@ impl Journal {
             on_failure: options.on_failure.clone(),
             threads: HashMap::default(),
             last_thread: (0, 0),
+            thread_ids: HashMap::default(),
             table: Vec::new(),
             catalog: Catalog::default(),
             sites: SiteEncoder::default(),
             requests: Numbers::default(),
             polls: Polls::default(),
+            queries: Queries::default(),
+            datatypes: Box::new([[None; Datatype::CLASSES]; 2]),
             paused: false,
+            pause: Pause::default(),
             latest: Time::from_seconds(-limits::SECONDS),
             progressed: Time::default(),
             waiting: None,
@@ -90,6 +103,7 @@ impl Journal {
         }
         let count = limits::THREADS.min(self.threads.len() as u32 + 1);
         self.threads.insert(key, field(count - 1));
+        self.thread_ids.extend(system::thread_id().map(|id| (id, field(count - 1))));
         self.attempt(|file| file.set_thread_count(count));
         field(count - 1)
     }
@@ -154,7 +168,7 @@ impl Journal {
             return Ok(());
         };
         let note = Note::Status { ending, alive, progressed: self.progressed }.encode();
-        file.replace(end, &Record { body: note.body(), ..header })
+        file.replace_early(end, &Record { body: note.body(), ..header })
     }
 
     pub fn still_alive(&mut self, time: Time) {
@@ -170,7 +184,35 @@ impl Journal {
 
     #[cold]
     fn next_block(&mut self, time: Time) -> Option<()> {
-        self.attempt(|file| file.next_block(time))
+        self.datatypes.as_flattened_mut().fill(None);
+        if let Some(number) = self.attempt(|file| file.next_block(time))? {
+            self.note_of_log(time, Note::Block(number));
+        }
+        Some(())
+    }
+
+    /// Goes on to the next block, unless the records of a usual call fit in this one.
+    #[inline(always)]
+    pub fn make_room_for_call(&mut self, time: Time) {
+        if self.file.as_ref().is_some_and(|file| !file.has_room(file.call_room)) && !self.paused {
+            self.next_block(time);
+        }
+    }
+
+    /// Adds to the value in the padding of the record that ends at `end`.
+    pub fn amend(&mut self, end: u64, by: u32) {
+        if self.attempt(|file| file.raise_padding(end, by)) == Some(false) {
+            self.end_polling();
+            self.note_of_log(self.latest, Note::Amend(end, by));
+        }
+    }
+
+    /// Adds a note that is of no thread.
+    #[inline(never)]
+    fn note_of_log(&mut self, time: Time, note: Note<'_>) {
+        if let Some((header, _)) = self.status {
+            self.append_note(Header { time, ..header }, note);
+        }
     }
 
     /// Does something to the file, if it is still open. A failure stops the log.
@@ -179,12 +221,15 @@ impl Journal {
     }
 
     #[cold]
-    fn fail(&mut self, error: Error) {
+    pub fn fail(&mut self, error: Error) {
+        if self.failure.is_some() {
+            return;
+        }
         let ending = if error.kind() == ErrorKind::Limit { Ending::SizeLimit } else { Ending::Cut };
         self.set_status(ending, self.latest).ok();
         self.file.take().and_then(|mut file| file.flush().ok());
         let error = self.failure.insert(error.in_file(&self.path));
-        if let Some(FailureHook(report)) = &self.on_failure {
+        if let Some(Hook(report)) = &self.on_failure {
             report(error);
         }
     }
@@ -192,10 +237,11 @@ impl Journal {
     pub fn finish(&mut self, time: Time) -> Result<()> {
         let table = std::mem::take(&mut self.table);
         self.attempt(|file| file.check_room_to_finish(&table));
-        let finished = self
-            .set_status(Ending::Finished, time)
-            .and_then(|()| self.file.take().map_or(Ok(()), |file| file.finish(time, &table)));
-        if let Err(error) = finished {
+        let note =
+            Note::Status { ending: Ending::Finished, alive: time, progressed: self.progressed }
+                .encode();
+        let status = self.status.map(|(header, end)| (end, Record { body: note.body(), ..header }));
+        if let Some(Err(error)) = self.file.take().map(|file| file.finish(time, &table, status)) {
             self.fail(error);
         }
         self.failure.take().map_or(Ok(()), Err)

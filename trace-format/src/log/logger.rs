@@ -3,22 +3,26 @@
 use std::num::NonZero;
 use std::panic::RefUnwindSafe;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::clock::Clock;
 use super::journal::{Journal, Lock, Locked};
+use super::ring::Ring;
 use super::{
     CallSite, Communicator, Description, Guard, Instant, Moment, Options, Receipt, Run, State,
+    Thread,
 };
 use crate::clog2::note::{Note, Part};
 use crate::clog2::{Body, Constant};
-use crate::{Error, ErrorKind, Result, Site, Time, limits};
+use crate::{Error, ErrorKind, Fact, Result, Site, Time, limits};
 
 /// The log of one rank, which any of its threads may write to. Dropping it finishes it.
 #[derive(Debug)]
 pub struct Logger {
     journal: Lock,
-    clock: Clock,
+    pub(super) clock: Clock,
     world: Communicator,
+    ring: Option<Arc<Ring>>,
 }
 
 impl Logger {
@@ -40,8 +44,10 @@ impl Logger {
         } else if !clock.now().is_plausible() {
             format!("{} is not the id of a run", run.id())
         } else {
-            let journal = Lock::new(Journal::create(path, ranks, options)?);
-            let logger = Self { journal, clock, world: Communicator::world(rank) };
+            let mut journal = Journal::create(path, ranks, options)?;
+            let (ring, world) =
+                (journal.file().and_then(|it| it.ring.clone()), Communicator::world(rank));
+            let logger = Self { journal: Lock::new(journal), clock, world, ring };
             logger.introduce(run, options);
             return Ok(logger);
         };
@@ -54,7 +60,13 @@ impl Logger {
         let mut now = self.now();
         now.create_predefined(run, &options.host);
         now.write_on(self.world, Body::Constant(Constant::FULL_PADDING));
-        now.note_on(self.world, Note::facts(|fact| options.knowledge.has(fact)));
+        now.note_on(
+            self.world,
+            Note::facts(|it| it == Fact::SkippedCalls || options.knowledge.has(it)),
+        );
+        if let Some(launch) = run.launch {
+            now.note_on(self.world, Note::Launch(launch));
+        }
         if let Some(id) = self.clock.id {
             now.note_on(self.world, Note::Clock { id, origin: self.clock.origin() });
         }
@@ -74,6 +86,7 @@ impl Logger {
         let mut now = self.now();
         let (state, definition) = now.journal.catalog.state(description);
         now.write_on(self.world, definition);
+        now.write_name(state.start, description);
         state
     }
 
@@ -82,6 +95,7 @@ impl Logger {
         let mut now = self.now();
         let (instant, definition) = now.journal.catalog.instant(description);
         now.write_on(self.world, definition);
+        now.write_name(instant.0, description);
         instant
     }
 
@@ -129,6 +143,13 @@ impl Logger {
         Moment::new(self, journal, self.clock.now())
     }
 
+    /// As [`Self::now`], for the records of another thread, which is blocked meanwhile. They do not
+    /// show the program getting anywhere.
+    pub fn on_behalf_of(&self, thread: Thread) -> Moment<'_> {
+        let journal = self.lock();
+        Moment::aside(self, journal, self.clock.now(), thread)
+    }
+
     /// As [`Self::now`], but at an earlier reading of [`Self::time`], or at the time of the latest
     /// record if another thread has logged since.
     #[inline]
@@ -156,31 +177,32 @@ impl Logger {
         self.now().open(state)
     }
 
-    /// Drops states, instants and messages, on all threads, until [`Self::resume`].
-    ///
-    /// Messages pair in order, so pause where none is under way.
-    pub fn pause(&self) {
-        self.set_paused(true, Note::Pause);
-    }
-
-    /// Ends a pause.
-    pub fn resume(&self) {
-        self.set_paused(false, Note::Resume);
-    }
-
-    fn set_paused(&self, paused: bool, note: Note<'_>) {
-        let mut now = self.now();
-        if std::mem::replace(&mut now.journal.paused, paused) != paused {
-            now.note_on(self.world, note);
-        }
-    }
-
     /// Notes that the process still lives, and flushes the log. It takes no space.
     ///
     /// Call it a few times a second from a thread of its own. If the process hangs and is killed,
     /// its open states then last until about its death.
     pub fn still_alive(&self) {
-        self.lock().still_alive(self.clock.now());
+        let (mut journal, now) = (self.lock(), self.clock.now());
+        journal.write_quiet_queries(now);
+        journal.still_alive(now);
+    }
+
+    /// Packs some of what a [packed](Options::packed) log has finished with, and returns whether
+    /// there was any. Other threads go on logging meanwhile.
+    pub fn pack(&self) -> bool {
+        let packed = self.ring.as_ref().map_or(Ok(false), |ring| ring.pack());
+        packed.map_err(|error| self.lock().fail(error)) == Ok(true)
+    }
+
+    /// The seconds since the program last got anywhere.
+    pub fn standstill(&self) -> f64 {
+        let progressed = self.lock().progressed;
+        self.clock.now() - progressed
+    }
+
+    /// Starts [`Self::standstill`] again, for a process that was suspended and so could not go on.
+    pub fn forgive_standstill(&self) {
+        self.lock().progressed = self.clock.now();
     }
 
     /// Hands the operating system all that is logged, as a [mapped](Options::mapped) log always has.
@@ -190,7 +212,17 @@ impl Logger {
 
     /// Says that a receive of this log overtook one more than [`Moment::receive_ahead`] was told.
     pub fn overtook_another(&self, receipt: Receipt) {
-        self.lock().attempt(|file| file.increment_padding(receipt.record_end));
+        self.overtook(receipt, 1);
+    }
+
+    /// As [`Self::overtook_another`], `more` times over.
+    pub fn overtook(&self, receipt: Receipt, more: u32) {
+        self.lock().amend(receipt.record_end, more);
+    }
+
+    /// Stops the log as if writing it had failed with `error`, so that readers know it is cut short.
+    pub fn abandon(&self, error: std::io::Error) {
+        self.lock().attempt(|_| Err::<(), _>(error.into()));
     }
 
     /// Ends the log and closes its file. Whatever is logged later is dropped.
@@ -200,7 +232,15 @@ impl Logger {
     /// If the log could not be written, now or earlier. Its file holds all that came before.
     /// Only the first call returns the error.
     pub fn finish(&self) -> Result<()> {
-        self.lock().finish(self.clock.now())
+        let (journal, time) = (self.lock(), self.clock.now());
+        let mut now = Moment::aside(self, journal, time, Thread(0));
+        now.write_skips();
+        now.journal.write_queries(time);
+        now.journal.finish(time)
+    }
+
+    pub(super) fn is_locked(&self) -> bool {
+        self.journal.is_locked()
     }
 
     #[inline]

@@ -27,30 +27,43 @@
 //! Logging never fails or panics. If the file cannot grow the log stops there, and
 //! [`Logger::finish`] says why.
 
+#[cfg(unix)]
+pub mod job;
+
 mod clock;
 mod communicator;
 mod description;
+mod descriptor;
+mod digest;
 mod file;
 mod journal;
 mod logger;
 mod moment;
 mod options;
+mod packer;
+mod pause;
 mod polling;
 mod polls;
+mod queries;
 mod request;
+mod ring;
 mod run;
+mod samples;
 mod status;
 mod system;
 
 pub use communicator::{Communicator, Side};
 pub use description::{CallSite, Description, Instant, State};
 pub use logger::Logger;
-pub use moment::{Guard, Moment, Receipt};
+pub use moment::{Guard, Moment, Receipt, Thread};
 pub use options::Options;
 pub use polling::Poll;
 pub use request::Request;
+pub(crate) use ring::MOST_BYTES;
 pub use run::Run;
+pub use samples::{Sample, Stack, Subject};
 pub use status::Status;
+pub(crate) use status::may_be_rewritten;
 
 /// A record without its body.
 type Header = crate::clog2::Record<'static>;

@@ -4,12 +4,17 @@ use std::marker::PhantomData;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use super::journal::Locked;
-use super::{CallSite, Communicator, Header, Instant, Logger, State, field, pattern};
+use super::{CallSite, Communicator, Description, Header, Instant, Logger, State, field, pattern};
+use crate::bytes::FieldsMut;
 use crate::cargo::Value;
-use crate::clog2::note::Note;
+use crate::clog2::note::{Note, Part, Pattern, Skip};
+use crate::clog2::packed::records_of;
 use crate::clog2::padding::Padding;
+use crate::clog2::raw::RawRecord;
+use crate::clog2::record::{code, padding_offset};
+use crate::clog2::sites::long_name;
 use crate::clog2::{Body, Collective, Comm, Message, Record};
-use crate::{Direction, Partner, Relation, Time};
+use crate::{ByteOrder, Datatype, Direction, Elements, Partner, Relation, Signature, Time};
 
 /// The bytes of cargo that a record holds.
 const CARGO: usize = 32;
@@ -37,6 +42,8 @@ pub struct Moment<'a> {
 pub struct Guard<'a> {
     logger: &'a Logger,
     pub(super) end: Option<(Communicator, i32)>,
+    /// The offset of the end of its first record.
+    started: u64,
     /// A state ends on the thread that started it.
     not_send: PhantomData<*const ()>,
 }
@@ -47,24 +54,40 @@ pub struct Receipt {
     pub(super) record_end: u64,
 }
 
+/// A thread of the logging process, for [`Logger::on_behalf_of`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Thread(pub(super) i32);
+
 impl UnwindSafe for Moment<'_> {}
 impl RefUnwindSafe for Moment<'_> {}
 
 impl<'a> Moment<'a> {
     #[inline(always)]
     pub(super) fn new(logger: &'a Logger, mut journal: Locked<'a>, time: Time) -> Self {
-        let thread = journal.thread();
+        journal.progressed = time;
+        let thread = Thread(journal.thread());
+        Self::aside(logger, journal, time, thread)
+    }
+
+    /// A moment that is no sign of progress.
+    #[inline(always)]
+    pub(super) fn aside(
+        logger: &'a Logger,
+        mut journal: Locked<'a>,
+        time: Time,
+        Thread(thread): Thread,
+    ) -> Self {
         journal.settle(thread);
         journal.end_polling();
-        (journal.latest, journal.progressed) = (time, time);
-        Self {
-            logger,
-            journal,
-            communicator: logger.world(),
-            time,
-            thread,
-            site: Padding::default(),
-        }
+        journal.latest = time;
+        let (communicator, site) = (logger.world(), Padding::default());
+        Self { logger, journal, communicator, time, thread, site }
+    }
+
+    /// The thread that it logs for.
+    #[inline]
+    pub fn thread(&self) -> Thread {
+        Thread(self.thread)
     }
 
     /// Puts what follows on `communicator` instead of the world. Peers and roots are ranks in it.
@@ -84,6 +107,7 @@ impl<'a> Moment<'a> {
     /// Starts a state on this thread.
     #[inline]
     pub fn enter(&mut self, state: State, cargo: &[Value<'_>]) -> &mut Self {
+        self.prepare_start(state);
         self.event(state.start, cargo)
     }
 
@@ -97,9 +121,48 @@ impl<'a> Moment<'a> {
     #[inline]
     pub fn open(&mut self, state: State) -> Guard<'a> {
         let site = std::mem::take(&mut self.site);
-        let end =
-            self.write(Body::Event(state.start), site).map(|_| (self.communicator, state.end));
-        Guard { logger: self.logger, end, not_send: PhantomData }
+        self.prepare_start(state);
+        let started = self.write(Body::Event(state.start), site);
+        let end = started.map(|_| (self.communicator, state.end));
+        Guard { logger: self.logger, end, started: started.unwrap_or(0), not_send: PhantomData }
+    }
+
+    #[inline(always)]
+    fn prepare_start(&mut self, state: State) {
+        self.journal.make_room_for_call(self.time);
+        if self.journal.paused {
+            self.skip_start(state.is_collective.then_some(state.start));
+        }
+    }
+
+    /// Says that MPI has refused the call of a guard, which so has sent nothing and joined no
+    /// collective operation. That holds for all that was logged in the moment that opened the guard.
+    #[cold]
+    pub fn refused(&mut self, guard: &mut Guard<'_>) -> &mut Self {
+        let Some((communicator, _)) = &mut guard.end else {
+            self.journal.unskip(self.thread);
+            return self;
+        };
+        let start = guard.started - Body::Event(0).record_length() as u64;
+        if let Some(records) = self.journal.file().and_then(|file| file.latest(start)) {
+            disown(records);
+            *communicator = Communicator::SELF;
+        }
+        self
+    }
+
+    /// Moves on to a later time.
+    pub(super) fn advance(&mut self, time: Time) -> &mut Self {
+        self.time = self.time.max(time);
+        self.journal.latest = self.time;
+        self
+    }
+
+    /// Writes the name of a state or an instant whole, if its definition cannot hold that.
+    pub(super) fn write_name(&mut self, event: i32, description: Description<'_>) {
+        let (name, world) = (long_name(event, description.name), self.logger.world());
+        let pieces = name.iter().flat_map(|name| Note::pieces(Part::Name, name));
+        pieces.for_each(|piece| self.note_on(world, piece));
     }
 
     /// Ends a guard's state, with cargo. The guard must be of this log.
@@ -131,10 +194,37 @@ impl<'a> Moment<'a> {
     /// On an intercommunicator, only the root gives a root: its own rank.
     #[inline]
     pub fn collective(&mut self, state: State, root: Option<u32>, bytes: u64) -> &mut Self {
+        self.collective_of(state, root, bytes, Elements::default())
+    }
+
+    /// The same, with the type of the data and the operator.
+    #[inline]
+    pub fn collective_of(
+        &mut self,
+        state: State,
+        root: Option<u32>,
+        bytes: u64,
+        elements: Elements,
+    ) -> &mut Self {
         if !self.journal.paused {
             let (root, bytes) = (root.map_or(-1, field), self.size(bytes));
             let body = Body::Collective(Collective { event: state.start, root, bytes });
-            self.write_on(self.communicator.local(), body);
+            let record = Record { body, ..self.header(self.communicator.local()) };
+            self.journal.append(&record, Padding(elements.encode()));
+        }
+        self
+    }
+
+    /// Gives the datatype of the next half, which has this direction and this tag. It takes space
+    /// only if that differs from the last. A program that calls this must do so before every half.
+    #[inline]
+    pub fn typed(&mut self, direction: Direction, tag: i32, signature: &Signature) -> &mut Self {
+        let (class, paused) = (Datatype::class_of(tag), self.journal.paused);
+        let given = &mut self.journal.datatypes[usize::from(direction == Direction::Send)]
+            [usize::from(class)];
+        if given.as_ref() != Some(signature) && !paused {
+            *given = Some(*signature);
+            self.note(Note::Datatype(direction, class, &signature.0));
         }
         self
     }
@@ -172,10 +262,15 @@ impl<'a> Moment<'a> {
     /// Says which message the call just entered is about to wait for, where none is a wildcard.
     ///
     /// Log it last in its moment. It is taken back if this thread is the next to log, so it takes
-    /// no space unless the call hangs.
+    /// no space unless the call hangs. One with a wildcard stays, since another message might have fitted.
     #[inline]
     pub fn expect(&mut self, from: Option<u32>, tag: Option<i32>) -> &mut Self {
-        self.note_while_waiting(Note::Expect(pattern(from, tag)));
+        let note = Note::Expect(pattern(from, tag));
+        if from.and(tag).is_some() {
+            self.note_while_waiting(note)
+        } else {
+            self.note(note)
+        }
         self
     }
 
@@ -239,6 +334,12 @@ impl<'a> Moment<'a> {
         padding: Padding,
     ) -> Option<u64> {
         let (peer_comm, peer, bytes) = (Comm::NULL, field(peer), self.size(bytes));
+        if self.journal.paused {
+            let direction =
+                if event == Message::SEND { Direction::Send } else { Direction::Receive };
+            let (channel, overtakes) = (Pattern { peer, tag }, padding.value());
+            self.skip(Skip::Halves { direction, channel, count: 1, overtakes });
+        }
         self.write(
             Body::Message(Message { event, peer_comm, peer, tag, bytes, overtakes: 0 }),
             padding,
@@ -300,8 +401,40 @@ impl<'a> Moment<'a> {
 impl Drop for Guard<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some((communicator, end)) = self.end {
+        // After a panic, the moment that opened this guard may still hold the lock.
+        let would_deadlock = || std::thread::panicking() && self.logger.is_locked();
+        if let Some((communicator, end)) = self.end.filter(|_| !would_deadlock()) {
             self.logger.now().mark(communicator, end, &[], Padding::default());
+        }
+    }
+}
+
+/// Voids the sends among the records that the first one's moment logged, and moves the others to
+/// `MPI_COMM_SELF`.
+fn disown(records: &mut [u8]) {
+    let Some(first) = RawRecord::parse(records, ByteOrder::NATIVE) else { return };
+    let moment = (first.time(), first.thread());
+    let details = records_of(records, ByteOrder::NATIVE).skip(1).take_while(|record| {
+        (record.time(), record.thread()) == moment
+            && !matches!(record.code, code::EVENT | code::CARGO)
+            && !matches!(
+                Note::of(*record),
+                Some(Note::Piece(..) | Note::Samples(_) | Note::Usage(_))
+            )
+    });
+    let shapes =
+        Vec::from_iter([first].into_iter().chain(details).map(|it| (it.code, it.length())));
+    let mut rest = records;
+    for (code, length) in shapes {
+        let Some(bytes) = rest.split_off_mut(..length) else { return };
+        if code == code::MESSAGE {
+            Padding::raise(&mut bytes[padding_offset(code)..], 1);
+            continue;
+        }
+        let mut fields = FieldsMut { bytes, order: ByteOrder::NATIVE };
+        fields.i32s(8, [Communicator::SELF.id, 0]);
+        if code == code::COLLECTIVE {
+            fields.i32(28, -1);
         }
     }
 }

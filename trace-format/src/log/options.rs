@@ -14,7 +14,9 @@ pub struct Options {
     pub(super) host: String,
     pub(super) overwrite: bool,
     pub(super) size_limit: Option<u64>,
-    pub(super) on_failure: Option<FailureHook>,
+    pub(super) keep_free: Option<u64>,
+    pub(super) on_failure: Option<Hook<Error>>,
+    pub(super) wake: Option<Hook<()>>,
     pub(super) knowledge: Knowledge,
     pub(super) clock_id: Option<u64>,
     pub(super) is_simulated: bool,
@@ -39,9 +41,26 @@ impl Options {
         self
     }
 
-    /// Stops the log, as a full disk would, before its file exceeds `bytes`.
+    /// Has the log packed once it is some megabytes long, to about a tenth of its size. At its limit
+    /// it then drops its middle and goes on. MPE's tools read such a log only after a merge.
+    ///
+    /// `wake` is called when there is work for [`Logger::pack`], which another thread should do. It
+    /// must not use the logger. If nobody does the work in time, the thread that logs does.
+    pub fn packed(&mut self, wake: impl Fn() + Send + Sync + 'static) -> &mut Self {
+        self.wake = Some(Hook(Arc::new(move |()| wake())));
+        self
+    }
+
+    /// Keeps the file from exceeding `bytes`. A log that is not [packed](Self::packed), as none is
+    /// that has under 0.8 MB, stops there as on a full disk.
     pub fn size_limit(&mut self, bytes: u64) -> &mut Self {
         self.size_limit = Some(bytes);
+        self
+    }
+
+    /// Likewise keeps the log from leaving less than `bytes` free on its file system.
+    pub fn keep_free(&mut self, bytes: u64) -> &mut Self {
+        self.keep_free = Some(bytes);
         self
     }
 
@@ -72,7 +91,7 @@ impl Options {
 
     /// Has `report` called, once, if the log stops early. It must not use the logger.
     pub fn on_failure(&mut self, report: impl Fn(&Error) + Send + Sync + 'static) -> &mut Self {
-        self.on_failure = Some(FailureHook(Arc::new(report)));
+        self.on_failure = Some(Hook(Arc::new(report)));
         self
     }
 
@@ -88,12 +107,17 @@ impl Options {
     }
 }
 
-/// What [`Options::on_failure`] was given.
-#[derive(Clone)]
-pub(super) struct FailureHook(pub Arc<dyn Fn(&Error) + Send + Sync>);
+/// A function that the program has given.
+pub(super) struct Hook<T>(pub Arc<dyn Fn(&T) + Send + Sync>);
 
-impl fmt::Debug for FailureHook {
+impl<T> Clone for Hook<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T> fmt::Debug for Hook<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("FailureHook").finish_non_exhaustive()
+        f.debug_tuple("Hook").finish_non_exhaustive()
     }
 }

@@ -43,7 +43,7 @@ impl Logger {
     /// Failed tests and probes that follow each other on a thread become one state, until anything
     /// else is logged or 50 ms pass between two. Log a call that succeeds with [`Self::since`].
     pub fn failed_test(&self, poll: Poll, requests: impl IntoIterator<Item = Request>) {
-        let numbers = requests.into_iter().filter_map(Request::number);
+        let numbers = requests.into_iter().map(|request| request.0);
         self.failed(poll, self.world(), numbers.map(Object::Request));
     }
 
@@ -129,7 +129,7 @@ impl Journal {
     }
 
     /// Makes room for records at `time` before the ends of the runs, which then last until then.
-    fn take_back_ends(&mut self, time: Time) {
+    pub(super) fn take_back_ends(&mut self, time: Time) {
         let records = std::mem::take(&mut self.polls.records);
         if let Some(file) = self.file() {
             file.take_back(records);
@@ -142,7 +142,7 @@ impl Journal {
     }
 
     /// Writes the count and the end of each run, over the earlier ones if those are still there.
-    fn write_ends(&mut self) {
+    pub(super) fn write_ends(&mut self) {
         let Polls { runs, mut records, new_objects } = std::mem::take(&mut self.polls);
         let length = runs.len() * END_LENGTH;
         if records.is_empty() {

@@ -2,16 +2,17 @@
 
 use super::{Guard, Moment, Receipt, State, pattern};
 use crate::clog2::Message;
-use crate::clog2::note::{Batch, Note, Step};
+use crate::clog2::note::{Batch, Note, Skip, Step};
 use crate::clog2::padding::Padding;
 
 /// A non-blocking operation that is under way. Complete or drop it once, in the log that started it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Request(u32);
+pub struct Request(pub(super) u32);
 
 impl Request {
-    /// One that was started during a pause, of which nothing is logged.
-    const UNSEEN: Self = Self(u32::MAX);
+    /// One of which nothing is logged, such as one that was started during a pause. A call that
+    /// waits for it may be waiting for anything.
+    pub const UNSEEN: Self = Self(u32::MAX);
 
     #[inline]
     pub(super) fn number(self) -> Option<u32> {
@@ -24,12 +25,15 @@ impl Request {
 pub(super) struct Numbers {
     free: Vec<u32>,
     count: u32,
+    /// By number, the offset of the end of the latest send that had it.
+    sends: Vec<u64>,
 }
 
 impl Numbers {
     #[inline]
     fn take(&mut self) -> u32 {
         self.free.pop().unwrap_or_else(|| {
+            self.sends.push(0);
             self.count = self.count.wrapping_add(1);
             self.count.wrapping_sub(1)
         })
@@ -51,9 +55,13 @@ impl Moment<'_> {
     /// As [`Self::send`], for a send that a later call completes.
     #[inline]
     pub fn start_send(&mut self, to: u32, tag: i32, bytes: u64) -> Request {
+        if self.journal.paused {
+            self.send(to, tag, bytes);
+        }
         self.start(|now, number| {
             let padding = now.carry(Step::Send, number, Padding::default());
-            now.message(Message::SEND, to, tag, bytes, padding);
+            let end = now.message(Message::SEND, to, tag, bytes, padding);
+            now.journal.requests.sends[number as usize] = end.unwrap_or(0);
         })
     }
 
@@ -65,6 +73,9 @@ impl Moment<'_> {
 
     /// Starts a collective operation of the kind `state`. Any [`Self::collective`] comes next.
     pub fn start_collective(&mut self, state: State) -> Request {
+        if self.journal.paused {
+            self.skip(Skip::Calls(state.start, 1));
+        }
         self.start(|now, number| now.note(Note::StartCollective(number, state.start)))
     }
 
@@ -72,7 +83,7 @@ impl Moment<'_> {
     /// that takes no space unless the call hangs.
     #[inline]
     pub fn await_requests(&mut self, requests: impl IntoIterator<Item = Request>) -> &mut Self {
-        let numbers = requests.into_iter().filter_map(Request::number);
+        let numbers = requests.into_iter().map(|request| request.0);
         in_batches(numbers, |batch| self.note_while_waiting(Note::Requests(Step::Await, batch)));
         self
     }
@@ -120,6 +131,15 @@ impl Moment<'_> {
         }
         self.mark(communicator, end, &[], padding);
         self
+    }
+
+    /// As [`Self::drop_request`], for a send that was cancelled before any receive took its message.
+    pub fn cancel_send(&mut self, request: Request) -> &mut Self {
+        let sends = &self.journal.requests.sends;
+        if let Some(&end @ 1..) = request.number().and_then(|number| sends.get(number as usize)) {
+            self.journal.amend(end, 1);
+        }
+        self.drop_request(request)
     }
 
     /// Logs that a request was cancelled or freed, so that no call will complete it.

@@ -12,17 +12,27 @@ use crate::clog2::GlobalId;
 pub struct Run {
     ranks: u32,
     id: u64,
+    pub(super) launch: Option<u64>,
 }
 
 impl Run {
     /// A run of `ranks` ranks that starts now.
     pub fn start(ranks: u32) -> Self {
-        Self { ranks, id: wall_clock() }
+        Self::join(ranks, wall_clock())
     }
 
     /// The run of `ranks` ranks that has this id.
     pub fn join(ranks: u32, id: u64) -> Self {
-        Self { ranks, id }
+        Self { ranks, id, launch: None }
+    }
+
+    /// The same run, with a number that its launcher has given to all its ranks and to no others.
+    ///
+    /// Logs with the same number are read as one run even if their ids differ, as they do where
+    /// ranks have no way to tell each other the id.
+    #[must_use]
+    pub fn launched_as(self, launch: u64) -> Self {
+        Self { launch: Some(launch), ..self }
     }
 
     /// The id: the run's start in nanoseconds since 1970, from which all its times count.

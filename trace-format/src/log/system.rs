@@ -32,6 +32,47 @@ pub(super) fn clock_identity() -> Option<Vec<u8>> {
     Some(identity)
 }
 
+/// The kernel's id of the calling thread.
+#[cfg(target_os = "linux")]
+pub(super) fn thread_id() -> Option<u32> {
+    // SAFETY: this system call has no arguments. An old C library has no function for it.
+    u32::try_from(unsafe { libc::syscall(libc::SYS_gettid) }).ok()
+}
+
+/// Elsewhere no thread is sampled.
+#[cfg(not(target_os = "linux"))]
+pub(super) fn thread_id() -> Option<u32> {
+    None
+}
+
+/// The device and the inode of an open file.
+#[cfg(unix)]
+pub(super) fn file_identity(file: &File) -> io::Result<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+/// Elsewhere a program has no way to close all its files at once, so all count as the same.
+#[cfg(not(unix))]
+pub(super) fn file_identity(_: &File) -> io::Result<(u64, u64)> {
+    Ok((0, 0))
+}
+
+/// The limit of `ulimit -f`, which a program may lower at any time.
+#[cfg(unix)]
+pub(super) fn largest_file() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the pointer is to a value of the right type.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
+    u64::try_from(i128::from(limit.rlim_cur)).unwrap_or(u64::MAX)
+}
+
+/// Elsewhere there is no such limit.
+#[cfg(not(unix))]
+pub(super) fn largest_file() -> u64 {
+    u64::MAX
+}
+
 /// Closes a file. Some errors, such as an exceeded quota on NFS, come only then.
 #[cfg(unix)]
 pub(super) fn close(file: File) -> io::Result<()> {

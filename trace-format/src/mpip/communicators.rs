@@ -6,7 +6,6 @@ use foldhash::HashMap;
 
 use super::handles::{Creation, Handles, Origin};
 use super::operation::Recipe;
-use crate::sorting::sort_by_key;
 use crate::trace::Importer;
 use crate::{CommId, Place};
 
@@ -117,7 +116,7 @@ impl Communicators {
         let group = &mut self.groups[index];
         let parent = group.occasion.0;
         let in_parent = |rank| self.comm_ranks.get(&(parent, rank)).copied().unwrap_or(rank);
-        sort_by_key(&mut group.members, |&(key, rank)| (key, in_parent(rank)));
+        group.members.sort_by_key(|&(key, rank)| (key, in_parent(rank)));
         let members = (0..).zip(group.members.iter().map(|&(_, rank)| rank));
         self.comm_ranks.extend(members.clone().map(|(comm_rank, rank)| ((index, rank), comm_rank)));
         group.comm = Some(importer.add_communicator(members));

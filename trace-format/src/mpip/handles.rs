@@ -9,7 +9,6 @@ use std::mem;
 use foldhash::HashMap;
 
 use super::operation::{Operation, Recipe};
-use crate::sorting::sort_by_key;
 
 const MPICH_WORLD: i32 = 0x4400_0000;
 const MPICH_SELF: i32 = 0x4400_0001;
@@ -106,7 +105,7 @@ impl Handles {
             return;
         }
         let (unused, mut waiting) = (mem::take(&mut self.unused), mem::take(&mut self.waiting));
-        sort_by_key(&mut waiting, |&binding| self.bindings[binding].handle);
+        waiting.sort_by_key(|&binding| self.bindings[binding].handle);
         // MPICH counts its handles upward until one is freed.
         let can_tell = unused.len() == 1 || (self.is_mpich && !self.has_freed);
         self.has_guessed |= can_tell && unused.len() > 1;

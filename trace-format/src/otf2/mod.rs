@@ -25,6 +25,7 @@ mod definition;
 mod event;
 mod files;
 mod import;
+pub mod note;
 mod read;
 mod table;
 mod usual;

@@ -5,7 +5,7 @@ use crate::legacy::catalog::{Catalog, Look, Subject};
 use crate::legacy::files::{by_rank, each_record};
 use crate::legacy::halves::{self, place};
 use crate::trace::{Importer, Layout, Source};
-use crate::{Direction, EventKind, Half, Result, Size};
+use crate::{Direction, EventKind, Half, Mark, Result, Size};
 
 pub(crate) fn sniff(head: &[u8]) -> Option<Layout> {
     Records::new(head).ok().map(|_| Layout::Merged)
@@ -67,7 +67,7 @@ pub(crate) fn import_interval(
     importer: &mut Importer<'_>,
 ) -> Result<()> {
     let category = catalog.state(state, importer);
-    importer.state([start, end], place(rank), category, &[])
+    importer.state([start, end], place(rank), Mark::new(category, &[]))
 }
 
 fn import_arrow(arrow: Arrow, importer: &mut Importer<'_>) -> Result<()> {

@@ -8,7 +8,7 @@ use crate::bytes::text;
 use crate::cargo::CargoFormat;
 use crate::legacy::files::each_record;
 use crate::trace::{Importer, Source};
-use crate::{CategoryId, Color, ErrorKind, EventKind, Mark, Other, Result, Size, Warnings};
+use crate::{CategoryId, Color, ErrorKind, EventKind, Mark, Result, Size, Warnings};
 
 pub(crate) fn import<'a>(sources: &[Source<'a>], importer: &mut Importer<'a>) -> Result<()> {
     let (mut readers, mut places) = (Vec::new(), Vec::new());
@@ -60,10 +60,10 @@ fn add(
         Meaning::Instant(id) => {
             importer.by_time(first.time, place, EventKind::Instant(Mark::new(id, cargo)))
         }
-        Meaning::State(id) => importer.state([first.time, last.time], place, id, cargo),
+        Meaning::State(id) => importer.state([first.time, last.time], place, Mark::new(id, cargo)),
         Meaning::Unfinished(id) => {
             importer.by_time(first.time, place, EventKind::Enter(Mark::new(id, cargo)))?;
-            importer.by_time(last.time, place, EventKind::Other(Other::default()))
+            importer.by_time(last.time, place, EventKind::Alive)
         }
         Meaning::Message(ref format) => {
             let (tag, size) = tag_and_size(format, cargo, &mut importer.warnings);

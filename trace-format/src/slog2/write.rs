@@ -8,7 +8,6 @@ use super::node::OpenNode;
 use super::summary::{Summary, Tally};
 use super::wire::{Wire, fit};
 use super::{Category, Drawable, Header, LineMap, Node, Pointer, Shape, Span, Weight};
-use crate::sorting::sort_by_key;
 use crate::{Error, ErrorKind, Result, Time};
 
 /// Writes an SLOG2 file, a node at a time. The file is complete after [`Self::finish`].
@@ -138,7 +137,7 @@ impl<W: Write + Seek> Writer<W> {
         let line_maps: Vec<_> = line_maps.iter().chain([&identity]).collect();
         self.header.line_maps = self.section(&line_maps, |map, out| map.put(out))?;
         let mut directory = std::mem::take(&mut self.directory);
-        sort_by_key(&mut directory, |node| (Reverse(node.depth), node.index));
+        directory.sort_by_key(|node| (Reverse(node.depth), node.index));
         self.header.directory = self.section(&directory, |node, out| {
             node.put_entry(out);
             Ok(())

@@ -2,7 +2,8 @@
 
 use std::num::NonZero;
 
-use crate::{CategoryId, Collective, CounterId, Half, Place, Polling, SiteId, Time};
+use crate::calls::{Call, State};
+use crate::{CategoryId, CounterId, Half, Link, Place, SiteId, Time};
 
 /// One thing to draw.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,49 +19,38 @@ pub enum Item<'a> {
     Unmatched(Endpoint),
     /// A value of a counter.
     Sample(Sample),
+    /// One end of an arrow between two states. It comes before its state does.
+    Link(LinkEnd),
+    /// A stretch in which a rank was not logging. A pause may come in several, which adjoin.
+    Pause(Pause),
 }
 
-/// An interval on one thread.
+/// A stretch in which a rank was not logging.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct State<'a> {
-    /// Its kind.
-    pub category: CategoryId,
-    /// Where it started.
+pub struct Pause {
+    /// The rank's first thread.
     pub place: Place,
+    /// How many states were open on the thread that paused.
+    pub depth: u32,
     /// When it started.
     pub start: Time,
-    /// When it ended. If the rank's clock stepped back, this can be before the start.
+    /// When it ended.
     pub end: Time,
-    /// The cargo of its end, or else of its start.
-    pub cargo: &'a [u8],
-    /// Whether it has an end. If not, `end` is the time of its rank's last record.
-    pub finished: bool,
-    /// How many states that started before it were still open on its thread when it ended.
-    pub depth: u32,
-    /// When the innermost of those started.
-    pub parent_start: Option<Time>,
-    /// Whether it ended while a state that started later was open, so that the two do not nest.
-    pub overlaps: bool,
-    /// The seconds for which it was the latest open state of its thread.
-    pub self_time: f64,
-    /// The outermost MPI call that it lies in, not counting itself.
-    pub call: Option<Call>,
-    /// Its root and size, if it is a collective call and the trace has them.
-    pub collective: Option<Collective>,
-    /// How many calls it stands for, if it is a run of failed tests or probes.
-    pub polling: Option<Polling>,
-    /// Where in the program it started.
-    pub site: Option<SiteId>,
-    /// Its number among the states of its rank, from 1, in the order in which they started.
-    pub number: NonZero<u64>,
 }
 
-impl State<'_> {
-    /// The seconds from its start to its end.
-    pub fn duration(&self) -> f64 {
-        self.end - self.start
-    }
+/// One end of an arrow between two states.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LinkEnd {
+    /// Which end of which arrow.
+    pub link: Link,
+    /// Where.
+    pub place: Place,
+    /// When.
+    pub time: Time,
+    /// The [number](State::number) of its state, unless none was open.
+    pub state: Option<NonZero<u64>>,
 }
 
 /// A point on one thread.
@@ -122,18 +112,4 @@ pub struct Endpoint {
     pub half: Half,
     /// The outermost MPI call that the thread was in.
     pub call: Option<Call>,
-}
-
-/// An MPI call that was under way.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Call {
-    /// Which function.
-    pub category: CategoryId,
-    /// When it was entered.
-    pub start: Time,
-    /// Where in the program it was made.
-    pub site: Option<SiteId>,
-    /// The [number](State::number) of its state.
-    pub number: NonZero<u64>,
 }

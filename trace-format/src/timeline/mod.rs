@@ -1,53 +1,41 @@
 //! Starts paired with their ends, and sends with their receives.
 //!
+//! This is a view of [`calls`](crate::calls) for those who need each thing only once it is whole.
 //! [`Trace::timeline`] is the usual way in. A [`Timeline`] does the same for events that have been
 //! changed or filtered on the way.
 
-mod channel;
 mod item;
-mod matcher;
-mod stack;
 
 use std::collections::VecDeque;
-use std::num::NonZero;
 
-pub use channel::Channel;
-pub use item::{Call, Endpoint, Instant, Item, Message, Sample, State};
-pub use matcher::Matcher;
+pub use crate::calls::{Call, Channel, Matcher, State};
+pub use item::{Endpoint, Instant, Item, LinkEnd, Message, Pause, Sample};
 
-use crate::sorting::sort_by_key;
-use crate::{
-    Direction, Error, Event, EventKind, Half, Reading, Result, Role, Time, TimeOrder, Trace,
-    Warnings,
-};
-use stack::Stack;
+use crate::calls::{Fold, Lone, Open, Step};
+use crate::mpi::Operation;
+use crate::{Error, Event, EventKind, Mark, Place, Reading, Result, TimeOrder, Trace, Warnings};
 
 /// Pairs events that are pushed to it. Its memory follows the open states and messages in flight.
 #[derive(Clone, Debug)]
 pub struct Timeline<'a> {
     trace: &'a Trace,
     /// By position in the trace's ranks.
-    ranks: Vec<RankState<'a>>,
+    ranks: Vec<Fold<'a>>,
+    /// Likewise, the pause that each is in.
+    pauses: Vec<Option<Pause>>,
     in_flight: Matcher<Endpoint>,
     pairs_messages: bool,
     warnings: Warnings,
 }
 
-#[derive(Clone, Debug, Default)]
-struct RankState<'a> {
-    latest: Time,
-    states_started: u64,
-    first_thread: Stack<'a>,
-    other_threads: std::collections::BTreeMap<u32, Stack<'a>>,
-}
-
 impl<'a> Timeline<'a> {
     /// A timeline for events of `trace`.
     pub fn new(trace: &'a Trace) -> Self {
-        let ranks = trace.ranks().iter().map(|_| RankState::default()).collect();
+        let ranks = trace.ranks().iter().map(|_| Fold::new(trace)).collect();
         Self {
             trace,
             ranks,
+            pauses: vec![None; trace.ranks().len()],
             in_flight: Matcher::new(),
             pairs_messages: true,
             warnings: Warnings::default(),
@@ -56,7 +44,6 @@ impl<'a> Timeline<'a> {
 
     /// A timeline that pairs no messages. Each half comes at once as an [`Item::Unmatched`], with
     /// no warning.
-    #[doc(hidden)]
     pub fn of_halves(trace: &'a Trace) -> Self {
         Self { pairs_messages: false, ..Self::new(trace) }
     }
@@ -74,59 +61,37 @@ impl<'a> Timeline<'a> {
     ) -> Result<(), E> {
         let &Event { time, place, ref kind } = event;
         let Some(position) = self.trace.position(place.rank) else { return Ok(()) };
-        let rank = &mut self.ranks[position];
-        rank.latest = time;
-        let stack = match place.thread {
-            0 => &mut rank.first_thread,
-            thread => rank.other_threads.entry(thread).or_default(),
-        };
-        match kind {
-            EventKind::Enter(mark) => {
-                let number = NonZero::<u64>::MIN.saturating_add(rank.states_started);
-                rank.states_started += 1;
-                let role = self.trace.category(mark.category).role();
-                let entered = stack.enter(time, place, mark, role, number);
-                entered.map_err(|error| error.in_file(self.trace.ranks()[position].path()).into())
+        // A pause that never ends has then been emitted up to its rank's last event.
+        if let Some(pause) = self.pauses[position].as_mut().filter(|pause| time > pause.start) {
+            emit(&Item::Pause(Pause { end: time, ..*pause }))?;
+            pause.start = time;
+        }
+        match self.ranks[position].push(event) {
+            (Step::Enter, stack) => Ok(stack.check_nesting(self.trace)?),
+            (Step::Leave(state, ()), _) => emit(&Item::State(state)),
+            (Step::Half(half, _), stack) => {
+                let call = stack.call().map(Open::as_call);
+                self.push_half(Endpoint { time, place, half, call }, emit)
             }
-            EventKind::Leave(mark) => match stack.leave(time, mark) {
-                Some(state) => emit(&Item::State(state)),
-                None => {
-                    self.warnings.warn(
-                        "unstarted_states",
-                        "ends of states that never started, left out",
-                        || {
-                            format!(
-                                "{:?} on {place} at {time:.6} s",
-                                self.trace.category(mark.category).name()
-                            )
-                        },
-                    );
+            (_, stack) => match *kind {
+                EventKind::Link(link) => {
+                    let state = stack.open().last().map(|open| open.number);
+                    emit(&Item::Link(LinkEnd { link, place, time, state }))
+                }
+                EventKind::Pause | EventKind::Resume => {
+                    let (place, depth) = (Place::world(place.rank, 0), stack.open().len() as u32);
+                    let pause = Pause { place, depth, start: time, end: time };
+                    self.pauses[position] = matches!(kind, EventKind::Pause).then_some(pause);
                     Ok(())
                 }
+                EventKind::Instant(Mark { category, cargo, site, .. }) => {
+                    emit(&Item::Instant(Instant { time, place, category, cargo, site }))
+                }
+                EventKind::Counter(Reading { counter, value }) => {
+                    emit(&Item::Sample(Sample { counter, place, time, value }))
+                }
+                _ => Ok(()),
             },
-            EventKind::Instant(mark) => emit(&Item::Instant(Instant {
-                time,
-                place,
-                category: mark.category,
-                cargo: mark.cargo,
-                site: mark.site,
-            })),
-            EventKind::Message(half) => {
-                let call = stack.call();
-                self.push_half(Endpoint { time, place, half: *half, call }, emit)
-            }
-            EventKind::Collective(details) => {
-                stack.describe_collective(*details);
-                Ok(())
-            }
-            &EventKind::Counter(Reading { counter, value }) => {
-                emit(&Item::Sample(Sample { counter, place, time, value }))
-            }
-            EventKind::Polling(polling) => {
-                stack.describe_polling(*polling);
-                Ok(())
-            }
-            _ => Ok(()),
         }
     }
 
@@ -141,47 +106,15 @@ impl<'a> Timeline<'a> {
         mut emit: impl FnMut(&Item<'a>) -> Result<(), E>,
     ) -> Result<Warnings, E> {
         let Self { trace, ranks, in_flight, mut warnings, .. } = self;
-        for rank in ranks {
-            for mut stack in [rank.first_thread].into_iter().chain(rank.other_threads.into_values())
-            {
-                let states: Vec<_> = std::iter::from_fn(|| stack.abandon(rank.latest)).collect();
-                // They end innermost first, so the one that started first comes last.
-                if let Some(state) = states.last() {
-                    warnings.warn_many(
-                        "unfinished_states",
-                        "states that never end, shown up to their rank's last record",
-                        states.len() as u64,
-                        || {
-                            format!(
-                                "{:?} on {} from {:.6} s",
-                                trace.category(state.category).name(),
-                                state.place,
-                                state.start
-                            )
-                        },
-                    );
-                }
-                states.into_iter().try_for_each(|state| emit(&Item::State(state)))?;
-            }
+        for fold in ranks {
+            fold.finish(&mut warnings).try_for_each(|(state, ())| emit(&Item::State(state)))?;
         }
         let mut unmatched = in_flight.into_unmatched();
-        sort_by_key(&mut unmatched, |end| (end.time.sort_key(), end.place));
+        unmatched.sort_by_key(|end| (end.time.sort_key(), end.place));
         for end in unmatched {
-            emit(&lone(end, true, &mut warnings))?;
+            emit(&lone(trace, end, &mut warnings))?;
         }
         Ok(warnings)
-    }
-
-    /// A half whose peer the trace has, and whose caller has taken that peer out, needs no warning.
-    #[cold]
-    fn without_peer(&mut self, end: Endpoint) -> Item<'a> {
-        let Half { peer, peer_comm, peer_comm_rank, tag, .. } = end.half;
-        let members = self.trace.communicators().get(peer_comm.index());
-        let logged = peer_comm_rank.try_into().ok().and_then(|rank| members?.world_rank(rank));
-        match peer.is_none() && logged.is_some_and(|rank| self.trace.position(rank).is_some()) {
-            true if tag >= 0 => Item::Unmatched(end),
-            _ => lone(end, false, &mut self.warnings),
-        }
     }
 
     #[inline(always)]
@@ -193,7 +126,7 @@ impl<'a> Timeline<'a> {
         let has_peer = end.half.peer.is_some_and(|peer| self.trace.position(peer).is_some());
         if !has_peer || !self.pairs_messages {
             return emit(&match self.pairs_messages {
-                true => self.without_peer(end),
+                true => lone(self.trace, end, &mut self.warnings),
                 false => Item::Unmatched(end),
             });
         }
@@ -207,9 +140,9 @@ impl<'a> Timeline<'a> {
                 // MPE logs a persistent send after it has left, so the call's start stands in for a
                 // time that is too late.
                 if receive.time < send.time
-                    && let Some(call) = send
-                        .call
-                        .filter(|call| self.trace.category(call.category).role() == Role::Start)
+                    && let Some(call) = send.call
+                    && let Some(function) = self.trace.category(call.category).function()
+                    && function.operation() == Operation::Start
                 {
                     send.time = call.start;
                 }
@@ -222,21 +155,11 @@ impl<'a> Timeline<'a> {
     }
 }
 
-fn lone<'a>(end: Endpoint, has_peer: bool, warnings: &mut Warnings) -> Item<'a> {
-    let Half { direction, tag, peer_comm_rank, .. } = end.half;
-    let (code, what) = match direction {
-        Direction::Receive if peer_comm_rank < 0 || tag < 0 => (
-            "wildcard_receives",
-            "wildcard receives whose sender was not logged, which get no arrow",
-        ),
-        _ if !has_peer && peer_comm_rank >= 0 => (
-            "messages_of_absent_ranks",
-            "messages to or from ranks that are missing, which get no arrow",
-        ),
-        Direction::Send => ("unmatched_sends", "sends without a receive, which get no arrow"),
-        Direction::Receive => ("unmatched_receives", "receives without a send, which get no arrow"),
-    };
-    warnings.warn(code, what, || format!("{} at {:.6} s, tag {tag}", end.place, end.time));
+#[cold]
+fn lone<'a>(trace: &Trace, end: Endpoint, warnings: &mut Warnings) -> Item<'a> {
+    if let Some(lone) = Lone::of(trace, &end.half) {
+        lone.warn(warnings, 1, (end.time, end.place, end.half.tag));
+    }
     Item::Unmatched(end)
 }
 

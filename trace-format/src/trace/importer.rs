@@ -5,9 +5,11 @@ use foldhash::HashMap;
 use super::spool::{Position, Sorted, Spool};
 use super::{Contents, OpenOptions, Roster, Source};
 use crate::knowledge::Knowledge;
+use crate::mpi::{Form, Function, Operation};
 use crate::{
-    Category, CategoryId, CommId, Communicator, Direction, Error, ErrorKind, Event, EventKind,
-    Fact, Half, Mark, Pairing, Place, Result, Size, Time, Warnings, limits,
+    Category, CategoryId, CommId, Communicator, Counter, Direction, Error, ErrorKind, Event,
+    EventKind, Fact, Half, Mark, Pairing, Place, Polling, Result, Shape, Site, Size, StandIn, Time,
+    Warnings, limits,
 };
 
 /// The order of a rank's events at one time, which puts a receive inside the state that ends with
@@ -16,6 +18,9 @@ use crate::{
 enum Phase {
     Receive,
     Leave,
+    /// A call of no length that posts a receive or completes a request. With a coarse timer it is
+    /// common, and is no part of the call that starts at the same time.
+    BriefCall,
     Enter,
     Point,
     /// A receive at the very time of its send, which on one rank must follow that send.
@@ -29,6 +34,9 @@ pub(crate) struct Importer<'a> {
     pub warnings: Warnings,
     pub roster: Roster,
     pub knowledge: Knowledge,
+    /// Those that events refer to, by their position.
+    pub sites: Vec<Site>,
+    pub counters: Vec<Counter>,
     source: Source<'a>,
     categories: Vec<Category>,
     communicators: Vec<Communicator>,
@@ -36,6 +44,8 @@ pub(crate) struct Importer<'a> {
     /// The latest time that each rank has passed to [`Self::in_order`].
     latest: HashMap<u32, Time>,
     pairs: u32,
+    /// The category of [`StandIn::Finalize`], once there has been one.
+    finalize: Option<CategoryId>,
 }
 
 impl<'a> Importer<'a> {
@@ -44,12 +54,15 @@ impl<'a> Importer<'a> {
             warnings: Warnings::default(),
             roster: Roster::default(),
             knowledge: Knowledge::default(),
+            sites: Vec::new(),
+            counters: Vec::new(),
             source,
             categories: Vec::new(),
             communicators: vec![Communicator::default()],
             spool: Spool::new(options),
             latest: HashMap::default(),
             pairs: 0,
+            finalize: None,
         }
     }
 
@@ -114,27 +127,30 @@ impl<'a> Importer<'a> {
     }
 
     /// A whole state. One that ends before it starts keeps both its times.
-    pub fn state(
-        &mut self,
-        [start, end]: [Time; 2],
-        place: Place,
-        category: CategoryId,
-        cargo: &[u8],
-    ) -> Result<()> {
+    pub fn state(&mut self, [start, end]: [Time; 2], place: Place, mark: Mark<'_>) -> Result<()> {
         if !(self.accepts(start, place) && self.accepts(end, place)) {
             return Ok(());
         }
+        if let Some(stand_in) = StandIn::named(self.categories[mark.category.index()].name()) {
+            return self.stand_in(stand_in, [start, end], place);
+        }
         let pairing = self.next_pairing();
-        let enter = Event {
-            time: start,
-            place,
-            kind: EventKind::Enter(Mark { pairing, ..Mark::new(category, cargo) }),
-        };
+        let enter = Event { time: start, place, kind: EventKind::Enter(Mark { pairing, ..mark }) };
         let leave = Event {
             time: end,
             place,
-            kind: EventKind::Leave(Mark { pairing, ..Mark::new(category, &[]) }),
+            kind: EventKind::Leave(Mark { pairing, ..Mark::new(mark.category, &[]) }),
         };
+        let function = self.categories[mark.category.index()].function();
+        let handles_request = |it: Function| match it.operation() {
+            Operation::Receive => it.form() == Form::Nonblocking,
+            operation => matches!(operation, Operation::Wait | Operation::Test),
+        };
+        if start == end && function.is_some_and(handles_request) {
+            self.push_sorted(enter, Phase::BriefCall, 0)?;
+            return self.push_sorted(leave, Phase::BriefCall, 0);
+        }
+
         // The longer state starts first and the later one ends first. Of two that are alike, the
         // first to arrive is the outer.
         self.push_sorted(enter, Phase::Enter, !end.sort_key())?;
@@ -145,6 +161,20 @@ impl<'a> Importer<'a> {
             tie: !start.sort_key(),
         };
         self.push(&leave, position)
+    }
+
+    /// A state that has no end, and that sorts among whole ones as if it had the one given.
+    pub fn unfinished_state(
+        &mut self,
+        [start, end]: [Time; 2],
+        place: Place,
+        mark: Mark<'_>,
+    ) -> Result<()> {
+        if !self.accepts(start, place) {
+            return Ok(());
+        }
+        let kind = EventKind::Enter(Mark { pairing: self.next_pairing(), ..mark });
+        self.push_sorted(Event { time: start, place, kind }, Phase::Enter, !end.sort_key())
     }
 
     /// A whole message.
@@ -178,20 +208,51 @@ impl<'a> Importer<'a> {
     }
 
     pub(super) fn finish(self) -> Result<(Contents, Sorted)> {
-        let Self { warnings, roster, knowledge, categories, communicators, spool, .. } = self;
-        let sites = Vec::new();
-        Ok((
-            Contents {
-                categories,
-                communicators,
-                sites,
-                counters: Vec::new(),
-                knowledge,
-                roster,
-                warnings,
-            },
-            spool.sort()?,
-        ))
+        let Self {
+            categories, communicators, sites, counters, knowledge, roster, warnings, ..
+        } = self;
+        let contents = Contents {
+            categories,
+            communicators,
+            sites,
+            stacks: Default::default(),
+            counters,
+            knowledge,
+            roster,
+            warnings,
+        };
+        Ok((contents, self.spool.sort()?))
+    }
+
+    fn stand_in(&mut self, stand_in: StandIn, [start, end]: [Time; 2], place: Place) -> Result<()> {
+        let at_end = match stand_in {
+            StandIn::WorldSize(size) => {
+                self.roster.claim_world_size(size.min(limits::RANKS));
+                return Ok(());
+            }
+            StandIn::Gap => {
+                self.roster.enrol(place.rank, &self.source)?.gap = Some(0);
+                return Ok(());
+            }
+            StandIn::Finalize => {
+                let instant = || Category::new(Shape::Instant, StandIn::FINALIZE.to_owned(), None);
+                let category = self.finalize.unwrap_or_else(|| self.add_category(instant()));
+                EventKind::Instant(Mark::new(*self.finalize.insert(category), &[]))
+            }
+            _ if end <= start => return Ok(()),
+            StandIn::BetweenPolls => {
+                EventKind::Polling(Polling { calls: 0, elsewhere: end - start })
+            }
+            StandIn::Pause => {
+                self.push_sorted(
+                    Event { time: start, place, kind: EventKind::Pause },
+                    Phase::InstantLeave,
+                    u64::MAX,
+                )?;
+                EventKind::Resume
+            }
+        };
+        self.push_sorted(Event { time: end, place, kind: at_end }, Phase::Receive, 0)
     }
 
     /// Numbers come round again only after four billion other pairs.

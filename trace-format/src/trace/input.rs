@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::{Buffer, Format, Layout, OpenOptions, Scratch};
+use crate::clog2::Preamble;
+use crate::clog2::packed::records::unpack;
 use crate::{Error, ErrorKind, Result, Warnings, limits};
 
 /// Files beyond this many are copied instead: by default Linux allows 65,530 mappings in all.
@@ -31,7 +33,13 @@ impl Input {
 
     pub(super) fn load(path: &Path, options: &OpenOptions) -> Result<Self> {
         let mut warnings = Warnings::default();
-        let store = Store::load(vec![path.to_owned()], options, &mut warnings)?;
+        let mut store = Store::load(vec![path.to_owned()], options, &mut warnings)?;
+        if let Some(preamble) = Preamble::parse(store.bytes(0)).ok().filter(|it| it.is_packed) {
+            let mut plain = Scratch::new(options);
+            unpack(store.bytes(0), &preamble, |bytes| plain.push(bytes))?;
+            (store.locations[0], store.copies) =
+                (Location::Copied(0..plain.len()), plain.finish()?);
+        }
         let format = Source { index: 0, path, bytes: store.bytes(0) }.format(&warnings)?;
         Ok(Self { store, format, warnings })
     }
@@ -45,7 +53,7 @@ impl Input {
         Ok(starts_per_rank(&open(path.as_ref())?).unwrap_or(false))
     }
 
-    /// The bytes, decompressed.
+    /// The bytes, decompressed. Those of a packed log are the plain log's.
     pub fn bytes(&self) -> &[u8] {
         self.store.bytes(0)
     }
@@ -100,18 +108,17 @@ fn advice(bytes: &[u8]) -> &'static str {
         "the file is empty; check that the run wrote its log, and that it was copied whole"
     } else if bytes.starts_with(b"@ mpiP") {
         "not a trace but mpiP's report, which has only sums; record the run with MPE or trace-record"
-    } else if bytes.starts_with(b"{") && bytes.windows(11).take(64).any(|key| key == b"traceEvents")
-    {
-        "this is Perfetto's JSON, which is written but not read; open it at ui.perfetto.dev, or give the logs that the run wrote"
+    } else if let Some(advice) = super::foreign::advice(bytes) {
+        advice
     } else if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
-        "not a trace but text in UTF-16; if it is mpiP's .trace, save it as UTF-8"
+        "not a trace but text in UTF-16; if it is JSON, Paraver's or mpiP's, save it as UTF-8"
     } else if is_alog(bytes) {
         "this is ALOG, the text format of early MPE, which is not read; run the program again with MPE's CLOG2 or trace-record"
     } else if is_tar || bytes.starts_with(b"PK\x03\x04") {
         "not a trace but an archive; unpack it, and give the files in it"
     } else {
         "not a trace; leave it out, and give the logs that the run wrote or their folder \
-         (CLOG2, OTF2, SLOG2, RLOG, DLOG, CLOG or mpiP's .trace; .pftrace and .csv are only written)"
+         (CLOG2, OTF2, Paraver, PyTorch's or other Chrome JSON, SLOG2, RLOG, DLOG, CLOG or mpiP's .trace; .pftrace and .csv are only written)"
     }
 }
 
@@ -168,10 +175,14 @@ impl Store {
         warnings: &mut Warnings,
     ) -> Result<Self> {
         let mut copies = Scratch::new(options);
+        let mapped = if options.never_maps { 0 } else { paths.len().min(MAPPINGS) };
+        let mut maps =
+            options.map(&paths[..mapped], |path| Location::map(path, options)).into_iter();
         let mut locations = Vec::new();
         for path in &paths {
-            let may_map = !options.never_maps && locations.len() < MAPPINGS;
-            let location = Location::load(path, may_map, &mut copies, warnings);
+            let map = maps.next().and_then(Result::transpose);
+            let location =
+                map.unwrap_or_else(|| Location::load(path, options, &mut copies, warnings));
             locations.push(location.map_err(|error| error.in_file(path))?);
         }
         Ok(Self { paths, locations, copies: copies.finish()? })
@@ -216,20 +227,39 @@ impl Store {
 }
 
 impl Location {
+    /// Maps a file that can be read in place.
+    #[cfg_attr(not(feature = "mmap"), expect(unused_variables))]
+    fn map(path: &Path, options: &OpenOptions) -> Result<Option<Self>> {
+        // A pipe may be opened only once.
+        #[cfg(feature = "mmap")]
+        if path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0) {
+            let file = open(path)?;
+            if !Content::of(&file)?.compressed {
+                let may_change = !options.is_at_rest && crate::log::may_be_rewritten(&file);
+                let map = (!may_change).then(|| crate::map::read_only(&file)).transpose();
+                return Ok(map.map_err(crate::map::failure)?.map(Self::Mapped));
+            }
+        }
+        Ok(None)
+    }
+
     #[cfg_attr(not(feature = "mmap"), expect(unused_variables))]
     fn load(
         path: &Path,
-        may_map: bool,
+        options: &OpenOptions,
         copies: &mut Scratch,
         warnings: &mut Warnings,
     ) -> Result<Self> {
         let file = open(path)?;
         let metadata = file.metadata()?;
-        let content = Content::of(&file)?;
         #[cfg(feature = "mmap")]
-        if may_map && !content.compressed && metadata.is_file() && metadata.len() > 0 {
-            return crate::map::read_only(&file).map(Self::Mapped).map_err(crate::map::failure);
+        if metadata.is_file() && !options.is_at_rest && crate::log::may_be_rewritten(&file) {
+            let start = copies.len();
+            let log = super::snapshot::take(&file, options)?;
+            log.chunks(1 << 18).try_for_each(|chunk| copies.push(chunk))?;
+            return Ok(Self::Copied(start..copies.len()));
         }
+        let content = Content::of(&file)?;
         // A pipe has no length to hold its content against.
         Self::copy(path, content, metadata.is_file().then_some(metadata.len()), copies, warnings)
     }

@@ -1,7 +1,7 @@
 //! A set of files, opened as one trace.
 
-mod batches;
 mod folder;
+mod foreign;
 mod format;
 mod importer;
 mod input;
@@ -9,33 +9,34 @@ mod open;
 mod order;
 mod roster;
 mod scratch;
+#[cfg(feature = "mmap")]
+mod snapshot;
 mod spool;
-pub(crate) mod unlogged;
+mod streams;
 
-use std::iter::FusedIterator;
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 pub use format::Format;
 pub use input::Input;
-pub use open::OpenOptions;
+pub use open::{Excerpt, OpenOptions};
 pub use order::TimeOrder;
 pub use roster::{Ending, Rank};
+pub use streams::RankEvents;
 
 pub(crate) use format::Layout;
 pub(crate) use importer::Importer;
 pub(crate) use input::{Source, Store};
 pub(crate) use roster::Roster;
 pub(crate) use scratch::{Buffer, Scratch};
+use streams::Streams;
 
+use crate::calls::Channel;
 use crate::knowledge::Knowledge;
 use crate::timeline::Items;
 use crate::{
-    Category, CategoryId, CommId, Communicator, Counter, CounterId, Event, Fact, Result, Site,
-    Warnings, clog2, otf2,
+    Category, CategoryId, CommId, Communicator, Counter, CounterId, Fact, Result, Site, Stacks,
+    Warnings, clog2,
 };
-use batches::{Batches, Decoder};
-use unlogged::{Amended, Amendment};
 
 /// The files of one run, in any one format, as definitions and each rank's events.
 ///
@@ -49,15 +50,15 @@ pub struct Trace {
     categories: Vec<Category>,
     communicators: Vec<Communicator>,
     sites: Vec<Site>,
+    stacks: Stacks,
     counters: Vec<Counter>,
     knowledge: Knowledge,
     ranks: Vec<Rank>,
     /// For each world rank up to the highest, its position in `ranks`.
     positions: Vec<Option<u32>>,
     world_size: u32,
-    /// By world rank, for the few ranks that have any.
-    amendments: foldhash::HashMap<u32, Vec<Amendment>>,
-    warnings: Warnings,
+    pub(crate) warnings: Warnings,
+    pub(crate) realigned: foldhash::HashSet<Channel>,
 }
 
 /// What a format makes of its files, besides the events.
@@ -66,17 +67,11 @@ pub(crate) struct Contents {
     /// The world comes first. Its members are filled in from the roster.
     pub communicators: Vec<Communicator>,
     pub sites: Vec<Site>,
+    pub stacks: Stacks,
     pub counters: Vec<Counter>,
     pub knowledge: Knowledge,
     pub roster: Roster,
     pub warnings: Warnings,
-}
-
-#[derive(Debug)]
-enum Streams {
-    Clog2(clog2::Streams),
-    Otf2(Box<otf2::Streams>),
-    Spooled(spool::Sorted),
 }
 
 impl Trace {
@@ -137,14 +132,17 @@ impl Trace {
         &self.categories[id.index()]
     }
 
+    /// Gives each category the name that `rename` makes of its own, if that makes any. What a
+    /// category means stays as it is.
+    pub fn rename_categories(&mut self, rename: impl Fn(&str) -> Option<String>) {
+        for category in &mut self.categories {
+            rename(&category.name).into_iter().for_each(|name| category.name = name);
+        }
+    }
+
     /// The communicators. Some may be empty, so that the others keep the numbers they had.
     pub fn communicators(&self) -> &[Communicator] {
         &self.communicators
-    }
-
-    /// Whether the files say on which communicator a call was made. If not, all are on the world.
-    pub fn knows_communicators(&self) -> bool {
-        self.knows(Fact::Communicators)
     }
 
     /// Whether the tracer recorded `fact`.
@@ -161,6 +159,16 @@ impl Trace {
     /// The same, so that their addresses can be resolved to functions and lines.
     pub fn sites_mut(&mut self) -> &mut [Site] {
         &mut self.sites
+    }
+
+    /// The stacks that samples refer to.
+    pub fn stacks(&self) -> &Stacks {
+        &self.stacks
+    }
+
+    /// The same, so that their addresses can be resolved.
+    pub fn stacks_mut(&mut self) -> &mut Stacks {
+        &mut self.stacks
     }
 
     /// The counters that events give values of.
@@ -189,29 +197,48 @@ impl Trace {
     }
 
     /// What lets some of its files be read without the others, if its format allows that.
-    #[doc(hidden)]
     pub fn shared(&self) -> Option<clog2::Shared> {
         let Streams::Clog2(streams) = &self.streams else { return None };
-        Some(clog2::Shared::of(self, streams, &self.amendments))
+        Some(clog2::Shared::of(self, streams))
+    }
+
+    /// For each part of a rank's file that damage has taken, how many of its events come before. This
+    /// reads the rank. It is empty unless the file is plain CLOG2, and has no counts of its own, or is
+    /// a merge or an OTF2 archive of such a file.
+    pub fn gaps(&self, rank: u32) -> Vec<u64> {
+        #[cfg(feature = "otf2")]
+        if let Streams::Otf2(streams) = &self.streams {
+            return streams.gaps(rank);
+        }
+        let Streams::Clog2(streams) = &self.streams else { return Vec::new() };
+        let events = streams.events(rank, |file| self.store.bytes(file), &self.communicators);
+        events.filter(|_| !streams.is_stepwise(rank)).map(clog2::Events::gaps).unwrap_or_default()
+    }
+
+    /// Looks for lost halves on the channels between each sender and receiver that `is_doubted`, and
+    /// returns those whose times show that pairing in order is wrong. In CLOG2 each of their receives
+    /// then finds its own send, or none where that cannot be told. Opening does this behind a gap.
+    pub fn realign(&mut self, is_doubted: impl Fn([u32; 2]) -> bool) -> Vec<Channel> {
+        clog2::realign(self, &is_doubted, false)
+    }
+
+    /// Whether a channel has been [realigned](Self::realign), so that its pairs are right although
+    /// its counts may differ.
+    pub fn is_realigned(&self, channel: Channel) -> bool {
+        #[cfg(feature = "otf2")]
+        if let Streams::Otf2(streams) = &self.streams {
+            return streams.is_realigned(channel);
+        }
+        self.realigned.contains(&channel)
+    }
+
+    pub(crate) fn clog2_mut(&mut self) -> Option<&mut clog2::Streams> {
+        if let Streams::Clog2(streams) = &mut self.streams { Some(streams) } else { None }
     }
 
     /// The events of one world rank, in the order in which it logged them.
     pub fn rank_events(&self, rank: u32) -> RankEvents<'_> {
-        let batched = |decoder| Cursor::Batched(Batches::new(decoder));
-        let cursor = match &self.streams {
-            Streams::Clog2(streams) => {
-                let events = streams.events(rank, &self.store, &self.communicators);
-                events.map(|events| match self.amendments.get(&rank) {
-                    Some(list) => batched(Decoder::Amended(Box::new(Amended::new(events, list)))),
-                    None => Cursor::Clog2(events),
-                })
-            }
-            Streams::Otf2(streams) => {
-                streams.events(rank, &self.store).map(|it| batched(Decoder::Otf2(Box::new(it))))
-            }
-            Streams::Spooled(spool) => Some(batched(Decoder::Spooled(spool.events(rank)))),
-        };
-        RankEvents(cursor.unwrap_or_else(|| batched(Decoder::Spooled(spool::Events::default()))))
+        self.streams.events(rank, &self.store, &self.communicators)
     }
 
     /// The events of all ranks, by time.
@@ -224,43 +251,3 @@ impl Trace {
         Items::new(self)
     }
 }
-
-/// The events of one rank: see [`Trace::rank_events`].
-#[derive(Clone, Debug)]
-pub struct RankEvents<'a>(Cursor<'a>);
-
-#[derive(Clone, Debug)]
-enum Cursor<'a> {
-    Clog2(clog2::Events<'a>),
-    Batched(Batches<'a>),
-}
-
-impl<'a> RankEvents<'a> {
-    /// Shows `visit` the next events until it breaks, or there are no more. In a hot loop this is
-    /// several times as fast as [`Iterator::next`], most of all if `visit` is `#[inline(always)]`.
-    #[inline(always)]
-    pub fn visit<B>(
-        &mut self,
-        mut visit: impl FnMut(&Event<'a>) -> ControlFlow<B>,
-    ) -> ControlFlow<B> {
-        match &mut self.0 {
-            Cursor::Clog2(events) => events.visit(visit),
-            Cursor::Batched(events) => {
-                while let Some(event) = events.next() {
-                    visit(event)?;
-                }
-                ControlFlow::Continue(())
-            }
-        }
-    }
-}
-
-impl<'a> Iterator for RankEvents<'a> {
-    type Item = Event<'a>;
-
-    fn next(&mut self) -> Option<Event<'a>> {
-        self.visit(|event| ControlFlow::Break(*event)).break_value()
-    }
-}
-
-impl FusedIterator for RankEvents<'_> {}

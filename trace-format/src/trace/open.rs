@@ -4,9 +4,15 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rayon::prelude::*;
+use rayon::{ThreadBuilder, ThreadPool, ThreadPoolBuilder};
+
 use super::folder::Listing;
-use super::{Contents, Format, Input, Source, Store, Trace, unlogged};
-use crate::{Error, ErrorKind, Result, Warnings, clog2, otf2};
+use super::{Contents, Format, Input, Source, Store, Trace};
+use crate::{Error, ErrorKind, Result, Time, Warnings, clog2};
+
+/// The bytes of a thread's stack. All of them count against `ulimit -d`, used or not.
+const STACK: usize = 512 << 10;
 
 /// How to open files.
 #[derive(Clone, Debug, Default)]
@@ -14,7 +20,23 @@ pub struct OpenOptions {
     pub(super) temp_dir: Option<PathBuf>,
     pub(super) never_maps: bool,
     threads: Option<usize>,
+    pub(crate) excerpt: Excerpt,
+    pub(super) is_at_rest: bool,
     pub(crate) part: Option<Arc<Part>>,
+}
+
+/// How much of a packed log is read. What is skipped shows as [dropped](crate::EventKind::Dropped),
+/// and a little more than is asked for is read, as are the start and the end. Other files are read whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Excerpt {
+    /// All of it.
+    #[default]
+    Whole,
+    /// What lies between two times on its own clock.
+    Between(Time, Time),
+    /// About this many of its last bytes.
+    Latest(u64),
 }
 
 /// See [`OpenOptions::part_of`].
@@ -49,24 +71,46 @@ impl OpenOptions {
         self
     }
 
-    /// Sets the most threads that read at once, counting the caller's. With 1, or 0, no thread is
+    /// Sets the most threads that read at once. With 1, or 0, no thread is
     /// started. The default is the number of cores. The trace is the same in any case.
     pub fn threads(&mut self, threads: usize) -> &mut Self {
         self.threads = Some(threads.max(1));
         self
     }
 
+    /// Sets how much of each packed log is read.
+    pub fn excerpt(&mut self, excerpt: Excerpt) -> &mut Self {
+        self.excerpt = excerpt;
+        self
+    }
+
+    /// Promises that no log is being written to. A log that may be is otherwise copied to scratch
+    /// space first, since its rank writes over parts of it.
+    pub fn at_rest(&mut self) -> &mut Self {
+        self.is_at_rest = true;
+        self
+    }
+
     /// Has CLOG2 files read with the definitions of their whole run, which must have passed their
     /// check. Only the `expected` ranks count as missing if they have no file.
-    #[doc(hidden)]
     pub fn part_of(&mut self, shared: clog2::Shared, expected: Vec<u32>) -> &mut Self {
         self.part = Some(Arc::new(Part { shared, expected }));
         self
     }
 
-    /// How many threads may read at once, which is at least 1.
-    pub(crate) fn thread_count(&self) -> usize {
-        self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get))
+    /// The results of `work` on each of `jobs`, in their order. If the threads that are allowed
+    /// cannot be started, the caller's does it all.
+    pub(crate) fn map<J: Sync, R: Send>(
+        &self,
+        jobs: &[J],
+        work: impl Fn(&J) -> R + Sync,
+    ) -> Vec<R> {
+        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+        let threads = self.threads.unwrap_or_else(cores).min(jobs.len());
+        let pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK);
+        let share_out = |pool: &ThreadPool| pool.install(|| jobs.par_iter().map(&work).collect());
+        let shared = (threads > 1).then(|| pool.build_scoped(ThreadBuilder::run, share_out));
+        shared.and_then(Result::ok).unwrap_or_else(|| jobs.iter().map(work).collect())
     }
 
     /// Opens one file for a reader of records.
@@ -99,6 +143,8 @@ impl OpenOptions {
                 file => files.push(file.to_owned()),
             }
         }
+        #[cfg(feature = "paraver")]
+        files.extend(crate::paraver::companions(&files));
         files.sort();
         files.extend(archive.in_order);
 
@@ -140,6 +186,7 @@ impl OpenOptions {
             categories,
             mut communicators,
             sites,
+            stacks,
             counters,
             knowledge,
             roster,
@@ -171,18 +218,16 @@ impl OpenOptions {
             categories,
             communicators,
             sites,
+            stacks,
             counters,
             knowledge,
             ranks,
             positions,
             world_size,
-            amendments: Default::default(),
             warnings,
+            realigned: foldhash::HashSet::default(),
         };
-        match &self.part {
-            Some(part) => trace.amendments = part.shared.amendments(),
-            None => unlogged::amend(&mut trace),
-        }
+        clog2::amend(&mut trace, self.part.as_ref().map(|part| &part.shared));
         Ok(trace)
     }
 }
@@ -200,7 +245,11 @@ impl ArchiveFiles {
         if self.known.contains(path) {
             return Ok(true);
         }
-        let Some(files) = otf2::archive_files(path)? else { return Ok(false) };
+        #[cfg(feature = "otf2")]
+        let files = crate::otf2::archive_files(path)?;
+        #[cfg(not(feature = "otf2"))]
+        let files = None::<Vec<PathBuf>>;
+        let Some(files) = files else { return Ok(false) };
         self.in_order.extend(files.into_iter().filter(|file| self.known.insert(file.clone())));
         Ok(true)
     }

@@ -4,7 +4,7 @@ use std::hint::select_unpredictable;
 use std::iter::FusedIterator;
 use std::ops::{ControlFlow, Range};
 
-use crate::{Event, EventKind, Other, Place, RankEvents, Time};
+use crate::{Event, EventKind, Place, RankEvents, Time};
 
 /// The events that are read from a rank at once. Staying with one rank for a while keeps its bytes
 /// in the cache and its branches predictable.
@@ -31,7 +31,7 @@ impl<'a, F: FnMut(usize, &mut [Event<'a>])> TimeOrder<'a, F> {
     /// position of that stream. It may change them, as to correct their times.
     pub fn new(streams: impl IntoIterator<Item = RankEvents<'a>>, adjust: F) -> Self {
         let streams: Vec<_> = streams.into_iter().collect();
-        let kind = EventKind::Other(Other::default());
+        let kind = EventKind::Alive;
         let blank = Event { time: Time::default(), place: Place::default(), kind };
         let mut order = Self {
             adjust,

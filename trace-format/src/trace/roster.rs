@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::Source;
-use crate::{Error, ErrorKind, Result, Warnings};
+use crate::{Error, ErrorKind, Process, Result, Warnings};
 
 /// One process of the run. It displays as `rank 3 (node01)`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub struct Rank {
     /// How it ends, if it is not complete.
     pub(crate) ending: Ending,
     pub(crate) gap: Option<u64>,
+    pub(crate) is_excerpt: bool,
+    pub(crate) process: Option<Process>,
 }
 
 /// How a rank's log ends.
@@ -51,6 +53,11 @@ impl Rank {
     /// The host that it ran on, if the trace says.
     pub fn host(&self) -> Option<&str> {
         self.host.as_deref()
+    }
+
+    /// Its process, if the tracer recorded that.
+    pub fn process(&self) -> Option<&Process> {
+        self.process.as_ref()
     }
 
     /// A number that it shares with exactly those ranks whose times come from the same clock, if
@@ -82,6 +89,11 @@ impl Rank {
     /// Whether its file goes on to a proper end, which that of a crashed rank does not.
     pub fn is_complete(&self) -> bool {
         self.complete
+    }
+
+    /// Whether some of its log has been skipped, as an [`Excerpt`](crate::Excerpt) allows.
+    pub fn is_excerpt(&self) -> bool {
+        self.is_excerpt
     }
 
     /// How its log ends.
@@ -130,6 +142,8 @@ impl Roster {
             complete: true,
             ending: Ending::Cut,
             gap: None,
+            is_excerpt: false,
+            process: None,
         });
         if rank.source != source.index {
             let (first, second) = (rank.path.display(), source.path.display());
@@ -162,6 +176,28 @@ impl Roster {
         self.claimed_size = self.claimed_size.max(size);
     }
 
+    /// Which ranks are missing, and what the hosts of the others suggest as the reason.
+    fn explain(&self, missing: &[u32]) -> String {
+        const MOST_NAMED: usize = 8;
+        let stretch = missing.iter().zip(missing[0]..).take_while(|(a, b)| *a == b).count();
+        let ranks = match stretch {
+            1 => format!("rank {} of {}", missing[0], self.claimed_size),
+            _ => format!("ranks {}-{} of {}", missing[0], missing[stretch - 1], self.claimed_size),
+        };
+        // Only the recorder names a rank's clock.
+        let recorded = self.ranks.values().filter(|rank| rank.clock_id.is_some());
+        let hosts = Vec::from_iter(recorded.filter_map(Rank::host).collect::<BTreeSet<_>>());
+        let hosts = match hosts.len() {
+            0 => return ranks,
+            1..=MOST_NAMED => hosts.join(", "),
+            count => format!("{count} hosts"),
+        };
+        format!(
+            "{ranks}; the logs here are from {hosts}, and the other ranks may have run without the \
+             recorder, or on hosts that do not share this folder"
+        )
+    }
+
     /// The ranks in order, and the size of the run. All are `expected`, unless that lists some.
     pub(super) fn finish(
         self,
@@ -170,17 +206,9 @@ impl Roster {
     ) -> (Vec<Rank>, u32) {
         let is_expected = |rank: &u32| expected.is_none_or(|it| it.binary_search(rank).is_ok());
         let absent = (0..self.claimed_size).filter(|rank| !self.ranks.contains_key(rank));
-        let mut missing = absent.filter(is_expected);
-        warnings.add(
-            "missing_ranks",
-            "ranks of the run that are missing",
-            missing.clone().count() as u64,
-            true,
-            || {
-                let first = missing.next().unwrap_or_default();
-                format!("rank {first} of {}", self.claimed_size)
-            },
-        );
+        let missing: Vec<_> = absent.filter(is_expected).collect();
+        let what = "ranks of the run that are missing";
+        warnings.add("missing_ranks", what, missing.len() as u64, true, || self.explain(&missing));
         let size = self.ranks.keys().next_back().map_or(0, |last| last + 1).max(self.claimed_size);
         let finish = |rank: Rank| Rank {
             complete: rank.complete && !self.cut.contains(&rank.source),

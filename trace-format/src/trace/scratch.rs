@@ -35,6 +35,17 @@ impl Scratch {
         }
     }
 
+    /// One of many that are filled at once, and so holds little in memory.
+    pub fn one_of_many(options: &OpenOptions) -> Self {
+        #[cfg_attr(not(feature = "mmap"), expect(unused_mut))]
+        let mut scratch = Self::new(options);
+        #[cfg(feature = "mmap")]
+        if !options.never_maps {
+            scratch.spill.threshold = 1 << 19;
+        }
+        scratch
+    }
+
     pub fn len(&self) -> usize {
         #[cfg(feature = "mmap")]
         return self.spill.length + self.tail.len();

@@ -3,13 +3,14 @@
 use std::ffi::c_int;
 
 use trace_format::mpi::Form;
+use trace_format::{Elements, Operator};
 
 use super::{Call, Data};
 use crate::abi::abi;
-use crate::argument::Arg;
+use crate::argument::{Arg, PerRank};
 use crate::communicators::Comm;
 use crate::mpi;
-use crate::operation::{Collective, Persistent};
+use crate::operation::{Collective, Details, Persistent};
 use crate::requests::Tracked;
 
 /// The arguments that describe a rank's part in a collective.
@@ -17,14 +18,16 @@ use crate::requests::Tracked;
 pub enum Share {
     /// A count and a datatype.
     One(Arg, Arg),
+    /// The same with an operator.
+    Reduced(Arg, Arg, Arg),
     /// This rank's entry of an array of counts, and a datatype.
-    Own(Arg, Arg),
+    Own(PerRank, Arg),
     /// A count for each peer, and a datatype.
-    Each(Arg, Arg),
+    Each(PerRank, Arg),
     /// A count and a datatype for each peer.
-    Mixed(Arg, Arg),
+    Mixed(PerRank, PerRank),
     /// A count for each rank of the rank's own group, and a datatype, as a reduction scatters them.
-    Scattered(Arg, Arg),
+    Scattered(PerRank, Arg),
 }
 
 impl Share {
@@ -45,35 +48,39 @@ enum Part {
 
 impl Call<'_> {
     /// A barrier. Only its details would say that it is on an intercommunicator.
-    pub unsafe fn synchronize(&self, comm: Arg) -> c_int {
+    pub fn synchronize(&self, comm: Arg) -> c_int {
         let comm = self.comm(comm);
-        self.collective(comm, comm.is_inter.then_some((None, 0)))
+        self.collective(comm, comm.is_inter.then(Details::default))
     }
 
     /// A collective without a root.
-    pub unsafe fn all(&self, comm: Arg, share: Share) -> c_int {
+    pub fn all(&self, comm: Arg, share: Share) -> c_int {
         self.moving(self.comm(comm), None, Some(share))
     }
 
     /// A neighbourhood collective, whose arrays have an entry for each neighbour.
-    pub unsafe fn neighbors(&self, comm: Arg, share: Share) -> c_int {
-        let peers = self.session.communicators.neighborhood(self.log(), comm.handle());
+    pub fn neighbors(&self, comm: Arg, share: Share) -> c_int {
+        let peers = self.recorder.communicators.neighborhood(self.log(), comm.handle());
         self.moving(Comm { peers: peers.unwrap_or(0), ..self.comm(comm) }, None, Some(share))
     }
 
     /// A broadcast or a reduction, which all that take part describe alike.
-    pub unsafe fn rooted(&self, comm: Arg, root: Arg, share: Share) -> c_int {
+    pub fn rooted(&self, comm: Arg, root: Arg, share: Share) -> c_int {
         self.scatter(comm, root, share, share)
     }
 
-    pub unsafe fn gather(&self, comm: Arg, root: Arg, sent: Share) -> c_int {
+    /// The root goes by what it receives from each rank, so that the two sides can be compared.
+    pub fn gather(&self, comm: Arg, root: Arg, sent: Share, received: Share) -> c_int {
         let comm = self.comm(comm);
-        let sends = !comm.is_inter || part(comm, root) == Part::Leaf;
-        self.moving(comm, Some(root), sends.then_some(sent))
+        let share = match part(comm, root) {
+            Part::Leaf => Some(sent),
+            _ => Some(received).filter(|_| !comm.is_inter),
+        };
+        self.moving(comm, Some(root), share)
     }
 
     /// The send arguments mean something only at the root, so the others go by what they get.
-    pub unsafe fn scatter(&self, comm: Arg, root: Arg, sent: Share, received: Share) -> c_int {
+    pub fn scatter(&self, comm: Arg, root: Arg, sent: Share, received: Share) -> c_int {
         let comm = self.comm(comm);
         let share = match part(comm, root) {
             Part::Root => Some(sent),
@@ -84,7 +91,7 @@ impl Call<'_> {
     }
 
     /// A collective that moves data. On an intercommunicator, only the root says who the root is.
-    unsafe fn moving(&self, comm: Comm, root: Option<Arg>, share: Option<Share>) -> c_int {
+    fn moving(&self, comm: Comm, root: Option<Arg>, share: Option<Share>) -> c_int {
         // On an unknown communicator there is no telling which arguments are valid.
         let share = share.filter(|_| comm != Comm::UNKNOWN);
         let bytes = share.and_then(|share| self.share_bytes(comm, share)).unwrap_or(0);
@@ -92,36 +99,55 @@ impl Call<'_> {
             true => (part(comm, root) == Part::Root).then(|| comm.logged.rank()),
             false => comm.peer(root.int()),
         });
-        self.collective(comm, Some((root, bytes)))
+        let elements = share.map_or_else(Elements::default, |share| self.elements(share));
+        self.collective(comm, Some(Details { root, bytes, elements }))
+    }
+
+    #[inline]
+    fn elements(&self, share: Share) -> Elements {
+        let (Share::One(count, datatype) | Share::Reduced(count, datatype, _)) = share else {
+            return Elements::default();
+        };
+        let position =
+            |operator: Arg| abi().operators.iter().position(|&it| it == operator.handle());
+        Elements {
+            basic: self.signature_of(Data(count, datatype)).basic(),
+            operator: if let Share::Reduced(.., it) = share {
+                Some(Operator::new(position(it)))
+            } else {
+                None
+            },
+        }
     }
 
     #[inline(always)]
-    unsafe fn collective(&self, comm: Comm, details: Option<(Option<u32>, u64)>) -> c_int {
+    fn collective(&self, comm: Comm, details: Option<Details>) -> c_int {
         let collective = Collective { comm: comm.logged, state: self.state(), details };
         match self.row.form {
             Form::Persistent => self.prepare(comm, Some(Persistent::Collective(collective))),
             Form::Nonblocking => {
-                let (_inside, request) = self.enter_with(comm, |now| collective.start(now));
-                self.track(self.real(), Tracked::started(Some(request)))
+                let (mut inside, request) = self.enter_with(comm, |now| collective.start(now));
+                self.track(self.real_or_refused(&mut inside), Tracked::started(Some(request)))
             }
             _ => {
-                let _inside = self.enter_with(comm, |now| collective.describe(now));
-                self.real()
+                let (mut inside, ()) = self.enter_with(comm, |now| collective.describe(now));
+                self.real_or_refused(&mut inside)
             }
         }
     }
 
-    unsafe fn share_bytes(&self, comm: Comm, share: Share) -> Option<u64> {
-        let count = |counts: Arg, rank: u32| match self.row.is_large {
-            true => counts.at::<i64>(rank as usize),
-            false => counts.at::<c_int>(rank as usize).map(i64::from),
-        };
+    fn share_bytes(&self, comm: Comm, share: Share) -> Option<u64> {
+        // SAFETY: the handlers above pass on only a share that means something on this rank, and
+        // each kind of share has an entry for the ranks that are asked for below.
+        let count = |counts: PerRank, rank| unsafe { counts.count(rank, self.row.is_large) };
         let total = |counts, ranks| {
             (0..ranks).try_fold(0, |sum: i64, rank| sum.checked_add(count(counts, rank)?))
         };
         let own = |counts| count(counts, comm.logged.rank());
         match share {
-            Share::One(count, datatype) => self.bytes(Data(count, datatype)),
+            Share::One(count, datatype) | Share::Reduced(count, datatype, _) => {
+                self.bytes(Data(count, datatype))
+            }
             Share::Own(counts, datatype) => mpi::bytes(own(counts)?, datatype.handle()),
             Share::Each(counts, datatype) => {
                 mpi::bytes(total(counts, comm.peers)?, datatype.handle())
@@ -132,7 +158,8 @@ impl Call<'_> {
                 mpi::bytes(total(counts, comm.size)?, datatype.handle())
             }
             Share::Mixed(counts, datatypes) => (0..comm.peers).try_fold(0, |sum: u64, peer| {
-                let datatype = datatypes.handle_at(peer as usize)?;
+                // SAFETY: there is a datatype beside each count.
+                let datatype = unsafe { datatypes.datatype(peer) }?;
                 sum.checked_add(mpi::bytes(count(counts, peer)?, datatype)?)
             }),
         }

@@ -5,10 +5,12 @@ use std::ffi::c_int;
 use smallvec::SmallVec;
 use trace_format::log::{Guard, Request};
 
+use super::long_list::is_long;
 use super::{Call, FEW};
 use crate::abi::{Handle, SUCCESS, abi};
-use crate::argument::{Arg, Status, StatusRoom};
+use crate::argument::{Handles, Ints, Status, Statuses};
 use crate::communicators::Comm;
+use crate::failure::out_of_memory;
 use crate::mpi;
 use crate::operation::Arrival;
 use crate::requests::{Requests, Slot};
@@ -19,11 +21,32 @@ pub enum Done {
     /// All are.
     All,
     /// All are, if this flag is set.
-    AllIf(Arg),
+    AllIf(Ints),
     /// The one with this index is.
-    One(Arg),
+    One(Ints),
     /// This many are, with these indices.
-    Some(Arg, Arg),
+    Some(Ints, Ints),
+}
+
+impl Done {
+    /// How many statuses the call has.
+    #[inline]
+    pub(super) fn statuses(self, handles: Handles) -> usize {
+        if matches!(self, Self::One(_)) { 1 } else { handles.count() }
+    }
+
+    /// The index of the request for each status that the call has filled in, unless that is all.
+    #[inline]
+    pub(super) fn listed(self) -> Option<impl Iterator<Item = usize>> {
+        let (count, indices) = match self {
+            Self::AllIf(flag) if !flag.is_set() => (0, flag),
+            Self::All | Self::AllIf(_) => return None,
+            Self::One(index) => (1, index),
+            Self::Some(count, indices) => (count.get(0).unwrap_or(0), indices),
+        };
+        // `MPI_UNDEFINED` is negative, as a count and as an index.
+        Some((0..count.max(0) as usize).map(move |at| indices.get(at).unwrap_or(-1) as usize))
+    }
 }
 
 /// An active request of a wait or a test.
@@ -48,37 +71,50 @@ enum Fate {
     Pending,
     /// With the message, if its status tells of one.
     Completed(Option<Arrival>),
-    /// It was cancelled, or has failed.
-    Dropped,
+    Cancelled,
+    Failed,
 }
 
-type Watchlist = SmallVec<[Watched; FEW]>;
+/// The active requests of a call, in the order of their indices.
+pub(super) struct Watchlist(SmallVec<[Watched; FEW]>);
 
 impl Call<'_> {
-    pub unsafe fn wait(&self, count: Arg, handles: Arg, done: Done) -> c_int {
+    pub fn wait(&self, handles: Handles, done: Done) -> c_int {
+        if is_long(handles, done) {
+            return self.wait_for_few(handles, done);
+        }
         let (state, mut watched) = (self.state(), Watchlist::new());
         let inside = {
-            let mut requests = self.session.requests.lock();
-            self.watch(&mut requests, count, handles, &mut watched);
+            let mut requests = self.recorder.requests.lock();
+            watched.reserve(handles.count());
+            self.watch(&mut requests, handles.iter().enumerate(), Requests::detach, &mut watched);
             let mut now = self.log().now();
             let inside = now.called_from(self.site).open(state);
-            now.await_requests(under_way(&requests, &watched));
+            now.await_requests(watched.under_way(&requests));
             inside
         };
-        let code = self.learn_fates(count, handles, done, &mut watched);
+        let code = self.learn_fates(handles, done, &mut watched);
         self.settle(inside, &watched);
         code
     }
 
     /// A test that completes nothing is folded with those around it, even one of null requests.
-    pub unsafe fn test(&self, count: Arg, handles: Arg, done: Done) -> c_int {
+    pub fn test(&self, handles: Handles, done: Done) -> c_int {
+        if is_long(handles, done) {
+            return self.test_for_few(handles, done);
+        }
         let (poll, mut watched) = (self.poll(), Watchlist::new());
-        self.watch(&mut self.session.requests.lock(), count, handles, &mut watched);
-        let code = self.learn_fates(count, handles, done, &mut watched);
-        if watched.iter().all(|one| matches!(one.fate, Fate::Pending)) {
-            let mut requests = self.session.requests.lock();
-            self.log().failed_test(poll, under_way(&requests, &watched));
-            self.put_back(&mut requests, &watched);
+        self.watch(
+            &mut self.recorder.requests.lock(),
+            handles.iter().enumerate(),
+            Requests::detach,
+            &mut watched,
+        );
+        let code = self.learn_fates(handles, done, &mut watched);
+        if watched.0.iter().all(Watched::is_pending) {
+            let mut requests = self.recorder.requests.lock();
+            self.log().failed_test(poll, watched.under_way(&requests));
+            self.put_back(&mut requests, &watched.0);
         } else {
             self.settle(self.enter_since(poll.start, None), &watched);
         }
@@ -86,11 +122,11 @@ impl Call<'_> {
     }
 
     /// A test of something other than whole requests.
-    pub unsafe fn test_flag(&self, flag: Arg) -> c_int {
+    pub fn test_flag(&self, flag: Ints) -> c_int {
         self.poll_flag(None, flag)
     }
 
-    pub(super) unsafe fn poll_flag(&self, comm: Option<Comm>, flag: Arg) -> c_int {
+    pub(super) fn poll_flag(&self, comm: Option<Comm>, flag: Ints) -> c_int {
         let poll = self.poll();
         let code = self.real();
         match code != SUCCESS || flag.is_set() {
@@ -100,36 +136,36 @@ impl Call<'_> {
         code
     }
 
-    pub unsafe fn cancel(&self, request: Arg) -> c_int {
-        if let Some(handle) = request.handle_at(0) {
-            self.session.requests.lock().cancel(handle);
+    pub fn cancel(&self, request: Handles) -> c_int {
+        if let Some(handle) = request.get(0) {
+            self.recorder.requests.lock().cancel(handle);
         }
         self.plain()
     }
 
-    pub unsafe fn free_request(&self, request: Arg) -> c_int {
+    pub fn free_request(&self, request: Handles) -> c_int {
         let _inside = self.enter();
-        let mut requests = self.session.requests.lock();
-        if let Some(slot) = request.handle_at(0).and_then(|handle| requests.detach(handle)) {
+        let mut requests = self.recorder.requests.lock();
+        if let Some(slot) = request.get(0).and_then(|handle| requests.detach(handle)) {
             requests.abandon(slot, self.log());
         }
         drop(requests);
+        request.iter().for_each(|handle| self.free_partitioned(handle));
         self.real()
     }
 
     /// Lists the call's active requests, and detaches them from their handles.
     #[inline(always)]
-    unsafe fn watch(
+    pub(super) fn watch(
         &self,
         requests: &mut Requests,
-        count: Arg,
-        handles: Arg,
-        watched: &mut Watchlist,
+        handles: impl Iterator<Item = (usize, Handle)>,
+        detach: impl Fn(&mut Requests, Handle) -> Option<Slot>,
+        Watchlist(watched): &mut Watchlist,
     ) {
         let null = abi().request_null;
-        for index in 0..count.int().max(0) as usize {
-            let Some(handle) = handles.handle_at(index).filter(|&it| it != null) else { continue };
-            let (slot, mut reading) = (requests.detach(handle), Reading::default());
+        for (index, handle) in handles.filter(|&(_, handle)| handle != null) {
+            let (slot, mut reading) = (detach(requests, handle), Reading::default());
             if let Some(slot) = slot {
                 let tracked = &requests.all[slot];
                 if tracked.is_inactive() {
@@ -145,40 +181,26 @@ impl Call<'_> {
 
     /// Makes the call, with statuses of ours if the program has none and they are needed.
     #[inline]
-    unsafe fn learn_fates(
-        &self,
-        count: Arg,
-        handles: Arg,
-        done: Done,
-        watched: &mut [Watched],
-    ) -> c_int {
-        let mut own = SmallVec::<[StatusRoom; FEW]>::new();
-        let mut statuses = Some(self.last()).filter(|given| given.0 != abi().status_ignore);
-        let code = if statuses.is_none() && watched.iter().any(Watched::needs_status) {
-            own.resize(
-                if matches!(done, Done::One(_)) { 1 } else { count.int() as usize },
-                StatusRoom::default(),
-            );
-            self.real_with(*statuses.insert(Arg::from(&mut own[..])))
-        } else {
-            self.real()
-        };
-        read_fates(code, handles, done, statuses, watched);
-        code
+    fn learn_fates(&self, handles: Handles, done: Done, watched: &mut Watchlist) -> c_int {
+        let needs_statuses = watched.0.iter().any(Watched::needs_status);
+        self.real_with_statuses(done.statuses(handles), needs_statuses, |code, statuses| {
+            watched.read_fates(code, handles, done, statuses)
+        })
     }
 
     /// Logs what has ended, and ends the call's state.
     #[inline(always)]
-    unsafe fn settle(&self, inside: Guard<'_>, watched: &[Watched]) {
+    pub(super) fn settle(&self, inside: Guard<'_>, Watchlist(watched): &Watchlist) {
         let (mut completed, mut overtakers) = (SmallVec::<[Request; FEW]>::new(), Vec::new());
-        let mut requests = self.session.requests.lock();
+        let mut requests = self.recorder.requests.lock();
         let mut now = self.log().now();
         for &Watched { slot, fate, .. } in watched {
             let Some(slot) = slot.filter(|_| !matches!(fate, Fate::Pending)) else { continue };
             let tracked = &mut requests.all[slot];
             tracked.was_cancel_asked = false;
             match (tracked.started.take(), fate) {
-                (Some(request), Fate::Dropped) => _ = now.drop_request(request),
+                (Some(request), Fate::Cancelled) => _ = now.cancel_send(request),
+                (Some(request), Fate::Failed) => _ = now.drop_request(request),
                 (Some(request), _) => completed.push(request),
                 (None, _) => {}
             }
@@ -200,6 +222,14 @@ impl Call<'_> {
         self.put_back(&mut requests, watched);
     }
 
+    /// Takes the requests that have not ended off the list.
+    pub(super) fn put_back_pending(&self, Watchlist(watched): &mut Watchlist) {
+        let (pending, ended): (SmallVec<[_; FEW]>, _) =
+            watched.drain(..).partition(Watched::is_pending);
+        self.put_back(&mut self.recorder.requests.lock(), &pending);
+        *watched = ended;
+    }
+
     /// Gives their handles back to the requests that live on, and forgets the others.
     #[inline(always)]
     fn put_back(&self, requests: &mut Requests, watched: &[Watched]) {
@@ -215,17 +245,22 @@ impl Call<'_> {
 
 impl Watched {
     #[inline]
+    fn is_pending(&self) -> bool {
+        matches!(self.fate, Fate::Pending)
+    }
+
+    #[inline]
     fn needs_status(&self) -> bool {
         self.reading != Reading::default()
     }
 
     /// Notes what has become of it, if the call says that it ended with `code` and `status`.
     #[inline(always)]
-    unsafe fn end(&mut self, code: c_int, status: Option<Status>) {
+    fn end(&mut self, code: c_int, status: Option<Status>) {
         self.fate = match status {
             _ if !mpi::took_message(code) => Fate::Pending,
             Some(status) if self.reading.cancellation && mpi::was_cancelled(status) => {
-                Fate::Dropped
+                Fate::Cancelled
             }
             Some(status) if self.reading.message => Fate::Completed(Arrival::of(code, status)),
             _ => Fate::Completed(None),
@@ -233,50 +268,62 @@ impl Watched {
     }
 }
 
-#[inline(always)]
-fn under_way(requests: &Requests, watched: &[Watched]) -> impl Iterator<Item = Request> {
-    watched.iter().filter_map(|one| one.slot).flat_map(|slot| requests.all[slot].under_way())
-}
+impl Watchlist {
+    #[inline]
+    pub(super) fn new() -> Self {
+        Self(SmallVec::new())
+    }
 
-/// Learns from the outputs of a call that returned `code` what became of each watched request.
-#[inline]
-unsafe fn read_fates(
-    code: c_int,
-    handles: Arg,
-    done: Done,
-    statuses: Option<Arg>,
-    all: &mut [Watched],
-) {
-    let class = if code == SUCCESS { code } else { mpi::error_class(code) };
-    let has_own_errors = class == abi().err_in_status;
-    let read = |watched: &mut Watched, position| {
-        let status = statuses.and_then(|statuses| statuses.status_at(position));
-        watched.end(status.filter(|_| has_own_errors).map_or(code, |it| it.error()), status);
-    };
-    if class == SUCCESS || has_own_errors || class == abi().err_truncate {
-        let listed = match done {
-            // With an error, MPICH completes what it can and leaves the flag unset.
-            Done::AllIf(flag) if !flag.is_set() && !has_own_errors => None,
-            Done::All | Done::AllIf(_) => {
-                all.iter_mut().for_each(|watched| read(watched, watched.index));
-                None
-            }
-            Done::One(index) => Some((1, index)),
-            Done::Some(count, indices) => count.read::<c_int>().map(|count| (count, indices)),
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    fn reserve(&mut self, count: usize) {
+        self.0.try_reserve(count).unwrap_or_else(|_| out_of_memory());
+    }
+
+    #[inline(always)]
+    fn under_way(&self, requests: &Requests) -> impl Iterator<Item = Request> {
+        self.0.iter().flat_map(|one| requests.awaited(one.slot))
+    }
+
+    /// Learns from the outputs of a call that returned `code` what became of each request.
+    #[inline]
+    pub(super) fn read_fates(
+        &mut self,
+        code: c_int,
+        handles: Handles,
+        done: Done,
+        statuses: Statuses,
+    ) {
+        let all = &mut self.0[..];
+        let class = if code == SUCCESS { code } else { mpi::error_class(code) };
+        let has_own_errors = class == abi().err_in_status;
+        let read = |watched: &mut Watched, position| {
+            let status = statuses.get(position);
+            watched.end(status.filter(|_| has_own_errors).map_or(code, Status::error), status);
         };
-        // `MPI_UNDEFINED` is negative, as a count and as an index.
-        let (count, indices) = listed.unwrap_or((0, Arg(0)));
-        for position in 0..count.max(0) as usize {
-            let index = indices.at::<c_int>(position).unwrap_or(-1) as usize;
-            if let Ok(found) = all.binary_search_by_key(&index, |watched| watched.index) {
-                read(&mut all[found], position);
+        if class == SUCCESS || has_own_errors || class == abi().err_truncate {
+            // With an error, MPICH completes what it can and leaves the flag unset.
+            let done =
+                if has_own_errors && matches!(done, Done::AllIf(_)) { Done::All } else { done };
+            match done.listed() {
+                None => all.iter_mut().for_each(|watched| read(watched, watched.index)),
+                Some(listed) => {
+                    for (position, index) in listed.enumerate() {
+                        if let Ok(found) = all.binary_search_by_key(&index, |it| it.index) {
+                            read(&mut all[found], position);
+                        }
+                    }
+                }
             }
         }
-    }
-    // A request that was freed with no status to show for it has failed.
-    for watched in all.iter_mut().filter(|it| matches!(it.fate, Fate::Pending)) {
-        if handles.handle_at(watched.index) != Some(watched.handle) {
-            watched.fate = Fate::Dropped;
+        // A request that was freed with no status to show for it has failed.
+        for watched in all.iter_mut().filter(|it| it.is_pending()) {
+            if handles.get(watched.index) != Some(watched.handle) {
+                watched.fate = Fate::Failed;
+            }
         }
     }
 }

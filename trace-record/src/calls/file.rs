@@ -14,13 +14,13 @@ use crate::operation::Collective;
 use crate::requests::Tracked;
 
 impl Call<'_> {
-    pub unsafe fn on_file(&self, file: Arg) -> c_int {
+    pub fn on_file(&self, file: Arg) -> c_int {
         let _inside = self.enter_on(self.group(Kind::File, file));
         self.real()
     }
 
     /// A blocking read or write, which at the end of a file can move less than it asks for.
-    pub unsafe fn transfer(&self, file: Arg, data: Data) -> c_int {
+    pub fn transfer(&self, file: Arg, data: Data) -> c_int {
         let inside = self.enter_on(self.transferring(file));
         let (code, moved) = self
             .real_reading(|code, status| (code == SUCCESS).then(|| mpi::bytes_transferred(status)));
@@ -28,13 +28,13 @@ impl Call<'_> {
     }
 
     /// The start of a non-blocking or split read or write, which counts all that it asks for.
-    pub unsafe fn start_transfer(&self, file: Arg, data: Data) -> c_int {
+    pub fn start_transfer(&self, file: Arg, data: Data) -> c_int {
         let inside = self.enter_on(self.transferring(file));
         self.leave_counting(inside, self.real(), data, u64::MAX)
     }
 
     /// The start of a non-blocking read or write that all ranks of the file make together.
-    pub unsafe fn start_collective_transfer(&self, file: Arg, data: Data) -> c_int {
+    pub fn start_collective_transfer(&self, file: Arg, data: Data) -> c_int {
         let file = self.transferring(file);
         let collective = Collective { comm: file.logged, state: self.state(), details: None };
         let (inside, request) = self.enter_with(file, |now| collective.start(now));
@@ -48,13 +48,7 @@ impl Call<'_> {
         self.group(Kind::File, file)
     }
 
-    unsafe fn leave_counting(
-        &self,
-        inside: Guard<'_>,
-        code: c_int,
-        data: Data,
-        most: u64,
-    ) -> c_int {
+    fn leave_counting(&self, inside: Guard<'_>, code: c_int, data: Data, most: u64) -> c_int {
         let asked = if code == SUCCESS { self.bytes(data).unwrap_or(0) } else { 0 };
         self.log().now().close(inside, &[Value::I64(asked.min(most) as i64)]);
         code

@@ -4,7 +4,9 @@ mod collective;
 mod communicator;
 mod completion;
 mod file;
+mod long_list;
 mod one_sided;
+mod partitioned;
 mod point_to_point;
 mod probe;
 mod run;
@@ -12,24 +14,27 @@ mod run;
 use std::ffi::c_int;
 use std::sync::OnceLock;
 
-use trace_format::Time;
+use smallvec::SmallVec;
 use trace_format::log::{CallSite, Description, Guard, Logger, Moment, Poll, Receipt, State};
 use trace_format::mpi::Form;
+use trace_format::{Signature, Time};
 
 pub use collective::Share;
 pub use completion::Done;
+pub use partitioned::{Partitioned, Parts};
 pub use point_to_point::{Source, To};
 
 use crate::abi::{Handle, SUCCESS, abi};
-use crate::argument::{Arg, Status, StatusRoom};
-use crate::bypass::Bypass;
+use crate::argument::{Arg, Handles, Status, StatusRoom, Statuses};
 use crate::communicators::{Comm, Kind};
-use crate::function::{Arguments, forward};
+use crate::failure::out_of_memory;
+use crate::function::Forwarded;
 use crate::loader::Symbol;
-use crate::mpi;
 use crate::operation::{Arrival, Persistent};
+use crate::recorder::Recorder;
 use crate::requests::Tracked;
-use crate::session::Session;
+use crate::thread::Thread;
+use crate::{datatypes, mpi};
 
 /// Up to this many requests in one call need no allocation.
 const FEW: usize = 8;
@@ -37,6 +42,10 @@ const FEW: usize = 8;
 /// A count and a datatype.
 #[derive(Clone, Copy)]
 pub struct Data(pub Arg, pub Arg);
+
+impl Data {
+    pub const NONE: Self = Self(Arg(0), Arg(0));
+}
 
 /// An MPI function that is recorded.
 pub struct Row {
@@ -47,75 +56,106 @@ pub struct Row {
     pub parameters: usize,
     /// Whether counts are `MPI_Count` rather than `int`.
     pub is_large: bool,
-    pub real: Symbol,
+    /// The functions that the recorder hides under the `MPI_` name and the `PMPI_` name. They differ
+    /// if another profiling tool is loaded after it.
+    pub next: [Symbol; 2],
     /// It is described when the function is first called.
     pub state: OnceLock<State>,
+    /// It must be given a call to this row's function.
     pub handler: unsafe fn(&Call) -> c_int,
 }
 
 /// One call of the program to MPI, while the process is being recorded.
 pub struct Call<'a> {
-    pub session: &'static Session,
+    pub recorder: &'static Recorder,
+    pub thread: &'a Thread,
     pub row: &'static Row,
-    pub arguments: &'a Arguments,
+    pub real: &'a Forwarded<'a>,
     pub site: Option<CallSite>,
-    pub bypass: &'a Bypass,
 }
 
 impl Call<'_> {
     /// Logs a state and nothing else.
-    pub unsafe fn plain(&self) -> c_int {
+    pub fn plain(&self) -> c_int {
         let _inside = self.enter();
         self.real()
     }
 
     /// Logs a state on a communicator.
-    pub unsafe fn on(&self, comm: Arg) -> c_int {
-        let _inside = self.enter_on(self.comm(comm));
-        self.real()
+    pub fn on(&self, comm: Arg) -> c_int {
+        self.real_or_refused(&mut self.enter_on(self.comm(comm)))
+    }
+
+    /// Logs a query that MPI answers by itself. A loop of those does not get the program anywhere.
+    pub fn ask(&self, comm: Option<Arg>) -> c_int {
+        let comm = comm.map_or(self.log().world(), |comm| self.comm(comm).logged);
+        let (poll, code) = (self.poll(), self.real());
+        self.log().query(poll, comm);
+        code
+    }
+
+    /// Makes a call that sends or is collective. If MPI refuses it, the log takes that back.
+    #[inline(always)]
+    fn real_or_refused(&self, inside: &mut Guard<'_>) -> c_int {
+        let code = self.real();
+        if !mpi::took_message(code) {
+            self.log().now().refused(inside);
+        }
+        code
     }
 
     /// Makes the call.
     #[inline(always)]
-    unsafe fn real(&self) -> c_int {
-        self.bypass.except_during(|| forward(&self.row.real, self.row.parameters, self.arguments))
+    fn real(&self) -> c_int {
+        self.thread.as_program(|| self.real.call())
     }
 
-    /// The last argument. It is the status or the new request of any function that has one.
-    #[inline]
-    fn last(&self) -> Arg {
-        self.arguments[self.row.parameters - 1].get()
-    }
-
-    /// Makes the call with statuses other than the program's.
+    /// Makes a call whose last parameter is `count` statuses, and lets `read` see them. If the
+    /// program ignores them and they are `needed`, the call is given some of the recorder's.
     #[inline(always)]
-    unsafe fn real_with(&self, statuses: Arg) -> c_int {
-        self.arguments[self.row.parameters - 1].set(statuses);
-        self.real()
-    }
-
-    /// Makes the call and lets `read` see its status, even if the program ignores that.
-    #[inline(always)]
-    unsafe fn real_reading<T>(
+    fn real_with_statuses(
         &self,
-        read: impl FnOnce(c_int, Status) -> Option<T>,
-    ) -> (c_int, Option<T>) {
-        let mut own = StatusRoom::default();
-        let status =
-            if self.last().0 == abi().status_ignore { Arg::from(&mut own) } else { self.last() };
-        let code = self.real_with(status);
-        (code, status.status_at(0).and_then(|status| read(code, status)))
+        count: usize,
+        needed: bool,
+        read: impl FnOnce(c_int, Statuses),
+    ) -> c_int {
+        let mut own = SmallVec::<[StatusRoom; FEW]>::new();
+        let mut statuses = self.real.last();
+        if statuses.0 == abi().status_ignore {
+            statuses = Arg(0);
+            if needed {
+                own.try_reserve_exact(count).unwrap_or_else(|_| out_of_memory());
+                own.resize(count, StatusRoom::default());
+                statuses = Arg::from(&mut own[..]);
+                // SAFETY: there is room for `count` statuses until this function returns.
+                unsafe { self.real.replace_last(statuses) };
+            }
+        }
+        let code = self.real();
+        // SAFETY: the pointer is null, or MPI has just been allowed to write so many there.
+        read(code, unsafe { statuses.statuses(count) });
+        code
+    }
+
+    /// Makes a call whose last parameter is a status, and lets `read` see that.
+    #[inline(always)]
+    fn real_reading<T>(&self, read: impl FnOnce(c_int, Status) -> Option<T>) -> (c_int, Option<T>) {
+        let mut result = None;
+        let code = self.real_with_statuses(1, true, |code, statuses| {
+            result = statuses.get(0).and_then(|status| read(code, status));
+        });
+        (code, result)
     }
 
     /// Makes a call that receives or finds a message.
     #[inline(always)]
-    unsafe fn real_arrival(&self) -> (c_int, Option<Arrival>) {
-        self.real_reading(|code, status| Arrival::of(code, status))
+    fn real_arrival(&self) -> (c_int, Option<Arrival>) {
+        self.real_reading(Arrival::of)
     }
 
     #[inline]
     fn log(&self) -> &'static Logger {
-        &self.session.recording.log
+        &self.recorder.recording.log
     }
 
     #[inline]
@@ -153,10 +193,13 @@ impl Call<'_> {
         (inside, details(&mut now))
     }
 
-    /// Notes the start of a test or a probe, which is logged only when its result is known.
+    /// Notes the start of a test, a probe or a query, which is logged only when its result is known.
     #[inline]
     fn poll(&self) -> Poll {
-        Poll { state: self.state(), site: self.site, start: self.log().time() }
+        self.thread.open_call.set(None);
+        let (state, start) = (self.state(), self.log().time());
+        self.recorder.recording.sampler.begin_poll(start);
+        Poll { state, site: self.site, start }
     }
 
     /// Enters the state of a test or a probe that began at `start` and has succeeded.
@@ -172,21 +215,43 @@ impl Call<'_> {
 
     #[inline(always)]
     fn group(&self, kind: Kind, handle: Arg) -> Comm {
-        self.session.communicators.get(kind, kind.handle(handle))
+        self.recorder.communicators.get(kind, kind.handle(handle))
     }
 
     #[inline]
-    unsafe fn bytes(&self, Data(count, datatype): Data) -> Option<u64> {
+    fn bytes(&self, Data(count, datatype): Data) -> Option<u64> {
         let count = if self.row.is_large { count.0 as i64 } else { count.int().into() };
         mpi::bytes(count, datatype.handle())
     }
 
+    /// With a count of 0, the datatype may be anything.
+    #[inline]
+    fn signature_of(&self, Data(count, datatype): Data) -> &'static Signature {
+        if count.int() <= 0 {
+            return &Signature::UNKNOWN;
+        }
+        let (datatypes, datatype) = (&self.recorder.datatypes, datatype.handle());
+        let known = datatypes.lock().get(datatype);
+        known.unwrap_or_else(|| {
+            // MPI may call the program while it decodes, so the lock is not held for that.
+            let signature = datatypes::decode(datatype);
+            datatypes.lock().insert(datatype, signature)
+        })
+    }
+
+    /// Makes a call that frees a datatype, which is not logged.
+    pub fn free_datatype(&self, datatype: Handles) -> c_int {
+        datatype.get(0).into_iter().for_each(|it| self.recorder.datatypes.lock().forget(it));
+        self.real()
+    }
+
     /// Remembers what the call's new request stands for, and passes `code` on.
     #[inline(always)]
-    unsafe fn track(&self, code: c_int, tracked: Tracked) -> c_int {
-        let mut requests = self.session.requests.lock();
+    fn track(&self, code: c_int, tracked: Tracked) -> c_int {
+        let mut requests = self.recorder.requests.lock();
         let slot = requests.all.insert(tracked);
-        match created(code, self.last()) {
+        // SAFETY: in every function that creates a request, its place is the last parameter.
+        match created(code, unsafe { self.real.last().one_handle() }) {
             Some(handle) => requests.attach(handle, slot, self.log()),
             None => requests.abandon(slot, self.log()),
         }
@@ -194,7 +259,7 @@ impl Call<'_> {
     }
 
     /// Logs a call that prepares a persistent request, which may have nothing to log when started.
-    unsafe fn prepare(&self, comm: Comm, persistent: Option<Persistent>) -> c_int {
+    fn prepare(&self, comm: Comm, persistent: Option<Persistent>) -> c_int {
         let _inside = self.enter_on(comm);
         let code = self.real();
         let Some(persistent) = persistent.map(Box::new) else { return code };
@@ -203,15 +268,15 @@ impl Call<'_> {
 
     /// Amends the records of receives that prove to have overtaken another.
     #[inline]
-    fn amend(&self, overtakers: Vec<Receipt>) {
-        for receipt in overtakers {
-            self.log().overtook_another(receipt);
+    fn amend(&self, overtakers: Vec<(Receipt, u32)>) {
+        for (receipt, more) in overtakers {
+            self.log().overtook(receipt, more);
         }
     }
 }
 
 /// The handle that a call has put in `output`, if it succeeded.
 #[inline]
-unsafe fn created(code: c_int, output: Arg) -> Option<Handle> {
-    if code == SUCCESS { output.handle_at(0) } else { None }
+fn created(code: c_int, output: Handles) -> Option<Handle> {
+    if code == SUCCESS { output.get(0) } else { None }
 }

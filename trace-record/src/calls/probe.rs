@@ -4,38 +4,38 @@ use std::ffi::c_int;
 
 use trace_format::log::Guard;
 
-use super::{Call, Source, created};
+use super::{Call, Data, Source, created};
 use crate::abi::SUCCESS;
-use crate::argument::Arg;
+use crate::argument::{Arg, Handles, Ints};
 use crate::operation::{Arrival, Incoming};
 use crate::requests::{Receive, Tracked};
 
 impl Call<'_> {
     /// A blocking probe. A matched one has a `message` to fill in.
-    pub unsafe fn probe(&self, comm: Arg, from: Source, message: Option<Arg>) -> c_int {
+    pub fn probe(&self, comm: Arg, from: Source, message: Option<Handles>) -> c_int {
         let comm = self.comm(comm);
-        let incoming = from.on(comm);
+        let incoming = self.incoming(comm, from);
         let (inside, _) = self.enter_with(comm, |now| incoming.map(|it| it.expect(now)));
         self.found(inside, incoming, message, self.real_arrival())
     }
 
     /// A probe that does not block.
-    pub unsafe fn try_probe(
+    pub fn try_probe(
         &self,
         comm: Arg,
         from: Source,
-        flag: Arg,
-        message: Option<Arg>,
+        flag: Ints,
+        message: Option<Handles>,
     ) -> c_int {
         let comm = self.comm(comm);
-        let (incoming, poll) = (from.on(comm), self.poll());
+        let (incoming, poll) = (self.incoming(comm, from), self.poll());
         let result @ (code, _) =
             self.real_reading(|code, status| flag.is_set().then(|| Arrival::of(code, status))?);
         if code != SUCCESS || flag.is_set() {
             return self.found(self.enter_since(poll.start, Some(comm)), incoming, message, result);
         }
         match incoming {
-            Some(Incoming { comm, pattern }) => {
+            Some(Incoming { comm, pattern, .. }) => {
                 self.log().failed_probe(poll, comm, pattern.source, pattern.tag)
             }
             None => self.log().failed_test(poll, []),
@@ -44,18 +44,18 @@ impl Call<'_> {
     }
 
     /// A matched probe takes its message's place in the channel, as posting a receive does.
-    unsafe fn found(
+    fn found(
         &self,
         inside: Guard<'_>,
         incoming: Option<Incoming>,
-        message: Option<Arg>,
+        message: Option<Handles>,
         (code, arrival): (c_int, Option<Arrival>),
     ) -> c_int {
         let Some((incoming, arrival)) = incoming.zip(arrival) else {
             return code;
         };
         if let Some(handle) = message.and_then(|message| created(code, message)) {
-            let mut requests = self.session.requests.lock();
+            let mut requests = self.recorder.requests.lock();
             let receive = requests.post(incoming.channel_of(arrival), None);
             requests.probed.insert(handle, receive);
         }
@@ -65,21 +65,23 @@ impl Call<'_> {
         code
     }
 
-    pub unsafe fn receive_probed(&self, message: Arg) -> c_int {
-        match self.take_probed(message) {
+    pub fn receive_probed(&self, message: Handles, room: Data) -> c_int {
+        match self.take_probed(message, room) {
             Some(receive) => self.block(self.enter(), receive),
             None => self.plain(),
         }
     }
 
-    pub unsafe fn post_probed(&self, message: Arg) -> c_int {
-        let Some(mut receive) = self.take_probed(message) else { return self.plain() };
+    pub fn post_probed(&self, message: Handles, room: Data) -> c_int {
+        let Some(mut receive) = self.take_probed(message, room) else { return self.plain() };
         let _inside = self.enter();
         receive.request = Some(receive.incoming.post(&mut self.log().now()));
         self.track(self.real(), Tracked { receive: Some(receive), ..Tracked::default() })
     }
 
-    unsafe fn take_probed(&self, message: Arg) -> Option<Receive> {
-        self.session.requests.lock().probed.remove(&message.handle_at(0)?)
+    fn take_probed(&self, message: Handles, room: Data) -> Option<Receive> {
+        let mut receive = self.recorder.requests.lock().probed.remove(&message.get(0)?)?;
+        receive.incoming.signature = self.signature_of(room);
+        Some(receive)
     }
 }

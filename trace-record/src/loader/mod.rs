@@ -6,10 +6,15 @@
 //! The loader has a lock of its own, under which it runs the program's constructors. Nothing here
 //! may be called while a lock of the recorder is held.
 
+mod binding;
 mod object;
 mod symbol;
-mod weak;
 
-pub use object::{Object, close};
-pub use symbol::{Symbol, find_variable, function_around, is_intercepted_earlier};
-pub use weak::hide_missing_functions;
+pub use binding::{mend_bindings, private_target};
+pub use object::{Object, build_id, close};
+pub use symbol::{Symbol, find_hidden, find_variable, function_around, is_intercepted_earlier};
+
+pub fn page_size() -> usize {
+    // SAFETY: the call takes no pointer, and only reads what the kernel gave the process.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
+}

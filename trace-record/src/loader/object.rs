@@ -15,6 +15,8 @@ pub struct Object {
     name: CString,
     /// What was added to the file's addresses when it was loaded.
     pub bias: usize,
+    /// How many of the loaded objects were loaded before it.
+    pub position: usize,
     segments: Vec<Elf64_Phdr>,
 }
 
@@ -22,27 +24,28 @@ impl Object {
     pub fn all() -> Vec<Self> {
         let mut objects = Vec::new();
         visit(&mut |info| {
-            objects.push(Self::new(info));
+            objects.push(Self::new(info, objects.len()));
             true
         });
         objects
     }
 
     pub fn containing(address: usize) -> Option<Self> {
-        let mut found = None;
+        let (mut found, mut position) = (None, 0);
         visit(&mut |info| {
-            found =
-                mapping(info.dlpi_addr as usize, segments(info), address).map(|_| Self::new(info));
+            let is_inside = mapping(info.dlpi_addr as usize, segments(info), address).is_some();
+            found = is_inside.then(|| Self::new(info, position));
+            position += 1;
             found.is_none()
         });
         found
     }
 
-    fn new(info: &libc::dl_phdr_info) -> Self {
+    fn new(info: &libc::dl_phdr_info, position: usize) -> Self {
         // SAFETY: the loader describes an object that stays loaded during the visit.
         let name = (!info.dlpi_name.is_null()).then(|| unsafe { CStr::from_ptr(info.dlpi_name) });
         let name = name.unwrap_or_default().to_owned();
-        Self { name, bias: info.dlpi_addr as usize, segments: segments(info).to_vec() }
+        Self { name, bias: info.dlpi_addr as usize, position, segments: segments(info).to_vec() }
     }
 
     /// How many objects the process has ever loaded, and how many it has unloaded.
@@ -118,16 +121,22 @@ impl Object {
 
     /// The address of a symbol that this object itself exports.
     pub fn definition(&self, name: &CStr) -> Option<usize> {
+        self.lookup(name).filter(|&address| self.contains(address))
+    }
+
+    /// The address of a symbol that this object exports, or else one of those that it needs.
+    pub fn lookup(&self, name: &CStr) -> Option<usize> {
         let path = if self.is_executable() { ptr::null() } else { self.name.as_ptr() };
         // SAFETY: with `RTLD_NOLOAD` no code runs, and only what was opened is closed.
         unsafe {
             let library = libc::dlopen(path, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
             if library.is_null() {
+                libc::dlerror();
                 return None;
             }
             let address = find(library, name);
             close(library);
-            address.filter(|&address| self.contains(address))
+            address
         }
     }
 
@@ -142,6 +151,10 @@ pub fn is_ours(address: usize) -> bool {
 }
 
 /// The C library's `dlclose`, which the recorder hides with one of its own.
+///
+/// # Safety
+///
+/// The library must be open.
 pub unsafe fn close(library: *mut c_void) -> c_int {
     type Close = unsafe extern "C" fn(*mut c_void) -> c_int;
     static REAL: AtomicUsize = AtomicUsize::new(0);
@@ -149,7 +162,8 @@ pub unsafe fn close(library: *mut c_void) -> c_int {
         REAL.store(find(libc::RTLD_NEXT, c"dlclose").unwrap_or(0), Ordering::Relaxed);
     }
     let real = Some(REAL.load(Ordering::Relaxed)).filter(|&address| address != 0);
-    real.map_or(-1, |address| std::mem::transmute::<usize, Close>(address)(library))
+    // SAFETY: that is the type of `dlclose`, and the caller promises what it needs.
+    real.map_or(-1, |address| unsafe { std::mem::transmute::<usize, Close>(address)(library) })
 }
 
 pub(super) fn find(scope: *mut c_void, name: &CStr) -> Option<usize> {
@@ -165,8 +179,9 @@ pub(super) fn find(scope: *mut c_void, name: &CStr) -> Option<usize> {
 /// Shows `visitor` the loaded objects, for as long as it returns true.
 fn visit(mut visitor: &mut dyn FnMut(&libc::dl_phdr_info) -> bool) {
     unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, data: *mut c_void) -> c_int {
-        let visitor = &mut *data.cast::<&mut dyn FnMut(&libc::dl_phdr_info) -> bool>();
-        c_int::from(!visitor(&*info))
+        type Visitor<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
+        // SAFETY: the loader passes a description, and the visitor that it was given below.
+        c_int::from(!unsafe { (*data.cast::<Visitor<'_>>())(&*info) })
     }
     // SAFETY: `each` is given the visitor that it expects.
     unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visitor).cast()) };
@@ -188,7 +203,7 @@ fn mapping(bias: usize, segments: &[Elf64_Phdr], address: usize) -> Option<Range
 }
 
 /// Finds the build id in ELF notes: each is three numbers, a name and a value, padded to 4 bytes.
-fn build_id(mut notes: &[u8]) -> Option<&[u8]> {
+pub fn build_id(mut notes: &[u8]) -> Option<&[u8]> {
     const NT_GNU_BUILD_ID: usize = 3;
     loop {
         let mut number =

@@ -6,7 +6,7 @@ use std::{mem, ptr};
 
 use super::object::{Object, find, is_ours};
 
-/// A `PMPI_` function of the MPI library, looked up at its first use.
+/// A function of the MPI library or of a tool above it, looked up at its first use.
 pub struct Symbol {
     name: &'static CStr,
     address: AtomicUsize,
@@ -37,28 +37,40 @@ impl Symbol {
         }
     }
 
+    /// # Safety
+    ///
+    /// `F` must be the type of a pointer to this function.
+    pub unsafe fn function<F>(&self) -> Option<F> {
+        // SAFETY: the caller promises that.
+        self.address().map(|address| unsafe { mem::transmute_copy(&address) })
+    }
+
     #[cold]
     fn look_up(&self) -> Option<usize> {
         // A serial stand-in for MPI has no `PMPI_` names, only the plain ones.
-        let address = find_hidden(self.name).or_else(|| find_hidden(&self.name[1..]))?;
+        let plain =
+            || find_hidden(&self.name[self.name.to_bytes().starts_with(b"P").then_some(1)?..]);
+        let address = find_hidden(self.name).or_else(plain)?;
         keep_loaded(address);
         self.address.store(address, Ordering::Release);
         Some(address)
     }
 }
 
-/// The definition of a function that the recorder's own hides, even in a library loaded privately.
-pub(super) fn find_hidden(name: &CStr) -> Option<usize> {
+/// The definition of a function that the recorder's own hides. It is the next in the global scope,
+/// or else that of the first real MPI which has been loaded privately.
+pub fn find_hidden(name: &CStr) -> Option<usize> {
     find(libc::RTLD_NEXT, name).or_else(|| {
-        let mut definitions =
-            Object::all().into_iter().filter_map(|object| object.definition(name));
-        definitions.find(|&address| !is_ours(address))
+        let is_mpi =
+            |object: &Object| object.definition(c"PMPI_Init").is_some_and(|it| !is_ours(it));
+        Object::all().into_iter().find(is_mpi)?.lookup(name).filter(|&address| !is_ours(address))
     })
 }
 
 /// The global scope comes first: a program may hold its own copy of a library's variable.
 pub fn find_variable(name: &CStr) -> Option<usize> {
-    find(libc::RTLD_DEFAULT, name).or_else(|| find_hidden(name))
+    find(libc::RTLD_DEFAULT, name)
+        .or_else(|| Object::all().iter().find_map(|it| it.definition(name)))
 }
 
 /// Whether the program's calls of a function reach another profiling tool before the recorder.

@@ -8,35 +8,31 @@ mod mpe_fortran;
 mod regions;
 mod standalone;
 
-use crate::bypass;
+use crate::recorder::Recorder;
 use crate::recording::Recording;
-use crate::session::Session;
+use crate::thread::unless_bypassed;
 
 pub use regions::end_regions;
+pub use standalone::discard as leave_own_log;
 
 /// The log that marks go into, if there is one yet.
 pub fn started_recording() -> Option<&'static Recording> {
-    match Session::current() {
-        Some(session) => Some(&session.recording),
-        None => standalone::started().filter(|_| !Session::was_attempted()),
+    match Recorder::current() {
+        Some(recorder) => Some(&recorder.recording),
+        None => standalone::started().filter(|_| !Recorder::was_attempted()),
     }
 }
 
-/// Runs `start_session`, and carries over to its log the descriptions and the open regions that
-/// came before. The rest of the process's own log is thrown away.
-pub fn move_to_mpi(start_session: impl FnOnce()) {
-    standalone::discard();
-    start_session();
-    if let Some(session) = Session::current() {
-        mpe::describe_again(&session.recording.log);
-        regions::begin_again(&session.recording);
-    }
+/// Carries the descriptions and the open regions from before `MPI_Init` over to the rank's log.
+pub fn carry_over(recording: &'static Recording) {
+    mpe::describe_again(&recording.log);
+    regions::begin_again(recording);
 }
 
 /// Logs a mark, in a log that is started if need be. Where nothing is recorded, it does nothing.
 fn mark(work: impl FnOnce(&'static Recording)) {
-    bypass::unless_on(|| {
-        let start = || (!Session::was_attempted()).then(|| standalone::start(end_regions))?;
+    unless_bypassed(|| {
+        let start = || (!Recorder::was_attempted()).then(|| standalone::start(end_regions))?;
         started_recording().or_else(start).map(work)
     });
 }

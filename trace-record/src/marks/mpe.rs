@@ -9,11 +9,11 @@ use trace_format::log::{Description, Logger};
 
 use super::{mark, started_recording};
 use crate::abi::abi;
-use crate::argument::Arg;
+use crate::argument::{Arg, Text};
 use crate::communicators::{Comm, Kind};
-use crate::lock;
+use crate::lock::lock;
+use crate::recorder::Recorder;
 use crate::recording::Recording;
-use crate::session::Session;
 
 const OK: c_int = 0;
 const PACK_FAIL: c_int = 5;
@@ -62,7 +62,7 @@ pub fn describe(start: c_int, end: Option<c_int>, texts: [&[u8]; 3]) -> c_int {
     mark(|recording| {
         let definition = Definition(start, end, texts.map(|it| String::from_utf8_lossy(it).into()));
         definition.write(&recording.log);
-        if Session::current().is_none() {
+        if Recorder::current().is_none() {
             lock(&EARLY).push(definition);
         }
     });
@@ -75,11 +75,11 @@ pub fn describe_again(log: &Logger) {
 
 /// The communicator that a call names, or else the world.
 fn communicator(recording: &Recording, comm: Option<Arg>) -> Comm {
-    let Some(session) = Session::current() else {
+    let Some(recorder) = Recorder::current() else {
         return Comm { logged: recording.log.world(), size: 1, peers: 1, ..Comm::UNKNOWN };
     };
     let handle = comm.map_or(abi().comm_world, Arg::handle);
-    session.communicators.get(Kind::Communicator, handle)
+    recorder.communicators.get(Kind::Communicator, handle)
 }
 
 pub fn event(comm: Option<Arg>, number: c_int, cargo: Option<[u8; CARGO]>) -> c_int {
@@ -90,10 +90,8 @@ pub fn event(comm: Option<Arg>, number: c_int, cargo: Option<[u8; CARGO]>) -> c_
     OK
 }
 
-/// The cargo at a pointer. As MPE does, this reads 32 bytes whatever the program has put there.
-pub unsafe fn cargo_at(bytes: Arg) -> Option<[u8; CARGO]> {
-    bytes.read()
-}
+/// A pointer to cargo, or a null. As in MPE, 32 bytes are read whatever the program has put there.
+pub type Cargo<'a> = Option<&'a [u8; CARGO]>;
 
 fn message(comm: Option<Arg>, is_send: bool, peer: c_int, tag: c_int, bytes: c_int) -> c_int {
     mark(|recording| {
@@ -175,62 +173,62 @@ pub extern "C" fn MPE_Log_get_solo_eventID(number: &mut c_int) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn MPE_Describe_state(start: c_int, end: c_int, name: Arg, color: Arg) -> c_int {
-    describe(start, Some(end), [name.text(), color.text(), b""])
+extern "C" fn MPE_Describe_state(start: c_int, end: c_int, name: Text, color: Text) -> c_int {
+    describe(start, Some(end), [name.bytes(), color.bytes(), b""])
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn MPE_Describe_info_state(
+extern "C" fn MPE_Describe_info_state(
     start: c_int,
     end: c_int,
-    name: Arg,
-    color: Arg,
-    format: Arg,
+    name: Text,
+    color: Text,
+    format: Text,
 ) -> c_int {
-    describe(start, Some(end), [name.text(), color.text(), format.text()])
+    describe(start, Some(end), [name.bytes(), color.bytes(), format.bytes()])
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn MPE_Describe_comm_state(
+extern "C" fn MPE_Describe_comm_state(
     _comm: Arg,
     start: c_int,
     end: c_int,
-    name: Arg,
-    color: Arg,
-    format: Arg,
+    name: Text,
+    color: Text,
+    format: Text,
 ) -> c_int {
     MPE_Describe_info_state(start, end, name, color, format)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn MPE_Describe_event(number: c_int, name: Arg, color: Arg) -> c_int {
-    describe(number, None, [name.text(), color.text(), b""])
+extern "C" fn MPE_Describe_event(number: c_int, name: Text, color: Text) -> c_int {
+    describe(number, None, [name.bytes(), color.bytes(), b""])
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn MPE_Describe_info_event(
+extern "C" fn MPE_Describe_info_event(
     number: c_int,
-    name: Arg,
-    color: Arg,
-    format: Arg,
+    name: Text,
+    color: Text,
+    format: Text,
 ) -> c_int {
-    describe(number, None, [name.text(), color.text(), format.text()])
+    describe(number, None, [name.bytes(), color.bytes(), format.bytes()])
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn MPE_Describe_comm_event(
+extern "C" fn MPE_Describe_comm_event(
     _comm: Arg,
     number: c_int,
-    name: Arg,
-    color: Arg,
-    format: Arg,
+    name: Text,
+    color: Text,
+    format: Text,
 ) -> c_int {
     MPE_Describe_info_event(number, name, color, format)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn MPE_Log_event(number: c_int, _unused: c_int, bytes: Arg) -> c_int {
-    event(None, number, cargo_at(bytes))
+extern "C" fn MPE_Log_event(number: c_int, _unused: c_int, bytes: Cargo) -> c_int {
+    event(None, number, bytes.copied())
 }
 
 #[unsafe(no_mangle)]
@@ -239,13 +237,13 @@ extern "C" fn MPE_Log_bare_event(number: c_int) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn MPE_Log_info_event(number: c_int, bytes: Arg) -> c_int {
-    event(None, number, cargo_at(bytes))
+extern "C" fn MPE_Log_info_event(number: c_int, bytes: Cargo) -> c_int {
+    event(None, number, bytes.copied())
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn MPE_Log_comm_event(comm: Arg, number: c_int, bytes: Arg) -> c_int {
-    event(Some(comm), number, cargo_at(bytes))
+extern "C" fn MPE_Log_comm_event(comm: Arg, number: c_int, bytes: Cargo) -> c_int {
+    event(Some(comm), number, bytes.copied())
 }
 
 #[unsafe(no_mangle)]
@@ -270,6 +268,10 @@ extern "C" fn MPE_Log_comm_receive(comm: Arg, from: c_int, tag: c_int, bytes: c_
 
 /// Appends `count` values of the type that `token` names to a cargo, big-endian. Text is one value,
 /// of `count` bytes, and has its length before it.
+///
+/// # Safety
+///
+/// `cargo` must have 32 bytes, and `values` that many values.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MPE_Log_pack(
     cargo: *mut u8,
@@ -292,9 +294,12 @@ pub unsafe extern "C" fn MPE_Log_pack(
     if start + length > CARGO {
         return PACK_FAIL;
     }
-    let (head, body) = slice::from_raw_parts_mut(cargo.add(start), length).split_at_mut(prefix);
+    // SAFETY: these bytes are inside the cargo, as has just been checked.
+    let packed = unsafe { slice::from_raw_parts_mut(cargo.add(start), length) };
+    let (head, body) = packed.split_at_mut(prefix);
     head.copy_from_slice(&(count as u16).to_be_bytes()[..prefix]);
-    values.copy_to(body.as_mut_ptr(), body.len());
+    // SAFETY: the body is as long as the values.
+    unsafe { values.copy_to(body.as_mut_ptr(), body.len()) };
     body.chunks_mut(width).for_each(<[u8]>::reverse);
     *position += length as c_int;
     OK

@@ -5,14 +5,17 @@
 use std::ffi::c_int;
 
 use super::mpe::{self, CARGO};
-use crate::argument::Arg;
+use crate::argument::{Arg, fortran_text};
 
 /// Defines each function with a Fortran compiler's usual spelling of its name.
 macro_rules! functions {
     ($($name:ident($($parameter:ident: $type:ty),*) => $body:expr;)*) => {$(
         #[unsafe(no_mangle)]
+        #[allow(unused_unsafe, reason = "not every function has a string")]
         unsafe extern "C" fn $name($($parameter: $type),*) -> c_int {
-            $body
+            // SAFETY: each string is read with the length that Fortran passes for it, and a cargo
+            // has the 32 bytes that `mpe_logf.h` asks for.
+            unsafe { $body }
         }
     )*};
 }
@@ -31,12 +34,12 @@ functions! {
         => mpe::MPE_Log_get_state_eventIDs(start, end);
     mpe_log_get_solo_eventid_(number: &mut c_int) => mpe::MPE_Log_get_solo_eventID(number);
     mpe_describe_state_(start: Integer, end: Integer, name: Arg, color: Arg, a: Arg, b: Arg)
-        => mpe::describe(*start, Some(*end), [name.fortran_text(a), color.fortran_text(b), b""]);
+        => mpe::describe(*start, Some(*end), texts([name, color, Arg(0)], [a, b, Arg(0)]));
     mpe_describe_info_state_(
         start: Integer, end: Integer, name: Arg, color: Arg, format: Arg, a: Arg, b: Arg, c: Arg
     ) => mpe::describe(*start, Some(*end), texts([name, color, format], [a, b, c]));
     mpe_describe_event_(number: Integer, name: Arg, color: Arg, a: Arg, b: Arg)
-        => mpe::describe(*number, None, [name.fortran_text(a), color.fortran_text(b), b""]);
+        => mpe::describe(*number, None, texts([name, color, Arg(0)], [a, b, Arg(0)]));
     mpe_describe_info_event_(
         number: Integer, name: Arg, color: Arg, format: Arg, a: Arg, b: Arg, c: Arg
     ) => mpe::describe(*number, None, texts([name, color, format], [a, b, c]));
@@ -54,13 +57,24 @@ functions! {
     ) => mpe::MPE_Log_pack(cargo, position, *token, *count, values);
 }
 
+/// # Safety
+///
+/// Each string must have its length.
 unsafe fn texts<'a>(strings: [Arg; 3], lengths: [Arg; 3]) -> [&'a [u8]; 3] {
-    [0, 1, 2].map(|index| strings[index].fortran_text(lengths[index]))
+    // SAFETY: the caller promises that.
+    [0, 1, 2].map(|index| unsafe { fortran_text(strings[index], lengths[index]) })
 }
 
 /// An empty string or a single blank means no cargo. An array of characters has the length of one
 /// of them, so the length does not bound the cargo.
+///
+/// # Safety
+///
+/// The string must have its length, and 32 bytes unless it means no cargo.
 unsafe fn cargo(bytes: Arg, length: Arg) -> Option<[u8; CARGO]> {
-    let is_none = length.int() <= 1 && bytes.fortran_text(length).is_empty();
-    if is_none { None } else { mpe::cargo_at(bytes) }
+    // SAFETY: the caller promises both.
+    unsafe {
+        let is_none = length.int() <= 1 && fortran_text(bytes, length).is_empty();
+        if is_none { None } else { bytes.at(0) }
+    }
 }

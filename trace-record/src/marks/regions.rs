@@ -7,12 +7,13 @@ use std::sync::Once;
 use trace_format::log::{CallSite, Description, Guard};
 
 use super::mark;
-use crate::argument::Arg;
-use crate::lock;
+use crate::argument::{Arg, Text, fortran_text};
+use crate::lock::lock;
+use crate::notices::warn_once_for_job;
 use crate::recording::Recording;
 use crate::stack::Frame;
 use crate::stub::{self, Smuggled, stub};
-use crate::warning::warn_once_for_job;
+use crate::thread::Thread;
 
 thread_local! {
     /// The thread's open regions, the innermost last. They must not end when the thread does, since
@@ -21,12 +22,15 @@ thread_local! {
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
+/// The most regions that are open on a thread.
+const DEEPEST: usize = 1024;
+
 static UNUSED: u8 = 0;
 stub!("trace_record_begin", begin_from_c, UNUSED, 0);
 stub!("trace_record_begin_", begin_from_fortran, UNUSED, 0);
 
-unsafe extern "C" fn begin_from_c(name: Arg, address: Smuggled, stack: Smuggled, frame: Smuggled) {
-    begin(name.text(), stub::caller(address, stack, frame));
+extern "C" fn begin_from_c(name: Text, address: Smuggled, stack: Smuggled, frame: Smuggled) {
+    begin(name.bytes(), stub::caller(address, stack, frame));
 }
 
 unsafe extern "C" fn begin_from_fortran(
@@ -36,22 +40,24 @@ unsafe extern "C" fn begin_from_fortran(
     stack: Smuggled,
     frame: Smuggled,
 ) {
-    begin(name.fortran_text(length), stub::caller(address, stack, frame));
+    // SAFETY: Fortran passes a string's length after the other arguments.
+    begin(unsafe { fortran_text(name, length) }, stub::caller(address, stack, frame));
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn trace_record_end(name: Arg) {
-    end(name.text());
+extern "C" fn trace_record_end(name: Text) {
+    end(name.bytes());
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn trace_record_end_(name: Arg, length: Arg) {
-    end(name.fortran_text(length));
+    // SAFETY: Fortran passes a string's length after the other arguments.
+    end(unsafe { fortran_text(name, length) });
 }
 
-unsafe fn begin(name: &[u8], caller: Frame) {
+fn begin(name: &[u8], caller: Frame) {
     mark(|recording| {
-        let site = recording.paths.site(&recording.log, caller);
+        let site = recording.paths.site(&recording.log, Thread::current(), caller);
         open(recording, &String::from_utf8_lossy(name), site);
     });
 }
@@ -66,8 +72,21 @@ fn open(recording: &'static Recording, name: &str, site: Option<CallSite>) {
             (name, state)
         });
     drop(states);
+    if OPEN.with(|open| open.borrow().len()) >= DEEPEST {
+        end_runaway(name);
+    }
     let guard = recording.log.now().called_from(site).open(state);
     OPEN.with(|open| open.borrow_mut().push((name, guard)));
+}
+
+/// Ends the innermost region, so that one which is begun in every step and never ended cannot pile up.
+fn end_runaway(name: &str) {
+    drop(OPEN.with(|open| open.borrow_mut().pop()));
+    static WARNING: Once = Once::new();
+    let message = format_args!(
+        "the region {name:?} begins inside {DEEPEST} others; one of them lacks its end"
+    );
+    WARNING.call_once(|| warn_once_for_job(message));
 }
 
 fn end(name: &[u8]) {
@@ -85,9 +104,15 @@ fn end(name: &[u8]) {
     });
 }
 
-/// Ends the regions that are open on this thread, since the log is about to finish.
+/// Ends the regions that are open on this thread, since the log is about to finish. Those that have
+/// piled up stay open, so that a reader warns of them.
 pub fn end_regions() {
-    OPEN.with(|open| open.take()).into_iter().rev().for_each(mem::drop);
+    let open = OPEN.with(|open| open.take());
+    if open.len() >= DEEPEST {
+        mem::forget(open)
+    } else {
+        open.into_iter().rev().for_each(mem::drop)
+    }
 }
 
 /// Begins this thread's open regions anew, in another log.

@@ -5,19 +5,21 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, process};
 
-use trace_format::log::Run;
+use trace_format::log::job::launched_as;
 
+use crate::meeting::Venue;
+use crate::notices::{host_name, warn, warn_once_for_job};
 use crate::recording::{self, Recording};
 use crate::settings::Settings;
-use crate::warning::{launcher_rank, warn, warn_once_for_job};
-use crate::{bypass, mpi};
+use crate::thread::{self, unless_bypassed};
+use crate::{heartbeat, mpi};
 
 static STANDALONE: OnceLock<Option<Standalone>> = OnceLock::new();
 
 struct Standalone {
     recording: Recording,
     settings: Settings,
-    run: Run,
+    venue: Venue,
     path: PathBuf,
     /// Whether the log is under a name of its own, since it may yet become a rank of a larger job.
     is_provisional: bool,
@@ -34,8 +36,7 @@ pub fn start(before_finish: fn()) -> Option<&'static Recording> {
     if STANDALONE.get().is_some() {
         return started();
     }
-    // SAFETY: MPI may be asked this at any time.
-    let (has_mpi, is_too_late) = (mpi::is_loaded(), unsafe { mpi::is_initialized() });
+    let (has_mpi, is_too_late) = (mpi::is_loaded(), mpi::is_initialized());
     let mut is_new = false;
     let standalone = STANDALONE.get_or_init(|| {
         is_new = true;
@@ -46,14 +47,14 @@ pub fn start(before_finish: fn()) -> Option<&'static Recording> {
             );
             return None;
         }
-        Standalone::create(has_mpi || launcher_rank().is_some(), before_finish)
+        Standalone::create(has_mpi || launched_as().is_some(), before_finish)
             .map_err(|problem| warn(format_args!("{problem}; the program runs on, unrecorded")))
             .ok()
     });
     let recording = &standalone.as_ref()?.recording;
     if is_new {
-        bypass::in_children();
-        recording.start_heartbeat();
+        thread::bypass_in_children();
+        heartbeat::start(recording, None);
         // SAFETY: the handler is an ordinary function.
         unsafe { libc::atexit(finish) };
     }
@@ -69,7 +70,7 @@ pub fn discard() {
 }
 
 extern "C" fn finish() {
-    bypass::unless_on(|| {
+    unless_bypassed(|| {
         let Some(standalone) = end() else { return };
         (standalone.before_finish)();
         standalone.recording.finish();
@@ -86,39 +87,35 @@ fn end() -> Option<&'static Standalone> {
 
 impl Standalone {
     fn create(is_provisional: bool, before_finish: fn()) -> Result<Self, String> {
-        let (mut settings, run) = (Settings::from_env()?, Run::start(1));
-        // The program may change its folder before the log is renamed.
-        settings.folder = std::path::absolute(&settings.folder).unwrap_or(settings.folder);
+        let settings = Settings::from_env()?;
+        fs::create_dir_all(&settings.folder).ok();
+        let venue = Venue::propose(&settings, 1, true);
         let path = match is_provisional {
-            true => settings.folder.join(format!("process{}-{}.clog2", process::id(), run.id())),
-            false => final_path(&settings, run),
+            true => {
+                settings.folder.join(format!("process{}-{}.clog2", process::id(), venue.run.id()))
+            }
+            false => venue.log_of(0, &settings),
         };
-        let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-        let recording = Recording::create(&settings, &path, run, 0, host.trim().into())?;
+        let recording = Recording::create(&settings, &venue, &path, 0, host_name())?;
+        if !is_provisional {
+            recording::announce(&settings, &venue, 0);
+        }
         let has_ended = AtomicBool::new(false);
-        Ok(Self { recording, settings, run, path, is_provisional, before_finish, has_ended })
+        Ok(Self { recording, settings, venue, path, is_provisional, before_finish, has_ended })
     }
 
     /// A link never replaces the log of another process that ends at the same time. If none can be
     /// made, the log keeps its name.
     fn rename(&self) {
-        let path = final_path(&self.settings, self.run);
+        let venue = Venue { run: self.venue.run, ..Venue::propose(&self.settings, 1, true) };
+        let path = venue.log_of(0, &self.settings);
         if self.settings.overwrite {
             fs::remove_file(&path).ok();
         }
-        let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+        let folder = fs::create_dir_all(venue.folder(&self.settings));
         if folder.and_then(|()| fs::hard_link(&self.path, &path)).is_ok() {
             fs::remove_file(&self.path).ok();
+            recording::announce(&self.settings, &venue, 0);
         }
     }
-}
-
-fn final_path(settings: &Settings, run: Run) -> PathBuf {
-    let path = recording::file_of(0, &settings.folder);
-    if settings.overwrite || !path.exists() {
-        return path;
-    }
-    let folder = recording::subfolder(&settings.folder, run);
-    recording::warn_of_subfolder(&folder);
-    recording::file_of(0, &folder)
 }

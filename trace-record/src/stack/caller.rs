@@ -1,17 +1,17 @@
 //! Telling the program's calls from those that MPI makes for its own purposes.
 //!
 //! Most Fortran bindings call the `PMPI_` functions, so the recorder defines those too. But MPI's
-//! file layer and its bindings' helpers also call them. The return address tells which it is.
+//! file layer, its bindings' helpers and other profiling tools also call them. The return address
+//! tells which it is.
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use foldhash::HashMap;
-
 use super::role::Role;
 use crate::loader::{self, Object};
-use crate::lock;
+use crate::lock::lock;
 
 /// What Fortran bindings ask in order to convert arrays, as in `MPI_Alltoallw`.
 const QUERIES: [&str; 8] = [
@@ -26,55 +26,66 @@ const QUERIES: [&str; 8] = [
 ];
 
 /// Calls that steer the recording, and so count under either name.
-const STEERING: [&str; 2] = ["finalize", "pcontrol"];
+const STEERING: [&str; 3] = ["finalize", "session_finalize", "pcontrol"];
 
 const RECENT: usize = 1 << 10;
+
+pub static CALLERS: Callers =
+    Callers { recent: [const { AtomicUsize::new(0) }; RECENT], all: Mutex::new(BTreeMap::new()) };
 
 /// Where a call comes from.
 #[derive(Clone, Copy)]
 pub struct Origin {
     pub return_address: usize,
-    /// The function's `PMPI_` name, and whether it was called by that.
+    /// The name by which the function was called.
     pub function: &'static CStr,
-    pub by_pmpi_name: bool,
 }
 
-/// The verdicts so far.
+pub enum Caller {
+    /// The program, itself or through a binding or a tool.
+    Program,
+    /// MPI, or a tool that passes on a call which has been logged.
+    Other,
+    /// A library with a stand-in for MPI, which has the function at this address.
+    Private(usize),
+}
+
+/// Whether each origin so far is the program.
 pub struct Callers {
-    /// Some keys, each with its verdict in its lowest bit. They are read without the lock.
-    recent: Box<[AtomicUsize; RECENT]>,
-    all: Mutex<HashMap<usize, (usize, bool)>>,
-}
-
-impl Default for Callers {
-    fn default() -> Self {
-        let recent = Box::new([const { AtomicUsize::new(0) }; RECENT]);
-        Self { recent, all: Mutex::default() }
-    }
+    /// Some keys, each with its answer in its lowest bit. They are read without the lock.
+    recent: [AtomicUsize; RECENT],
+    all: Mutex<BTreeMap<usize, (usize, bool)>>,
 }
 
 impl Callers {
-    /// Whether the program made this call, itself or through a binding.
     #[inline]
-    pub fn is_program(&self, origin: Origin) -> bool {
+    pub fn identify(&self, origin: Origin) -> Caller {
         let key = origin.key();
         let slot = &self.recent[key >> (usize::BITS - RECENT.ilog2())];
         match slot.load(Ordering::Relaxed) ^ key {
-            verdict @ (0 | 1) => verdict == 1,
+            0 => Caller::Other,
+            1 => Caller::Program,
             _ => self.look_up(origin, slot),
         }
     }
 
     #[cold]
-    fn look_up(&self, origin: Origin, slot: &AtomicUsize) -> bool {
-        let known = lock(&self.all).get(&origin.key()).map(|&(_, verdict)| verdict);
-        let verdict = known.unwrap_or_else(|| {
-            let verdict = origin.is_program();
-            lock(&self.all).insert(origin.key(), (origin.return_address, verdict));
-            verdict
-        });
-        slot.store(origin.key() ^ usize::from(verdict), Ordering::Relaxed);
-        verdict
+    fn look_up(&self, origin: Origin, slot: &AtomicUsize) -> Caller {
+        let known = lock(&self.all).get(&origin.key()).map(|&(_, is_program)| is_program);
+        let is_program = match known {
+            Some(is_program) => is_program,
+            None => {
+                if let Some(target) = loader::private_target(origin.return_address, origin.function)
+                {
+                    return Caller::Private(target);
+                }
+                let is_program = origin.is_program();
+                lock(&self.all).insert(origin.key(), (origin.return_address, is_program));
+                is_program
+            }
+        };
+        slot.store(origin.key() ^ usize::from(is_program), Ordering::Relaxed);
+        if is_program { Caller::Program } else { Caller::Other }
     }
 
     /// Forgets the calls from code that has been unloaded, since other code may take its place.
@@ -85,16 +96,19 @@ impl Callers {
 }
 
 impl Origin {
-    /// A hash of all three fields. One place can call several functions, through a pointer.
+    /// A hash of both fields. One place can call several functions, through a pointer.
     #[inline]
     fn key(self) -> usize {
-        let function = 2 * self.function.as_ptr().addr() + usize::from(self.by_pmpi_name);
-        (self.return_address ^ function.rotate_left(32)).wrapping_mul(0x9e37_79b9_7f4a_7c15) << 1
+        let function = self.function.as_ptr().addr().rotate_left(32);
+        (self.return_address ^ function).wrapping_mul(0x9e37_79b9_7f4a_7c15) << 1
     }
 
     fn is_program(self) -> bool {
-        let name = self.function.to_string_lossy()["PMPI_".len()..].to_lowercase();
-        match Object::containing(self.return_address).map_or(Role::Program, |it| Role::of(&it)) {
+        let by_pmpi_name = self.function.to_bytes().starts_with(b"P");
+        let plain = &self.function[usize::from(by_pmpi_name)..];
+        let name = plain.to_string_lossy()["MPI_".len()..].to_lowercase();
+        let object = Object::containing(self.return_address);
+        match object.as_ref().map_or(Role::Program, Role::of) {
             Role::Mpi => false,
             // A query is the program's only if it comes from the binding of the same name.
             Role::FortranBinding => {
@@ -102,12 +116,13 @@ impl Origin {
                     || loader::function_around(self.return_address)
                         .is_some_and(|binding| binding.to_lowercase().contains(&name))
             }
-            // A program calls `PMPI_` to go unseen, unless that is a tool passing its call on.
-            Role::Program | Role::Runtime | Role::Interpreter => {
-                !self.by_pmpi_name
-                    || STEERING.contains(&name.as_str())
-                    || loader::is_intercepted_earlier(&self.function[1..])
-            }
+            _ if !by_pmpi_name => true,
+            // A tool passes its calls on under that name. They have been logged if the tool comes
+            // after the recorder. A program uses it to go unseen.
+            _ => match object.and_then(|object| object.definition(plain)) {
+                Some(wrapper) => Some(wrapper) != loader::find_hidden(plain),
+                None => STEERING.contains(&name.as_str()) || loader::is_intercepted_earlier(plain),
+            },
         }
     }
 }

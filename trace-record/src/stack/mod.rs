@@ -1,11 +1,14 @@
 //! Who made a call: the program or MPI itself, and by which path.
 
 mod caller;
+mod extent;
 mod paths;
 mod python;
 mod role;
 mod unwind;
 
-pub use caller::{Callers, Origin};
+pub use caller::{CALLERS, Caller, Origin};
+pub use extent::Extent;
 pub use paths::{MOST_DEPTH, Paths};
-pub use unwind::Frame;
+pub use python::{PythonThread, is_hidden_python};
+pub use unwind::{Frame, Rule};

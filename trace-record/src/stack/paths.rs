@@ -1,17 +1,19 @@
 //! Call paths: the return addresses in the program's own code above a call.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
 use trace_format::log::{CallSite, Logger};
 use trace_format::{Module, Site};
 
+use super::extent::Stack;
 use super::python::Python;
 use super::role::Role;
 use super::unwind::{Frame, Rule};
 use crate::loader::Object;
-use crate::lock;
+use crate::lock::Biased;
+use crate::thread::Thread;
 
 /// The most frames that a path may be set to have.
 pub const MOST_DEPTH: usize = 64;
@@ -27,7 +29,7 @@ type Path = SmallVec<[usize; 16]>;
 /// The paths that one log has described.
 pub struct Paths {
     depth: usize,
-    known: Mutex<Known>,
+    known: Biased<Known>,
     python: Python,
 }
 
@@ -55,18 +57,19 @@ struct Place {
 
 impl Paths {
     pub fn new(depth: usize) -> Self {
-        Self { depth, known: Mutex::default(), python: Python::default() }
+        Self { depth, known: Biased::default(), python: Python::default() }
     }
 
     /// The site of a call from `caller`, which is described to `log` if it is new.
     #[inline]
-    pub unsafe fn site(&self, log: &Logger, caller: Frame) -> Option<CallSite> {
-        if self.depth == 0 { None } else { self.find(log, caller) }
+    pub fn site(&self, log: &Logger, thread: &Thread, caller: Frame) -> Option<CallSite> {
+        if self.depth == 0 { None } else { self.find(log, thread, caller) }
     }
 
-    unsafe fn find(&self, log: &Logger, caller: Frame) -> Option<CallSite> {
+    fn find(&self, log: &Logger, thread: &Thread, caller: Frame) -> Option<CallSite> {
+        let mut stack = Stack::above(caller.stack_pointer, thread);
         let (mut path, mut frame) = (Path::new(), Some(caller));
-        let mut known = lock(&self.known);
+        let mut known = self.known.lock();
         for _ in 0..self.depth + MOST_HIDDEN {
             let Some(current @ Frame { return_address, .. }) = frame else { break };
             let place = match known.places.get(&return_address) {
@@ -74,7 +77,7 @@ impl Paths {
                 None => {
                     drop(known);
                     let place = self.place(return_address);
-                    known = lock(&self.known);
+                    known = self.known.lock();
                     *known.places.entry(return_address).or_insert(place)
                 }
             };
@@ -89,10 +92,10 @@ impl Paths {
                     path.push(line);
                     path.len() < self.depth
                 });
-                known = lock(&self.known);
+                known = self.known.lock();
                 break;
             }
-            frame = place.rule.apply(current);
+            frame = place.rule.apply(current, |address| stack.read(address));
         }
         let mut site = known.sites.get(&path[..]).copied();
         if site.is_none() && known.sites.len() >= MOST_PATHS {
@@ -108,7 +111,7 @@ impl Paths {
         let mut site = Site::default();
         site.frames.extend(path.iter().map(|&address| self.frame(address)));
         let site = log.describe_site(&site);
-        *lock(&self.known).sites.entry(path.into()).or_insert(site)
+        *self.known.lock().sites.entry(path.into()).or_insert(site)
     }
 
     fn frame(&self, address: usize) -> trace_format::Frame {
@@ -133,20 +136,20 @@ impl Paths {
 
     fn library(&self, address: usize) -> Option<Arc<Library>> {
         let known =
-            lock(&self.known).libraries.iter().find(|it| it.object.contains(address)).cloned();
+            self.known.lock().libraries.iter().find(|it| it.object.contains(address)).cloned();
         known.or_else(|| {
             let (object, mut module) = (Object::containing(address)?, Module::default());
             (module.path, module.build_id) = (object.path(), object.build_id().to_vec());
             let library =
                 Arc::new(Library { role: Role::of(&object), object, module: Arc::new(module) });
-            lock(&self.known).libraries.push(Arc::clone(&library));
+            self.known.lock().libraries.push(Arc::clone(&library));
             Some(library)
         })
     }
 
     /// Forgets the code that has been unloaded, since other code may take its place.
     pub fn retain(&self, is_loaded: &dyn Fn(usize) -> bool) {
-        let mut known = lock(&self.known);
+        let mut known = self.known.lock();
         let count = known.libraries.len();
         known.libraries.retain(|library| library.object.start().is_some_and(is_loaded));
         if known.libraries.len() == count {

@@ -1,29 +1,23 @@
 //! The lines of a Python program, which take the place of the interpreter's frames in a call path.
 //!
-//! Python's frames may only be read with the global interpreter lock (GIL). mpi4py releases that for
-//! most calls and takes it again afterwards, so the recorder may take it as well, with two limits:
+//! Python's interface gives frames only under the global interpreter lock (GIL), which mpi4py has
+//! released, and waiting for that could delay a call for ever. But a thread's frames do not change
+//! while it is in a call, so they are read where they lie, as `faulthandler` reads them. No object
+//! is made and no count of references is touched, so the collector notices nothing.
 //!
-//! - Only the main thread does. Any other could be ended inside the recorder as Python exits.
-//! - Other threads can keep the GIL for milliseconds, and a late call would get its rank blamed. So
-//!   calls go without their lines whenever waiting for the GIL has taken a noticeable time.
+//! Only the main thread's are read. Python frees those of the others as it exits, without waiting.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::ptr::{self, NonNull};
+use std::ffi::{CStr, c_char, c_int};
+use std::ptr;
 use std::sync::{Mutex, OnceLock};
-use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use trace_format::Frame;
 
-use crate::loader::find_variable;
-use crate::lock;
-
-/// Waiting for the GIL may take this time, and besides it one part in so many of the run.
-const PATIENCE: (Duration, u32) = (Duration::from_millis(5), 100);
-
-/// A shorter wait is only the cost of the lock itself.
-const CONTENDED: Duration = Duration::from_micros(50);
+use super::role::Role;
+use crate::loader::{Object, find_variable};
+use crate::lock::lock;
 
 /// Code that is compiled on the fly can make ever more lines. Those beyond this many are left out.
 const MOST_LINES: usize = 1 << 16;
@@ -32,70 +26,199 @@ const MOST_LINES: usize = 1 << 16;
 const MOST_FRAMES: usize = 128;
 
 /// Parts of the file names of code that stands between a program and its call.
-const HIDDEN: [&str; 5] =
-    ["-packages/mpi4py/", "-packages/trace_convert/", "/contextlib.py", "/runpy.py", "<frozen "];
+const HIDDEN: [&str; 6] = [
+    "-packages/mpi4py/",
+    "-packages/trace_convert/",
+    "/contextlib.py",
+    "/runpy.py",
+    "<frozen ",
+    "<shim>",
+];
 
-type Object = NonNull<c_void>;
-
-/// Declares the functions of Python's C interface that are used. Python 3.9 has them all.
-macro_rules! interface {
-    ($($name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {
-        #[allow(non_snake_case)]
-        struct Interface {
-            $($name: unsafe extern "C" fn($($parameter),*) $(-> $result)?,)*
-            /// `PyGC_Disable` and `PyGC_Enable`, which came with Python 3.10.
-            collector: Option<[unsafe extern "C" fn() -> c_int; 2]>,
-        }
-
-        impl Interface {
-            unsafe fn find() -> Option<Self> {
-                let collector = function(b"PyGC_Disable\0").zip(function(b"PyGC_Enable\0"));
-                Some(Self {
-                    $($name: function(concat!(stringify!($name), "\0").as_bytes())?,)*
-                    collector: collector.map(Into::into),
-                })
-            }
-        }
-    };
+/// The offsets of the fields that are read, as the headers of one version of CPython have them.
+pub struct Layout {
+    /// The pointers that lead from a thread's state to its innermost frame.
+    pub innermost: &'static [usize],
+    /// In a frame.
+    pub previous: usize,
+    pub code: usize,
+    /// In a code object, `co_filename`, which `co_name` follows.
+    pub file: usize,
+    line: Line,
 }
 
-interface! {
-    Py_IsInitialized() -> c_int;
-    Py_DecRef(Object);
-    Py_IncRef(Object);
-    PyErr_Fetch(*mut Option<Object>, *mut Option<Object>, *mut Option<Object>);
-    PyErr_Restore(Option<Object>, Option<Object>, Option<Object>);
-    PyEval_GetFrame() -> Option<Object>;
-    PyFrame_GetBack(Object) -> Option<Object>;
-    PyFrame_GetCode(Object) -> Object;
-    PyFrame_GetLineNumber(Object) -> c_int;
-    PyGILState_Ensure() -> c_int;
-    PyGILState_Release(c_int);
-    PyInterpreterState_Head() -> *mut c_void;
-    PyInterpreterState_Main() -> *mut c_void;
-    PyObject_GetAttrString(Object, *const c_char) -> Option<Object>;
-    PyUnicode_AsUTF8(Object) -> *const c_char;
+/// How a frame's line is found. None of these functions needs the GIL.
+#[derive(Clone, Copy)]
+enum Line {
+    /// By the function of this name, from the frame.
+    OfFrame(&'static CStr),
+    /// By `PyCode_Addr2Line`, from the frame's last instruction and the code's first.
+    OfInstruction { last: usize, first: usize },
 }
 
-/// The function of this name, whose type must be the function pointer `F`.
-unsafe fn function<F>(name: &[u8]) -> Option<F> {
-    let address = find_variable(CStr::from_bytes_with_nul(name).ok()?)?;
-    Some(std::mem::transmute_copy(&ptr::with_exposed_provenance::<c_void>(address)))
+impl Layout {
+    fn of(minor_version: u32) -> Option<Self> {
+        let newer = Line::OfFrame(c"PyUnstable_InterpreterFrame_GetLine");
+        let (innermost, previous, code, file, line): (&[usize], _, _, _, _) = match minor_version {
+            9 | 10 => (&[24], 24, 32, 104, Line::OfFrame(c"PyFrame_GetLineNumber")),
+            11 => (&[56, 8], 48, 32, 112, Line::OfInstruction { last: 56, first: 184 }),
+            12 => (&[56, 0], 8, 0, 112, newer),
+            13 | 14 => (&[72], 8, 0, 112, newer),
+            _ => return None,
+        };
+        Some(Self { innermost, previous, code, file, line })
+    }
+}
+
+/// The interpreter of this process. Its objects are known by their addresses.
+struct Interpreter {
+    minor_version: u32,
+    layout: Layout,
+    code_type: usize,
+    is_initialized: unsafe extern "C" fn() -> c_int,
+    thread_state: unsafe extern "C" fn() -> usize,
+    line: unsafe extern "C" fn(usize, c_int) -> c_int,
+    length: unsafe extern "C" fn(usize) -> isize,
+    character: unsafe extern "C" fn(usize, isize) -> u32,
+}
+
+/// A line of a code object. The address of one that is freed may be used again, but hardly with
+/// those of the same two names.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct SourceLine {
+    code: usize,
+    file: usize,
+    function: usize,
+    number: u32,
+}
+
+impl Interpreter {
+    fn find() -> Option<Self> {
+        // SAFETY: each function has the type of its field in all the versions that `Layout` knows,
+        // but that `line` may ignore its second argument. The version may be asked at any time.
+        unsafe {
+            let version = function::<unsafe extern "C" fn() -> *const c_char>(c"Py_GetVersion")?();
+            let version = CStr::from_ptr(version).to_str().ok()?.strip_prefix("3.")?;
+            // A build without the GIL lays its objects out differently, and locks each by itself.
+            let version = Some(version).filter(|it| !it.contains("free-threading"))?;
+            let minor_version = version.split('.').next()?.parse().ok()?;
+            let layout = Layout::of(minor_version)?;
+            let line =
+                if let Line::OfFrame(name) = layout.line { name } else { c"PyCode_Addr2Line" };
+            Some(Self {
+                minor_version,
+                layout,
+                code_type: find_variable(c"PyCode_Type")?,
+                is_initialized: function(c"Py_IsInitialized")?,
+                thread_state: function(c"PyGILState_GetThisThreadState")?,
+                line: function(line)?,
+                length: function(c"PyUnicode_GetLength")?,
+                character: function(c"PyUnicode_ReadChar")?,
+            })
+        }
+    }
+
+    /// That of the calling thread, if it has one.
+    fn state(&self) -> Option<usize> {
+        // SAFETY: both may be asked at any time, by any thread.
+        let state = unsafe { ((self.is_initialized)() != 0).then(|| (self.thread_state)()) };
+        state.filter(|&state| state != 0)
+    }
+
+    /// The lines of the calling thread, from the innermost. They are good until its call returns.
+    fn lines(&self) -> impl Iterator<Item = SourceLine> {
+        let Layout { innermost, previous, code, file, line } = self.layout;
+        // SAFETY: the state, its frames and their code live as long as the thread is in this call,
+        // and each offset is that of a pointer in the structure that it is applied to.
+        let field = |structure: usize, offset: usize| unsafe {
+            Some(ptr::with_exposed_provenance::<usize>(structure + offset).read())
+                .filter(|&it| it != 0)
+        };
+        let first = self
+            .state()
+            .and_then(|state| innermost.iter().try_fold(state, |it, &at| field(it, at)));
+        let frames = std::iter::successors(first, move |&frame| field(frame, previous));
+        frames.take(MOST_FRAMES).filter_map(move |frame| {
+            // The lowest bits may be a tag, and a frame that enters from C has `None` for its code.
+            let code = Some(field(frame, code)? & !3).filter(|&code| code != 0)?;
+            field(code, size_of::<usize>()).filter(|&kind| kind == self.code_type)?;
+            let (subject, offset) = match line {
+                Line::OfFrame(_) => (frame, 0),
+                Line::OfInstruction { last, first } => {
+                    (code, field(frame, last)?.wrapping_sub(code + first))
+                }
+            };
+            // SAFETY: the function is given what `line` says that it takes, and only reads it.
+            let number = unsafe { (self.line)(subject, offset as c_int) };
+            let number = u32::try_from(number).ok().filter(|&number| number > 0)?;
+            let (file, function) = (field(code, file)?, field(code, file + size_of::<usize>())?);
+            Some(SourceLine { code, file, function, number })
+        })
+    }
+
+    fn describe(&self, line: SourceLine) -> Frame {
+        // SAFETY: a code object's names are strings, which never change and are only read here.
+        let text = |string| unsafe {
+            let points = (0..(self.length)(string)).map(|index| (self.character)(string, index));
+            Some(
+                points
+                    .map(|it| char::from_u32(it).unwrap_or(char::REPLACEMENT_CHARACTER))
+                    .collect(),
+            )
+        };
+        let mut frame = Frame::default();
+        (frame.function, frame.file, frame.line) =
+            (text(line.function), text(line.file), Some(line.number));
+        frame
+    }
+}
+
+/// # Safety
+///
+/// `F` must be the type of a pointer to the function of this name.
+unsafe fn function<F>(name: &CStr) -> Option<F> {
+    // SAFETY: the caller promises that.
+    find_variable(name).map(|address| unsafe { std::mem::transmute_copy(&address) })
+}
+
+/// Where the sampler finds the frames of Python's main thread.
+pub struct PythonThread {
+    pub minor_version: u32,
+    pub layout: Layout,
+    pub state: usize,
+    pub code_type: usize,
+    pub address_in_interpreter: usize,
+}
+
+impl PythonThread {
+    /// There is none unless the calling thread is the main one, and runs under a Python interpreter.
+    pub fn current() -> Option<Self> {
+        let interpreter = is_main_thread().then(Interpreter::find)??;
+        let address_in_interpreter = interpreter.is_initialized as usize;
+        Object::containing(address_in_interpreter)
+            .filter(|it| Role::of(it) == Role::Interpreter)?;
+        let (state, Interpreter { minor_version, layout, code_type, .. }) =
+            (interpreter.state()?, interpreter);
+        Some(Self { minor_version, layout, state, code_type, address_in_interpreter })
+    }
+}
+
+pub fn is_hidden_python(file: &str) -> bool {
+    HIDDEN.iter().any(|part| file.contains(part))
 }
 
 /// The lines that have made calls. In a path each stands as an address at which no code can be.
 #[derive(Default)]
 pub struct Python {
-    interface: OnceLock<Option<(Interface, Instant)>>,
+    interpreter: OnceLock<Option<Interpreter>>,
     known: Mutex<Known>,
 }
 
 #[derive(Default)]
 struct Known {
-    /// By the address of the code object and the line. A hidden line has no stand-in.
-    stand_ins: HashMap<(usize, c_int), Option<usize>>,
+    /// A hidden line has no stand-in.
+    stand_ins: HashMap<SourceLine, Option<usize>>,
     frames: Vec<Frame>,
-    waited: Duration,
 }
 
 impl Python {
@@ -106,91 +229,34 @@ impl Python {
 
     /// Gives `push` the calling thread's lines from the innermost, for as long as it returns true.
     #[cold]
-    pub unsafe fn walk(&self, push: &mut dyn FnMut(usize) -> bool) {
-        if !is_main_thread() {
-            return;
+    pub fn walk(&self, push: &mut dyn FnMut(usize) -> bool) {
+        if is_main_thread()
+            && let Some(interpreter) = self.interpreter.get_or_init(Interpreter::find)
+        {
+            let mut known = lock(&self.known);
+            interpreter.lines().filter_map(|line| known.stand_in(interpreter, line)).all(push);
         }
-        let found = self.interface.get_or_init(|| Some((Interface::find()?, Instant::now())));
-        let Some((python, first_use)) = found else { return };
-        // `PyGILState_Ensure` can deadlock in a process with several interpreters.
-        let is_usable = (python.Py_IsInitialized)() != 0
-            && (python.PyInterpreterState_Head)() == (python.PyInterpreterState_Main)();
-        let start = Instant::now();
-        if !is_usable || lock(&self.known).waited > PATIENCE.0 + (start - *first_use) / PATIENCE.1 {
-            return;
-        }
-        let gil = (python.PyGILState_Ensure)();
-        let waited = start.elapsed();
-        if waited > CONTENDED {
-            lock(&self.known).waited += waited;
-        }
-        python.unnoticed(|| self.walk_with_gil(python, push));
-        (python.PyGILState_Release)(gil);
-    }
-
-    unsafe fn walk_with_gil(&self, python: &Interface, push: &mut dyn FnMut(usize) -> bool) {
-        let mut next = (python.PyEval_GetFrame)().inspect(|&frame| (python.Py_IncRef)(frame));
-        let mut left = MOST_FRAMES;
-        while let Some(frame) = next {
-            left -= 1;
-            let goes_on = self.stand_in(python, frame).is_none_or(&mut *push) && left > 0;
-            next = if goes_on { (python.PyFrame_GetBack)(frame) } else { None };
-            (python.Py_DecRef)(frame);
-        }
-    }
-
-    unsafe fn stand_in(&self, python: &Interface, frame: Object) -> Option<usize> {
-        let (code, line) = ((python.PyFrame_GetCode)(frame), (python.PyFrame_GetLineNumber)(frame));
-        // The running frame keeps its code alive.
-        (python.Py_DecRef)(code);
-        let key = (code.addr().get(), line);
-        let mut known = lock(&self.known);
-        let found = known.stand_ins.get(&key).copied();
-        if found.is_some() || known.stand_ins.len() == MOST_LINES {
-            return found.flatten();
-        }
-        // This reference is never given back, so no other code can get the same address.
-        (python.Py_IncRef)(code);
-        let mut frame = Frame::default();
-        frame.function = python.text(code, c"co_name");
-        frame.file = python.text(code, c"co_filename");
-        frame.line = u32::try_from(line).ok().filter(|&line| line > 0);
-        let file = frame.file.as_deref().unwrap_or_default();
-        let stand_in =
-            (!HIDDEN.iter().any(|part| file.contains(part))).then(|| !known.frames.len());
-        known.frames.push(frame);
-        known.stand_ins.insert(key, stand_in);
-        stand_in
     }
 }
 
-impl Interface {
-    /// Runs `work` so that it neither changes the pending exception nor starts the garbage
-    /// collector, which would run the program's finalizers in the middle of a call.
-    unsafe fn unnoticed(&self, work: impl FnOnce()) {
-        let (mut kind, mut value, mut traceback) = (None, None, None);
-        (self.PyErr_Fetch)(&raw mut kind, &raw mut value, &raw mut traceback);
-        let stopped = self.collector.filter(|[disable, _]| disable() != 0);
-        work();
-        if let Some([_, enable]) = stopped {
-            enable();
+impl Known {
+    fn stand_in(&mut self, interpreter: &Interpreter, line: SourceLine) -> Option<usize> {
+        let found = self.stand_ins.get(&line).copied();
+        if found.is_some() || self.stand_ins.len() == MOST_LINES {
+            return found.flatten();
         }
-        (self.PyErr_Restore)(kind, value, traceback);
-    }
-
-    unsafe fn text(&self, object: Object, attribute: &CStr) -> Option<String> {
-        let string = (self.PyObject_GetAttrString)(object, attribute.as_ptr())?;
-        let bytes = (self.PyUnicode_AsUTF8)(string);
-        let text = (!bytes.is_null()).then(|| CStr::from_ptr(bytes).to_string_lossy().into_owned());
-        (self.Py_DecRef)(string);
-        text
+        let frame = interpreter.describe(line);
+        let file = frame.file.as_deref().unwrap_or_default();
+        let stand_in = (!is_hidden_python(file)).then_some(!self.frames.len());
+        self.frames.push(frame);
+        self.stand_ins.insert(line, stand_in);
+        stand_in
     }
 }
 
 fn is_main_thread() -> bool {
     thread_local!(static IS_MAIN: Cell<Option<bool>> = const { Cell::new(None) });
-    // SAFETY: this system call has no arguments. An old C library has no function for it.
-    let ask = || unsafe { libc::syscall(libc::SYS_gettid) } == std::process::id().into();
+    let ask = || crate::thread::kernel_id() == std::process::id();
     let is_main = IS_MAIN.get().unwrap_or_else(ask);
     IS_MAIN.set(Some(is_main));
     is_main

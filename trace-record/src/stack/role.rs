@@ -40,7 +40,7 @@ impl Role {
             Self::Interpreter
         } else if object.is_executable() {
             Self::Program
-        } else if is_plugin || object.defines(c"PMPI_Init") {
+        } else if is_plugin || defines_any(&[c"PMPI_Init", c"ompi_mpi_comm_world"]) {
             Self::Mpi
         } else if defines_any(&FORTRAN) {
             Self::FortranBinding

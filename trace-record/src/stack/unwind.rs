@@ -4,11 +4,10 @@
 //! which compilers emit by default for the sake of exceptions. Finding a rule is slow, and
 //! following one takes two loads.
 
-use std::ptr;
-
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, Reader, Register,
-    RegisterRule, UnwindContext, UnwindExpression, UnwindSection, constants,
+    RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection,
+    UnwindTableRow, Vendor, constants,
 };
 
 use crate::loader::Object;
@@ -69,16 +68,39 @@ impl Rule {
         read_rule(object, return_address as u64 - 1).unwrap_or(Self::Unknown)
     }
 
-    /// The caller's frame. Only the stack between `frame` and the caller's is read.
+    /// The rule at `address` and the start of its function, from copies of two entries of `.eh_frame`:
+    /// the function's `own`, which lay at `own_address`, and the `common` one that it refers to.
+    pub fn from_copies(
+        common: Vec<u8>,
+        own: &[u8],
+        own_address: usize,
+        address: usize,
+    ) -> Option<(Self, usize)> {
+        // The two make a section, in which the function's entry is as far from its code as it was.
+        let (offset, mut bytes) = (common.len(), common);
+        bytes.extend([own.get(..4)?, &(offset as u32 + 4).to_ne_bytes(), own.get(8..)?].concat());
+        let bases = BaseAddresses::default().set_eh_frame(own_address.checked_sub(offset)? as u64);
+        let (section, mut context) = (section(&bytes), UnwindContext::new_in());
+        let entry =
+            section.fde_from_offset(&bases, offset.into(), EhFrame::cie_from_offset).ok()?;
+        let row = entry.unwind_info_for_address(&section, &bases, &mut context, address as u64);
+        Some((interpret(row.ok()?, &section)?, entry.initial_address() as usize))
+    }
+
+    pub fn needs_frame_pointer(self) -> bool {
+        matches!(self, Self::Step { cfa: Cfa::FromFramePointer(_) | Cfa::Stored(_), .. })
+    }
+
+    /// The caller's frame, where `read` gives the words of the stack.
     #[inline]
-    pub unsafe fn apply(self, frame: Frame) -> Option<Frame> {
+    pub fn apply(
+        self,
+        frame: Frame,
+        mut read: impl FnMut(usize) -> Option<usize>,
+    ) -> Option<Frame> {
         let Self::Step { cfa, return_address, frame_pointer } = self else { return None };
         let offset = |base: usize, by: i32| base.wrapping_add_signed(by as isize);
-        let read = |base, by| {
-            let address = offset(base, by);
-            let is_on_stack = address >= frame.stack_pointer && address.is_multiple_of(8);
-            is_on_stack.then(|| ptr::with_exposed_provenance::<usize>(address).read())
-        };
+        let mut read = |base, by| read(offset(base, by));
         let cfa = match cfa {
             Cfa::FromStackPointer(by) => offset(frame.stack_pointer, by),
             Cfa::FromFramePointer(by) => offset(frame.frame_pointer, by),
@@ -97,23 +119,45 @@ impl Rule {
     }
 }
 
+/// Has gimli keep its rows of rules on the heap. They take more than a small stack has.
+struct OnHeap;
+
+impl UnwindContextStorage<usize> for OnHeap {
+    type Rules = Vec<(Register, RegisterRule<usize>)>;
+    type Stack = Vec<UnwindTableRow<usize, Self>>;
+}
+
+type Section<'a> = EhFrame<EndianSlice<'a, NativeEndian>>;
+
+fn section(bytes: &[u8]) -> Section<'_> {
+    let mut section = EhFrame::new(bytes, NativeEndian);
+    if cfg!(target_arch = "aarch64") {
+        // Code that signs its return addresses has an instruction that means another thing elsewhere.
+        section.set_vendor(Vendor::AArch64);
+    }
+    section
+}
+
 fn read_rule(object: &Object, address: u64) -> Option<Rule> {
-    let [stack_pointer, frame_pointer, return_address] = REGISTERS;
     let header_start = object.segments(libc::PT_GNU_EH_FRAME).next()?.start;
     let bases = BaseAddresses::default().set_eh_frame_hdr(header_start as u64);
     let header = EhFrameHdr::new(object.bytes_from(header_start)?, NativeEndian);
     let header = header.parse(&bases, 8).ok()?;
     let start = header.eh_frame_ptr().direct().ok()?;
-    let section = EhFrame::new(object.bytes_from(start as usize)?, NativeEndian);
-    let (bases, mut context) = (bases.set_eh_frame(start), UnwindContext::new());
+    let section = section(object.bytes_from(start as usize)?);
+    let (bases, mut context) = (bases.set_eh_frame(start), UnwindContext::<_, OnHeap>::new_in());
     let row = header
         .table()?
         .unwind_info_for_address(&section, &bases, &mut context, address, EhFrame::cie_from_offset)
         .ok()?;
+    interpret(row, &section)
+}
 
+fn interpret(row: &UnwindTableRow<usize, OnHeap>, section: &Section<'_>) -> Option<Rule> {
+    let [stack_pointer, frame_pointer, return_address] = REGISTERS;
     // The only expressions that are followed are the frame pointer plus an offset, and then `rest`.
     let near_frame_pointer = |expression: &UnwindExpression<usize>, rest: &[u8]| {
-        let mut bytes: EndianSlice<'_, _> = expression.get(&section).ok()?.0;
+        let mut bytes: EndianSlice<'_, _> = expression.get(section).ok()?.0;
         let register = bytes.read_u8().ok()?.checked_sub(constants::DW_OP_breg0.0)?;
         let by = i32::try_from(bytes.read_sleb128().ok()?).ok()?;
         (u16::from(register) == frame_pointer.0 && bytes.slice() == rest).then_some(by)

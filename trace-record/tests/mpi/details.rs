@@ -24,7 +24,7 @@ fn each_request_is_followed_from_its_start_to_its_end() {
         "Ibcast: MPI_Ibcast #3, root 1 12 bytes",
         "Waitall: complete #0, from 1 4 bytes, complete #1, complete #2",
         "Wait: complete #3",
-        "Probe: found 1 tag 2 8 bytes",
+        "Probe: expect 1 tag -1, found 1 tag 2 8 bytes",
         "Recv_init",
         "Start: receive #4, expect 1 tag 2",
         "Wait: complete #4, from 1 8 bytes",

@@ -1,17 +1,33 @@
 //! Building what the tests need, and running MPI jobs under the recorder.
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
-use std::{env, fs};
+use std::{env, fmt, fs};
 
 use serde_json::Value;
 use tempfile::TempDir;
 use trace_format::Trace;
 
-pub static RECORDER: LazyLock<PathBuf> = LazyLock::new(|| build("trace-record"));
-static CONVERTER: LazyLock<PathBuf> = LazyLock::new(|| build("trace-convert"));
+pub static RECORDER: LazyLock<PathBuf> =
+    LazyLock::new(|| build("TRACE_RECORD_LIBRARY", "libtrace_record.so", "--package=trace-record"));
+static CONVERTER: LazyLock<PathBuf> =
+    LazyLock::new(|| build("TRACE_CONVERT", "trace-convert", "--bins"));
+
+/// What keeps a job on this machine, and lets it have more ranks than there are cores.
+const SETTINGS: [(&str, &str); 9] = [
+    ("UCX_TLS", "self,sm"),
+    ("OMPI_MCA_pml", "ob1"),
+    ("OMPI_MCA_btl", "self,vader"),
+    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+    ("OMPI_MCA_hwloc_base_binding_policy", "none"),
+    ("OMPI_MCA_mpi_yield_when_idle", "1"),
+    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+];
 
 pub fn variable(name: &str) -> OsString {
     env::var_os(name).unwrap_or_else(|| panic!("set {name}"))
@@ -30,13 +46,45 @@ pub fn succeed(command: &mut Command) -> (String, String) {
     (stdout, stderr)
 }
 
-/// Cargo builds neither a shared library nor another package's program for a test.
-fn build(package: &str) -> PathBuf {
-    let arguments = ["build", "--message-format=json", "--package", package];
-    let (messages, _) = succeed(Command::new(env!("CARGO")).args(arguments));
+/// Cargo builds neither a shared library nor another package's program for a test. `variable` may
+/// name one that is built already.
+fn build(variable: &str, name: &str, selection: &str) -> PathBuf {
+    if let Some(path) = env::var_os(variable) {
+        return path.into();
+    }
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(source("..")).args(["build", "--message-format=json", selection]);
+    let (messages, _) = succeed(&mut cargo);
     let messages = messages.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    let last = messages.rev().find_map(|message| Some(message["filenames"][0].as_str()?.into()));
-    last.unwrap()
+    let mut files = messages.filter_map(|it| Some(PathBuf::from(it["filenames"][0].as_str()?)));
+    files.rfind(|file| file.ends_with(name)).unwrap()
+}
+
+/// How a script has ended.
+pub struct Outcome {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn is(&self, code: i32, stdout: &str) -> &Self {
+        assert!((self.code, self.stdout.as_str()) == (code, stdout), "expected {stdout:?}: {self}");
+        self
+    }
+
+    #[track_caller]
+    pub fn says(&self, words: &str) -> &Self {
+        assert!(self.stderr.contains(words), "expected {words:?}: {self}");
+        self
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "status {}\n{}{}", self.code, self.stdout, self.stderr)
+    }
 }
 
 /// A folder to run in. There is one at a time, since waiting ranks keep their cores busy.
@@ -103,19 +151,37 @@ impl Job {
     pub fn launch_with(&self, mpiexec: OsString, ranks: u32, words: &str) -> Command {
         let mut command = self.command("timeout");
         command.args(["--kill-after=5", "180"]).arg(mpiexec);
-        command.args(["-n", &ranks.to_string()]).args(words.split(' '));
-        command.env("LD_PRELOAD", &*RECORDER).envs([
-            ("UCX_TLS", "self,sm"),
-            ("OMPI_MCA_pml", "ob1"),
-            ("OMPI_MCA_btl", "self,vader"),
-            ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
-            ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
-            ("OMPI_MCA_hwloc_base_binding_policy", "none"),
-            ("OMPI_MCA_mpi_yield_when_idle", "1"),
-            ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-            ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-        ]);
+        command.args(["-n", &ranks.to_string()]);
+        // `RANK_WRAPPER` may name a checker, such as Valgrind, for the ranks to run under.
+        command.args(env::var("RANK_WRAPPER").unwrap_or_default().split_whitespace());
+        command.args(words.split(' ')).env("LD_PRELOAD", &*RECORDER).envs(SETTINGS);
         command
+    }
+
+    /// Runs a script that finds `trace-convert` by its name, for two minutes at most.
+    pub fn shell(&self, script: &str) -> Outcome {
+        let folder = CONVERTER.parent().unwrap().display();
+        let mut command = self.command("timeout");
+        command.args(["--kill-after=5", "120", "sh", "-c", script]).envs(SETTINGS);
+        command.env("TRACE_RECORD_LIBRARY", &*RECORDER);
+        command.env("PATH", format!("{folder}:{}", variable("PATH").display()));
+        let Output { status, stdout, stderr } = command.output().unwrap();
+        let [stdout, stderr] = [stdout, stderr].map(|it| String::from_utf8_lossy(&it).into_owned());
+        Outcome { code: status.code().unwrap_or(-1), stdout, stderr }
+    }
+
+    pub fn write_script(&self, name: &str, text: &str) {
+        fs::write(self.path(name), text).unwrap();
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    /// The names of all that is in a folder, in order.
+    pub fn files(&self, folder: &str) -> Vec<String> {
+        let names =
+            fs::read_dir(self.path(folder)).unwrap().map(|entry| entry.unwrap().file_name());
+        let mut names: Vec<_> = names.map(|name| name.into_string().unwrap()).collect();
+        names.sort();
+        names
     }
 
     /// Kills these ranks of the job, unless the launcher is quicker to kill the later ones.

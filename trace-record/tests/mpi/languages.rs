@@ -99,7 +99,10 @@ fn mpi4py_is_recorded() {
     assert_eq!(warnings(&stderr), [""; 0]);
     let trace = job.trace();
     assert_eq!(calls(&trace, 0)[0], "script");
-    assert!(calls(&trace, 0).contains(&"Sendrecv: to 1 5 bytes, from 1 5 bytes".into()));
+    assert!(
+        calls(&trace, 0)
+            .contains(&"Sendrecv: to 1 5 bytes, expect 1 tag -1, from 1 5 bytes".into())
+    );
     assert!(sizes(&trace).len() > 2);
     assert_eq!(fs::read_dir(job.path(".")).unwrap().count(), 3);
 }

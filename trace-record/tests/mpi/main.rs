@@ -2,11 +2,16 @@
 #![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 mod details;
+mod errors;
+mod harm;
+mod hosts;
 mod job;
 mod languages;
+mod long;
 mod marks;
 mod paths;
 mod read;
+mod sampling;
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -204,7 +209,7 @@ fn an_earlier_run_is_replaced_only_on_request() {
     let (_, stderr) = succeed(&mut job.launch(2, "./program order"));
     assert_eq!(fs::read(job.path("rank1.clog2")).unwrap(), earlier);
     let [warning] = warnings(&stderr)[..] else { panic!("{stderr}") };
-    let folder = warning.split([' ', ',']).find(|word| word.starts_with("./run-")).unwrap();
+    let folder = warning.split([' ', ',']).find(|word| word.contains("/run-")).unwrap();
     assert_eq!(sizes(&open(&job.path(folder))).len(), 12);
 
     succeed(job.launch(2, "./program order").env("TRACE_RECORD_OVERWRITE", "1"));
@@ -224,6 +229,7 @@ fn a_log_that_cannot_be_written_does_not_stop_the_program() {
         ("MAX_MB", "1", 2),
     ] {
         let mut launch = job.launch(2, "./program chatter");
+        launch.env("TRACE_RECORD_PACK", "0");
         let (stdout, stderr) = succeed(launch.env(format!("TRACE_RECORD_{name}"), value));
         assert_eq!((stdout.as_str(), warnings(&stderr).len()), ("done\n", expected), "{stderr}");
     }

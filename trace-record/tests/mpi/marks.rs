@@ -1,7 +1,5 @@
 //! MPE's logging calls and named regions, in programs that are linked with the recorder.
 
-use std::fs;
-
 use trace_format::Trace;
 use trace_format::timeline::Item;
 
@@ -34,11 +32,7 @@ fn check(trace: &Trace, rank: u32) {
 }
 
 fn logs(job: &Job) -> Vec<String> {
-    let names = fs::read_dir(job.path(".")).unwrap().map(|entry| entry.unwrap().file_name());
-    let mut names: Vec<_> = names.map(|name| name.into_string().unwrap()).collect();
-    names.retain(|name| name != "program");
-    names.sort();
-    names
+    job.files(".").into_iter().filter(|name| name != "program").collect()
 }
 
 #[test]

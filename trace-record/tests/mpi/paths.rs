@@ -32,7 +32,7 @@ fn paths(job: &Job, depth: &str) -> Vec<String> {
 fn paths_lead_through_frames_of_every_shape_to_the_depth_that_is_set() {
     let job = job();
     let expected = [
-        "MPI_Comm_rank leaf growing aligned main",
+        // This call is made twice, and the second is only counted, since its path is the same.
         "MPI_Comm_rank leaf growing aligned main",
         &format!("MPI_Comm_rank leaf{}", " recursive".repeat(7)),
         "MPI_Comm_rank leaf thread",
@@ -43,7 +43,7 @@ fn paths_lead_through_frames_of_every_shape_to_the_depth_that_is_set() {
         "MPI_Barrier other load main",
         "MPI_Finalize main",
     ];
-    assert_eq!(paths(&job, ""), expected);
+    assert_eq!(paths(&job, "8"), expected);
 
     let trace = job.trace();
     for (module, _) in trace.sites().iter().flat_map(|site| &site.frames).flat_map(|it| &it.address)
@@ -55,7 +55,7 @@ fn paths_lead_through_frames_of_every_shape_to_the_depth_that_is_set() {
     drop(trace);
 
     assert_eq!(paths(&job, "2")[0], "MPI_Comm_rank leaf growing");
-    assert_eq!(paths(&job, "64")[2].split(' ').count(), 24);
+    assert_eq!(paths(&job, "64")[1].split(' ').count(), 24);
     assert_eq!(paths(&job, "0")[0], "MPI_Comm_rank");
     assert!(job.trace().sites().is_empty());
 }

@@ -266,7 +266,7 @@ static void control(void) {
 
 /* Fills a few blocks. */
 static void chatter(void) {
-    for (int i = 0; i < 20000; i++) MPI_Comm_rank(WORLD, &me);
+    for (int i = 0; i < 20000; i++) MPI_Barrier(MPI_COMM_SELF);
     ring(WORLD, 1);
     if (me == 0) puts("done");
 }

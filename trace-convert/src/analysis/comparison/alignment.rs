@@ -9,7 +9,6 @@ use foldhash::HashMap;
 
 use super::summary::Amount;
 use crate::analysis::places::CallAt;
-use crate::sorting::sort_by_key;
 
 /// Gives each site the one name that it has in all runs, which is that in the last run to have it.
 pub fn align(runs: &mut [Vec<Amount>]) {
@@ -25,7 +24,7 @@ pub fn align(runs: &mut [Vec<Amount>]) {
         }
     }
     for sites in outlines.values_mut().flatten() {
-        sort_by_key(sites, |call| call.site.positions());
+        sites.sort_by_cached_key(|call| call.site.positions());
     }
     for (run, amounts) in runs.iter_mut().enumerate() {
         for call in amounts.iter_mut().flat_map(|amount| amount.subject.calls_mut()) {

@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::alignment::align;
 use super::summary::{Amount, Subject, Summary};
-use crate::analysis::site::SiteKeys;
-use crate::sorting::descending;
+use crate::analysis::numbers::descending;
+use crate::analysis::site::NamedSite;
 
 #[derive(Clone, Serialize)]
 pub struct Change {
@@ -55,7 +55,7 @@ fn comparable(runs: &[Summary]) -> Vec<Vec<Amount>> {
     for amounts in &mut amounts {
         amounts.retain(|amount| !matches!(amount.subject, Subject::Site(_)));
         for call in amounts.iter_mut().flat_map(|amount| amount.subject.calls_mut()) {
-            call.site = SiteKeys::of(None);
+            call.site = NamedSite::of(None);
         }
     }
     amounts

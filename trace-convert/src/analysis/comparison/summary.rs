@@ -5,7 +5,7 @@ use trace_format::Warnings;
 
 use crate::analysis::diagnosis::ClockTrust;
 use crate::analysis::numbers::ratio;
-use crate::analysis::places::{CallAt, Place};
+use crate::analysis::places::{CallAt, CodePlace};
 use crate::analysis::ranks::Efficiency;
 use crate::analysis::{Diagnosis, DiagnosisKind, Pattern, Report};
 
@@ -36,7 +36,7 @@ pub struct Fault {
     #[serde(flatten)]
     pub diagnosis: Diagnosis,
     #[serde(skip)]
-    pub place: Option<Place>,
+    pub place: Option<CodePlace>,
 }
 
 /// The time that one run spent on one subject.
@@ -58,7 +58,7 @@ pub enum Subject {
     Site(CallAt),
     Phase { name: String },
     Wait { pattern: Pattern, name: String },
-    CriticalPath(Box<Place>),
+    CriticalPath(Box<CodePlace>),
 }
 
 /// The parts that a rank's time adds up from.
@@ -92,28 +92,48 @@ impl Summary {
             warnings: report.warnings().clone(),
             has_sites: report.by_site.is_some(),
             clock_trust: report.clock_trust,
-            amounts: amounts(report),
+            amounts: amounts(report).all,
         }
     }
 }
 
-fn place_of<'a>(report: &'a Report, diagnosis: &Diagnosis) -> Option<&'a Place> {
+fn place_of<'a>(report: &'a Report, diagnosis: &'a Diagnosis) -> Option<&'a CodePlace> {
     use DiagnosisKind::*;
     match diagnosis.kind {
-        SlowRank | Imbalance | SaturatedMaster => {
-            let delays = report.delays.iter().filter(|delay| diagnosis.ranks.contains(&delay.rank));
-            delays.map(|delay| &delay.place).find(|place| place.call.is_none())
-        }
         MovingImbalance | Serialization => report.costliest_work.as_ref(),
-        _ => None,
+        _ => Some(&diagnosis.work()?.places.first()?.place),
     }
 }
 
-fn amounts(report: &Report) -> Vec<Amount> {
-    let mut amounts = Vec::new();
-    let mut add = |subject, total_s, count| {
-        amounts.push(Amount { subject, seconds: ratio(total_s, report.ranks.len() as f64), count });
-    };
+/// The amounts of one run, as they are gathered.
+pub struct Amounts {
+    ranks: usize,
+    pub all: Vec<Amount>,
+}
+
+impl Amounts {
+    pub fn new(ranks: usize) -> Self {
+        Self { ranks, all: Vec::new() }
+    }
+
+    /// Takes the seconds of all ranks together, or those on the critical path.
+    pub fn add(&mut self, mut subject: Subject, total_s: f64, count: Option<u64>) {
+        let mut seconds = ratio(total_s, self.ranks as f64);
+        match &mut subject {
+            Subject::Call { name }
+            | Subject::Phase { name }
+            | Subject::Wait { name, .. }
+            | Subject::Site(CallAt { call: Some(name), .. }) => *name = name.trim().to_owned(),
+            Subject::CriticalPath(_) => seconds = total_s,
+            Subject::Part { .. } | Subject::Site(_) => {}
+        }
+        self.all.push(Amount { subject, seconds, count });
+    }
+}
+
+fn amounts(report: &Report) -> Amounts {
+    let mut amounts = Amounts::new(report.ranks.len());
+    let mut add = |subject, total_s, count| amounts.add(subject, total_s, count);
     for (name, total_s) in [
         (Part::Work, report.ranks.iter().map(|row| row.useful_s()).sum()),
         (Part::Waiting, report.wait_s()),
@@ -124,26 +144,21 @@ fn amounts(report: &Report) -> Vec<Amount> {
         add(Subject::Part { name }, total_s, None);
     }
     for row in &report.calls {
-        add(
-            Subject::Call { name: row.name.trim().to_owned() },
-            row.time.total_s,
-            Some(row.time.count),
-        );
+        add(Subject::Call { name: row.name.clone() }, row.time.total_s, Some(row.time.count));
     }
     for row in &report.sites {
-        let site = CallAt { call: Some(row.call.trim().to_owned()), site: row.site.clone() };
+        let site = CallAt { call: Some(row.call.clone()), site: row.site.clone() };
         add(Subject::Site(site), row.total_s, Some(row.count));
     }
     for row in &report.phases {
-        add(Subject::Phase { name: row.name.trim().to_owned() }, row.total_s, None);
+        add(Subject::Phase { name: row.name.clone() }, row.total_s, None);
     }
-    for row in &report.waits {
-        let subject = Subject::Wait { pattern: row.pattern, name: row.call.trim().to_owned() };
+    for row in &report.wait_sums {
+        let subject = Subject::Wait { pattern: row.pattern, name: row.call.clone() };
         add(subject, row.sum.total_s, Some(row.sum.count));
     }
-    for row in &report.critical_path {
-        let subject = Subject::CriticalPath(Box::new(row.place.clone()));
-        amounts.push(Amount { subject, seconds: row.total_s, count: None });
+    for row in &report.critical_places {
+        add(Subject::CriticalPath(Box::new(row.place.clone())), row.total_s, None);
     }
     amounts
 }

@@ -5,13 +5,13 @@ use std::collections::BinaryHeap;
 use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
 
-use super::forward::{Delay, Intervals, TracedWait};
-use super::paths::PathId;
-use super::servers;
-use super::totals::{Total, Totals};
+use super::forward::{Delay, Delays, TracedWait};
+use super::paths::{PathId, Paths};
+use super::totals::Totals;
 use crate::analysis::lifetimes::Lifetimes;
+use crate::analysis::locations::{Location, Locations};
 use crate::analysis::numbers::ratio;
-use crate::analysis::waits::{Location, Locations, Pattern};
+use crate::analysis::waits::Pattern;
 use crate::error::Result;
 use crate::scratch::Tape;
 use crate::selection::Selection;
@@ -22,15 +22,8 @@ pub struct Cost {
     /// Those of the ranks that waited for it, and those of the ranks that they held up in turn.
     pub short_term: f64,
     pub long_term: f64,
-    /// The part that is there on average too: the waiter runs the same code as often, but faster.
-    pub slower: f64,
-    /// The part that comes and goes, as visits differ from the average ones.
-    pub irregular: f64,
-    /// The part for which the waiter waited for a message.
-    pub point_to_point: f64,
-    /// The short-term and the long-term part for which it waited for progress on one.
+    /// The short-term part for which they waited for progress on a message.
     pub progress: f64,
-    pub after_progress: f64,
     /// The seconds of delay in each visit, times the cost that they had.
     weighted_delay: f64,
 }
@@ -48,39 +41,17 @@ impl Cost {
     pub fn add(&mut self, other: &Self) {
         self.short_term += other.short_term;
         self.long_term += other.long_term;
-        self.irregular += other.irregular;
-        self.slower += other.slower;
-        self.point_to_point += other.point_to_point;
         self.progress += other.progress;
-        self.after_progress += other.after_progress;
         self.weighted_delay += other.weighted_delay;
     }
 
     /// The cost of `delay`, of which each second has these short-term and long-term costs.
-    /// `whole_run` has all that the late thread and the waiter spent in its path.
-    fn of(delay: &Delay, [short, long]: [f64; 2], whole_run: [Total; 2], pattern: Pattern) -> Self {
+    fn of(delay: &Delay, [short, long]: [f64; 2], pattern: Pattern) -> Self {
         let cost = (short + long) * delay.seconds;
-        let [usual, waiters_usual] =
-            whole_run.map(|total| f64::from(delay.visits) * ratio(total.seconds, total.visits));
-        let part = |seconds: f64| cost * (seconds / delay.seconds).clamp(0.0, 1.0);
-        let when = |condition: bool, seconds: f64| if condition { seconds } else { 0.0 };
-        // A single visit does not show what is usual.
-        let is_repeated = whole_run[0].visits > 1.0;
-        let is_shared = delay.is_shared != 0;
-        let slower = when(is_shared && is_repeated, part(usual - waiters_usual));
-        // The long visits raise the average, by half of their excess if every other one is long.
         Self {
             short_term: short * delay.seconds,
             long_term: long * delay.seconds,
-            slower,
-            irregular: if is_shared {
-                cost - slower
-            } else {
-                part(2.0 * (f64::from(delay.spent) - usual))
-            },
-            point_to_point: when(pattern.is_point_to_point(), cost),
-            progress: when(pattern == Pattern::LateProgress, short * delay.seconds),
-            after_progress: when(pattern == Pattern::LateProgress, long * delay.seconds),
+            progress: if pattern == Pattern::LateProgress { short * delay.seconds } else { 0.0 },
             weighted_delay: cost * delay.seconds / f64::from(delay.long_visits.max(1)),
         }
     }
@@ -93,7 +64,6 @@ pub struct Segment {
     pub start: f64,
     pub end: f64,
     pub location: Location,
-    padding: u32,
 }
 
 pub struct Costs {
@@ -102,8 +72,6 @@ pub struct Costs {
     pub critical_path: Tape<Segment>,
     /// The wait that cost the most, counting the later waiting that it caused.
     pub worst: Option<TracedWait>,
-    /// By location, whether its own waiting is idle time, which is charged to nobody.
-    pub is_server: Vec<bool>,
 }
 
 /// The cost that each second of one thread's earlier waits has caused.
@@ -136,13 +104,15 @@ impl Propagation {
     }
 }
 
+/// The waiting of a location that `is_server` is idle time, which is charged to nobody.
 pub fn backward(
     selection: &Selection,
     locations: &Locations,
     lifetimes: &Lifetimes,
-    intervals: &Intervals,
+    (found, paths): (&Delays, &Paths),
+    is_server: &[bool],
 ) -> Result<Costs> {
-    let mut threads: Vec<_> = intervals
+    let mut threads: Vec<_> = found
         .wait_counts
         .iter()
         .map(|&next| Propagation { next, ..Propagation::default() })
@@ -151,53 +121,43 @@ pub fn backward(
         by_path: HashMap::default(),
         critical_path: Tape::new(&selection.context().temp_dir),
         worst: None,
-        is_server: servers::find(
-            locations,
-            &intervals.totals,
-            &intervals.awaited,
-            &intervals.paths,
-        ),
     };
     let last = selection
         .indices()
         .max_by_key(|&rank| lifetimes[rank].end().sort_key())
         .unwrap_or_default();
     let end = lifetimes[last].end().seconds();
-    let mut segment =
-        Segment { start: end, end, location: Location::first_thread(last), padding: 0 };
-    let (mut delays, mut worst_cost) = (intervals.delays.backwards(), 0.0);
+    let mut segment = Segment { start: end, end, location: Location::new(last, 0) };
+    let (mut delays, mut worst_cost) = (found.delays.backwards(), 0.0);
 
     let (mut of_wait, mut all_threads) = (Vec::new(), Totals::default());
-    for totals in &intervals.totals {
+    for totals in &found.totals {
         totals.for_each(|path, total| *all_threads.get_mut(path) += total);
     }
 
-    for traced in intervals.waits.backwards() {
+    for traced in found.waits.backwards() {
         let traced @ TracedWait { wait, lateness, first_wait, passed_on, .. } = traced?;
+        let [waiter, peer] = [wait.waiter, wait.peer].map(|it| locations.position(it));
         let length = wait.end - wait.start;
-        let counted =
-            if costs.is_server[wait.waiter.get()] { 0.0 } else { length * wait.density() };
-        let own = counted * lifetimes.share_inside(wait.start, wait.end);
-        let caused = length * threads[wait.waiter.get()].factor_of_next_wait();
+        let counted = if is_server[waiter] { 0.0 } else { length * wait.density() };
+        let own = counted * lifetimes.window.share_of(wait.start, wait.end);
+        let caused = length * threads[waiter].factor_of_next_wait();
         // If the interval does not explain all of the wait, the rest is nobody's.
         let factors = [own, caused].map(|cost| cost / lateness.max(length));
         let is_costly = own + caused > 0.0;
         if is_costly && passed_on > 0.0 {
-            threads[wait.peer.get()]
-                .add(first_wait, f64::from(passed_on) * (factors[0] + factors[1]));
+            threads[peer].add(first_wait, f64::from(passed_on) * (factors[0] + factors[1]));
         }
         of_wait.clear();
         for delay in delays.by_ref().take(traced.delays as usize) {
             of_wait.push(delay?);
         }
-        let call_path = |delay: &Delay| intervals.paths.call_path(delay.path);
+        let call_path = |delay: &Delay| paths.call_path(delay.path);
         for parts in of_wait.chunk_by_mut(|a, b| call_path(a) == call_path(b)).filter(|_| is_costly)
         {
             favour_the_unusual(parts, &all_threads);
             for delay in parts.iter().filter(|delay| delay.seconds > 0.0) {
-                let whole_run =
-                    [wait.peer, wait.waiter].map(|it| intervals.totals[it.get()].get(delay.path));
-                let cost = Cost::of(delay, factors, whole_run, wait.pattern());
+                let cost = Cost::of(delay, factors, wait.pattern());
                 costs.by_path.entry((wait.peer, delay.path)).or_default().add(&cost);
             }
         }
@@ -209,7 +169,7 @@ pub fn backward(
             (segment.location, segment.end) = (wait.peer, wait.end);
         }
     }
-    let start = lifetimes[locations.rank(segment.location)].start().seconds();
+    let start = lifetimes[segment.location.rank()].start().seconds();
     costs.critical_path.push(Segment { start: start.min(segment.end), ..segment })?;
     Ok(costs)
 }

@@ -1,36 +1,36 @@
 //! Numbering the places in a program where time is spent.
 
-use std::hash::Hash;
-
 use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
-use trace_format::{CategoryId, SiteId};
+use trace_format::CategoryId;
+
+use crate::analysis::names::CallSite;
 
 /// User states that nest deeper than this count as their ancestor.
 const DEEPEST: usize = 32;
 
 /// A chain of nested user states. The default is the empty one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct StateId(u32);
-
-/// An MPI function at a call site. The default is none, as before a rank's first call.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct CallId(u32);
+pub struct ChainId(u32);
 
 /// What a thread does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Activity {
-    /// It runs the program's own code between two MPI calls.
+    /// It runs the program's own code between two MPI calls. There is none before a thread's first
+    /// call, nor after work that is still under way.
     Work {
-        after: CallId,
-        before: CallId,
+        after: Option<CallSite>,
+        before: Option<CallSite>,
     },
-    Call(CallId),
+    Call(CallSite),
     /// Its rank is not logging.
     Paused,
 }
 
 /// An activity in a chain of user states.
+pub type Path = (ChainId, Activity);
+
+/// The number of a [`Path`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct PathId(u32);
@@ -47,40 +47,30 @@ impl PathId {
     }
 }
 
-/// Values that are numbered as they are first seen.
-struct Numbering<T> {
-    values: Vec<T>,
-    numbers: HashMap<T, u32>,
-}
-
-impl<T: Copy + Eq + Hash> Numbering<T> {
-    fn starting_with(first: T) -> Self {
-        Self { values: vec![first], numbers: HashMap::from_iter([(first, 0)]) }
-    }
-
-    #[inline(always)]
-    fn number(&mut self, value: T) -> u32 {
-        self.numbers.get(&value).copied().unwrap_or_else(|| self.add(value))
-    }
-
-    #[cold]
-    fn add(&mut self, value: T) -> u32 {
-        let number = self.values.len() as u32;
-        self.values.push(value);
-        self.numbers.insert(value, number);
-        number
+/// A path as three numbers, which are much quicker to hash and to compare.
+#[inline(always)]
+fn packed((chain, activity): Path) -> (u64, u64, u32) {
+    let pack = |call: Option<CallSite>| {
+        call.map_or(0, |CallSite { category, site }| {
+            (category.index() as u64 + 1) << 32 | site.map_or(0, |site| site.index() as u64 + 1)
+        })
+    };
+    match activity {
+        Activity::Work { after, before } => (pack(after), pack(before), chain.0),
+        Activity::Call(call) => (pack(Some(call)), 1, chain.0),
+        Activity::Paused => (0, 1, chain.0),
     }
 }
 
-/// The paths of a run, which all ranks share.
+/// The paths of some ranks, or of the whole run.
 pub struct Paths {
     /// Each chain, as the chain around it and its innermost state.
-    states: Vec<Option<(StateId, CategoryId)>>,
-    inner_states: HashMap<(StateId, CategoryId), StateId>,
-    calls: Numbering<Option<(CategoryId, Option<SiteId>)>>,
-    paths: Numbering<(StateId, Activity)>,
+    chains: Vec<Option<(ChainId, CategoryId)>>,
+    inner_chains: HashMap<(ChainId, CategoryId), ChainId>,
+    paths: Vec<Path>,
+    ids: HashMap<(u64, u64, u32), PathId>,
     /// Scalasca's call paths, which know no sites: a chain, and any MPI function that is called.
-    call_paths: Numbering<Option<(StateId, Option<CategoryId>)>>,
+    call_paths: HashMap<(ChainId, Option<CategoryId>), u32>,
     /// For each path, the call path that it is part of.
     call_path_of: Vec<u32>,
 }
@@ -90,63 +80,97 @@ impl Paths {
     pub const PAUSED: PathId = PathId(0);
 
     pub fn new() -> Self {
+        let paused = (ChainId::default(), Activity::Paused);
         Self {
-            states: vec![None],
-            inner_states: HashMap::default(),
-            calls: Numbering::starting_with(None),
-            paths: Numbering::starting_with((StateId::default(), Activity::Paused)),
-            call_paths: Numbering::starting_with(None),
+            chains: vec![None],
+            inner_chains: HashMap::default(),
+            paths: vec![paused],
+            ids: HashMap::from_iter([(packed(paused), Self::PAUSED)]),
+            call_paths: HashMap::default(),
             call_path_of: vec![0],
         }
     }
 
     /// The chain with `category` inside `outer`. A recursion stays in the chain that it has.
     #[inline]
-    pub fn inner_state(&mut self, outer: StateId, category: CategoryId) -> StateId {
-        if let Some(&inner) = self.inner_states.get(&(outer, category)) {
+    pub fn inner_chain(&mut self, outer: ChainId, category: CategoryId) -> ChainId {
+        if let Some(&inner) = self.inner_chains.get(&(outer, category)) {
             return inner;
         }
         let mut inner = outer;
-        if self.chain(outer).count() < DEEPEST && self.chain(outer).all(|it| it != category) {
-            inner = StateId(self.states.len() as u32);
-            self.states.push(Some((outer, category)));
+        if self.states(outer).count() < DEEPEST && self.states(outer).all(|it| it != category) {
+            inner = ChainId(self.chains.len() as u32);
+            self.chains.push(Some((outer, category)));
         }
-        self.inner_states.insert((outer, category), inner);
+        self.inner_chains.insert((outer, category), inner);
         inner
     }
 
     #[inline(always)]
-    pub fn call_id(&mut self, category: CategoryId, site: Option<SiteId>) -> CallId {
-        CallId(self.calls.number(Some((category, site))))
+    pub fn path_id(&mut self, path: Path) -> PathId {
+        self.find(path).unwrap_or_else(|| self.add(path))
+    }
+
+    #[cold]
+    fn add(&mut self, path: Path) -> PathId {
+        let (id, next) = (PathId::new(self.len()), self.call_paths.len() as u32 + 1);
+        self.paths.push(path);
+        self.ids.insert(packed(path), id);
+        let function = self.call_of(id).map(|call| call.category);
+        self.call_path_of.push(*self.call_paths.entry((path.0, function)).or_insert(next));
+        id
+    }
+
+    /// Adds the paths of other ranks, and returns the id that each of them has here.
+    pub fn merge(&mut self, other: &Self) -> Vec<PathId> {
+        let mut chains = vec![ChainId::default()];
+        for &(outer, category) in other.chains.iter().flatten() {
+            chains.push(self.inner_chain(chains[outer.0 as usize], category));
+        }
+        let paths = other.paths.iter();
+        paths.map(|&(chain, activity)| self.path_id((chains[chain.0 as usize], activity))).collect()
+    }
+
+    pub fn len(&self) -> usize {
+        self.call_path_of.len()
+    }
+
+    /// The chain and the activity of some work that is under way, once `call` has ended it.
+    #[inline]
+    pub fn ended_by(&self, work: PathId, call: CallSite) -> Path {
+        match self.paths[work.get()] {
+            (chain, Activity::Work { after, .. }) => {
+                (chain, Activity::Work { after, before: Some(call) })
+            }
+            other => other,
+        }
     }
 
     #[inline(always)]
-    pub fn path_id(&mut self, state: StateId, activity: Activity) -> PathId {
-        let path = PathId(self.paths.number((state, activity)));
-        if path.get() == self.call_path_of.len() {
-            let function = self.call_of(path).map(|call| call.0);
-            self.call_path_of.push(self.call_paths.number(Some((state, function))));
-        }
-        path
+    pub fn find(&self, path: Path) -> Option<PathId> {
+        self.ids.get(&packed(path)).copied()
     }
 
-    pub fn call(&self, id: CallId) -> Option<(CategoryId, Option<SiteId>)> {
-        self.calls.values[id.0 as usize]
-    }
-
+    #[inline]
     pub fn activity(&self, path: PathId) -> Activity {
-        self.paths.values[path.get()].1
+        self.paths[path.get()].1
+    }
+
+    /// The path of the work between the polls that a call stands for.
+    pub fn between_polls(&self, call: PathId) -> Path {
+        let site = self.call_of(call);
+        (self.paths[call.get()].0, Activity::Work { after: site, before: site })
     }
 
     /// The MPI function and site of a path that is a call.
-    pub fn call_of(&self, path: PathId) -> Option<(CategoryId, Option<SiteId>)> {
-        let Activity::Call(call) = self.activity(path) else { return None };
-        self.call(call)
+    #[inline]
+    pub fn call_of(&self, path: PathId) -> Option<CallSite> {
+        if let Activity::Call(call) = self.activity(path) { Some(call) } else { None }
     }
 
     /// The user states of a path, innermost first.
     pub fn states_of(&self, path: PathId) -> impl Iterator<Item = CategoryId> {
-        self.chain(self.paths.values[path.get()].0)
+        self.states(self.paths[path.get()].0)
     }
 
     /// A number that the paths of one call path share.
@@ -155,8 +179,8 @@ impl Paths {
         self.call_path_of[path.get()]
     }
 
-    fn chain(&self, state: StateId) -> impl Iterator<Item = CategoryId> {
-        let link = |state: StateId| self.states[state.0 as usize];
-        std::iter::successors(link(state), move |&(outer, _)| link(outer)).map(|link| link.1)
+    fn states(&self, chain: ChainId) -> impl Iterator<Item = CategoryId> {
+        let link = |chain: ChainId| self.chains[chain.0 as usize];
+        std::iter::successors(link(chain), move |&(outer, _)| link(outer)).map(|link| link.1)
     }
 }

@@ -5,8 +5,9 @@
 
 use super::paths::{Activity, PathId, Paths};
 use super::totals::Totals;
-use crate::analysis::waits::{Candidate, Location, Locations};
-use crate::sorting::descending;
+use crate::analysis::locations::{Location, Locations};
+use crate::analysis::numbers::descending;
+use crate::analysis::waits::Candidate;
 
 /// A server works less than this share of what a typical rank does, or the rest of its own rank.
 const LITTLE: f64 = 0.2;
@@ -37,7 +38,7 @@ impl Awaited {
 /// For each location, whether it is a server. It waits for one message after another, works little,
 /// and never works in the code where the others do the most. A whole rank is one only if such ranks
 /// are at most a third of all.
-pub fn find(
+pub fn find_servers(
     locations: &Locations,
     totals: &[Totals],
     awaited: &[Awaited],
@@ -60,21 +61,21 @@ pub fn find(
     });
 
     let mut of_rank = vec![0.0_f64; locations.ranks()];
-    for location in locations.all() {
-        let most = &mut of_rank[locations.rank(location).get()];
-        *most = most.max(worked[location.get()]);
+    for (location, &worked) in locations.all().iter().zip(&worked) {
+        let most = &mut of_rank[location.rank().get()];
+        *most = most.max(worked);
     }
     // Ranks that are not selected have no work.
     let working = descending(of_rank.iter().copied().filter(|&seconds| seconds > 0.0), |&it| it);
     let typical = working.get(working.len() / 2).copied().unwrap_or(0.0);
     let are_few =
         3 * working.iter().filter(|&&seconds| seconds < LITTLE * typical).count() <= working.len();
-    let is_server = |location: Location| {
-        let own_rank = of_rank[locations.rank(location).get()];
+    let is_server = |(position, location): (usize, &Location)| {
+        let own_rank = of_rank[location.rank().get()];
         let others = if are_few { typical.max(own_rank) } else { own_rank };
-        awaited[location.get()].is_requests()
-            && worked[location.get()] < LITTLE * others
-            && totals[location.get()].get(main_work.0).visits == 0.0
+        awaited[position].is_requests()
+            && worked[position] < LITTLE * others
+            && totals[position].get(main_work.0).visits == 0.0
     };
-    locations.all().map(is_server).collect()
+    locations.all().iter().enumerate().map(is_server).collect()
 }

@@ -1,7 +1,7 @@
 //! One thread's time in each path, in a form that is cheap to copy.
 
 use std::ops::AddAssign;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::paths::PathId;
 
@@ -14,8 +14,9 @@ pub struct Total {
     /// Seconds without waiting, and how often the path was entered.
     pub seconds: f64,
     pub visits: f64,
-    /// The part of those seconds that lies in the window.
+    /// The part of those seconds, and of those visits, that lies in the window.
     pub inside: f64,
+    pub visits_inside: f64,
     /// Outside MPI, the sum of the squares of the visits' seconds.
     pub squares: f64,
 }
@@ -34,6 +35,7 @@ impl AddAssign for Total {
         self.seconds += more.seconds;
         self.visits += more.visits;
         self.inside += more.inside;
+        self.visits_inside += more.visits_inside;
         self.squares += more.squares;
     }
 }
@@ -41,7 +43,7 @@ impl AddAssign for Total {
 /// A [`Total`] for each path. A copy shares the chunks that have not changed since, so that the
 /// cost of a snapshot, and of comparing with one, follows the paths that were in use meanwhile.
 #[derive(Clone, Debug, Default)]
-pub struct Totals(Vec<Option<Rc<[Total; CHUNK]>>>);
+pub struct Totals(Vec<Option<Arc<[Total; CHUNK]>>>);
 
 impl Totals {
     #[inline]
@@ -56,26 +58,32 @@ impl Totals {
         if chunk >= self.0.len() {
             self.0.resize(chunk + 1, None);
         }
-        &mut Rc::make_mut(self.0[chunk].get_or_insert_default())[path.get() % CHUNK]
+        &mut Arc::make_mut(self.0[chunk].get_or_insert_default())[path.get() % CHUNK]
     }
 
-    /// Each path that has gained time since the snapshot `earlier`, with the gain.
+    /// Makes this a snapshot of `other`, in the memory that it has.
+    pub fn copy_from(&mut self, other: &Self) {
+        self.0.clone_from(&other.0);
+    }
+
+    /// Each path that has gained time or visits since the snapshot `earlier`, with the gain.
     #[inline]
     pub fn since(&self, earlier: &Self, mut visit: impl FnMut(PathId, Total)) {
         for (number, chunk) in self.0.iter().enumerate() {
             let old = earlier.0.get(number).and_then(Option::as_ref);
             let Some(chunk) =
-                chunk.as_ref().filter(|&new| old.is_none_or(|old| !Rc::ptr_eq(old, new)))
+                chunk.as_ref().filter(|&new| old.is_none_or(|old| !Arc::ptr_eq(old, new)))
             else {
                 continue;
             };
             for (offset, new) in chunk.iter().enumerate() {
                 let old = old.map_or_else(Total::default, |old| old[offset]);
-                if new.seconds > old.seconds {
+                if new.seconds > old.seconds || new.visits > old.visits {
                     let gain = Total {
                         seconds: new.seconds - old.seconds,
                         visits: new.visits - old.visits,
                         inside: new.inside - old.inside,
+                        visits_inside: new.visits_inside - old.visits_inside,
                         squares: new.squares - old.squares,
                     };
                     visit(PathId::new(number * CHUNK + offset), gain);

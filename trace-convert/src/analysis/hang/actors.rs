@@ -4,7 +4,7 @@ use trace_format::{Ending, Time};
 
 use super::graph::{Gate, Graph, Node};
 use super::needs::{Need, Needs};
-use super::threads::{Call, RankState, Thread};
+use super::threads::{RankState, Stay, Thread};
 use super::{Absence, Scene, Want};
 
 /// The seconds for which a call must have been blocked to count at all.
@@ -32,7 +32,7 @@ pub enum Actor<'s, 't> {
 pub struct Waiter<'s, 't> {
     pub rank: u32,
     pub thread: u32,
-    pub call: &'s Call<'t>,
+    pub call: &'s Stay<'t>,
     pub need: Need<'t>,
     pub seconds: f64,
     pub is_overdue: bool,
@@ -131,7 +131,7 @@ impl<'s, 't> Judge<'s, 't> {
             return Actor::Absentee(Absentee { rank, reason, thread, seconds, is_overdue });
         };
         let (need, seconds) = (needs.of(call, state), state.last_time - call.start);
-        let is_overdue = self.is_overdue(seconds, state.calls.at(Some(call.spot)));
+        let is_overdue = self.is_overdue(seconds, state.calls.at(Some(call.at)));
         let has_lasted = |least: f64| seconds >= least.min(self.patience.unwrap_or(least));
         let is_certain = match (need.want, call.polling) {
             (Want::Unknown, _) => false,
@@ -141,14 +141,16 @@ impl<'s, 't> Judge<'s, 't> {
                 is_overdue && (sum.elsewhere < span / 2.0 || span < TIGHT_PERIOD * sum.calls as f64)
             }
             // MPI may be slow to buffer a send, and a message that was not logged slow to arrive.
-            (want, None) if want == Want::Receiver || !self.is_whole => has_lasted(LEAST_PATIENCE),
+            (want, None) if matches!(want, Want::Receiver | Want::Lock) || !self.is_whole => {
+                has_lasted(LEAST_PATIENCE)
+            }
             (_, None) => has_lasted(SETTLED),
         };
         Actor::Waiter(Waiter { rank, thread: number, call, need, seconds, is_overdue, is_certain })
     }
 
     /// A loop has ended if it has been silent for much longer than between its calls.
-    fn is_still_polling(&self, polls: &Call<'_>) -> bool {
+    fn is_still_polling(&self, polls: &Stay<'_>) -> bool {
         polls.polling.is_some_and(|(sum, end)| {
             let period = (end - polls.start) / sum.calls.saturating_sub(1).max(1) as f64;
             self.state.last_time - end < SETTLED.max(TIMES_LONGEST * period)

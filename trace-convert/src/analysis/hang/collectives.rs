@@ -5,11 +5,22 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-use trace_format::mpi::{Flow, Form, Operation};
-use trace_format::{CategoryId, Collective, CommChange, CommId, Place, SiteId, Trace};
+use foldhash::{HashMap, HashSet};
+use std::cmp::Reverse;
+use trace_format::mpi::{Flow, Form, Function, Operation};
+
+use super::Variant;
+use crate::analysis::site::NamedSite;
+use trace_format::{
+    BasicType, CategoryId, Collective, CommChange, CommId, Operator, Place, SiteId, Trace,
+};
 
 use super::is_recorded;
+use crate::analysis::names::{CallSite, Names};
+use crate::replay::collectives::{Matcher, Sides};
+
+/// So many operations with differing datatypes are kept, unless they are taken.
+const MOST_MISTYPED: usize = 16;
 
 /// The ranks whose calls must be in one order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,11 +29,24 @@ pub struct Group {
     /// For an intercommunicator, the higher of its sides. `comm` is then the lower.
     other_side: Option<CommId>,
     /// Persistent operations may be started in any order, so each kind has an order of its own.
-    persistent: Option<CategoryId>,
+    persistent: Option<PersistentKind>,
+}
+
+/// A function, with its root, size and operator.
+type PersistentKind = (CategoryId, Option<u32>, Option<i64>, Option<Operator>);
+
+impl Group {
+    /// Its world ranks, in order.
+    pub fn members(self, trace: &Trace) -> Vec<u32> {
+        let sides = [self.comm].into_iter().chain(self.other_side);
+        let mut members: Vec<_> = sides.flat_map(|side| members(trace, side)).collect();
+        members.sort_unstable();
+        members
+    }
 }
 
 /// An operation: its group, and how many came before it there.
-pub type Turn = (Group, u64);
+pub type OperationId = (Group, u64);
 
 /// What must be the same on all ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +54,7 @@ pub struct Signature<'t> {
     pub name: &'t str,
     pub root: Option<u32>,
     pub bytes: Option<i64>,
+    pub operator: Option<Operator>,
 }
 
 /// One rank's part in an operation.
@@ -38,101 +63,129 @@ pub struct Arrival<'t> {
     pub rank: u32,
     pub signature: Signature<'t>,
     pub operation: Operation,
+    pub category: CategoryId,
     pub site: Option<SiteId>,
+    pub basic: Option<BasicType>,
+}
+
+/// The ranks that have reached an operation, and how many are recorded to reach it.
+struct Arrivals<'t> {
+    all: Vec<Arrival<'t>>,
+    expected: usize,
 }
 
 pub struct Collectives<'t> {
     trace: &'t Trace,
-    /// How many calls each rank has made in each group.
-    counts: HashMap<(u32, Group), u64>,
-    sizes: HashMap<Group, usize>,
-    open: BTreeMap<Turn, Vec<Arrival<'t>>>,
-    /// Each rank's latest local side, and for each local side the remote one.
-    last_sides: HashMap<u32, CommId>,
-    remote_sides: HashMap<CommId, CommId>,
+    matcher: Matcher<Group, Arrivals<'t>>,
+    /// By world rank.
+    sides: HashMap<u32, Sides>,
     /// For each group in which calls have differed, the first such operation.
     mismatches: BTreeMap<Group, u64>,
+    /// For each group, its first operation without a root that was called from different places.
+    origins: BTreeMap<Group, Vec<Arrival<'t>>>,
+    /// The operations that are alike but for their datatypes, and that nobody has taken from here.
+    pub mistyped: Vec<Vec<Arrival<'t>>>,
+    names: Names<'t>,
     /// Whether every call is in the logs. If not, only those that are under way can be compared.
     pub is_whole: bool,
 }
 
-/// Whether all members of a communicator must make such a call.
-pub fn is_collective(operation: Operation) -> bool {
-    use Operation::*;
-    matches!(
-        operation,
-        Collective(_) | CreateCommunicator | CreateOrFreeWindow | Fence | CollectiveFile | Finalize
-    )
-}
-
 impl<'t> Collectives<'t> {
     pub fn new(trace: &'t Trace) -> Self {
+        let is_whole = trace.ranks().iter().all(|rank| rank.events_before_gap().is_none());
+        let (matcher, sides, mismatches, origins, mistyped) = Default::default();
         Self {
             trace,
-            counts: HashMap::default(),
-            sizes: HashMap::default(),
-            open: BTreeMap::new(),
-            last_sides: HashMap::default(),
-            remote_sides: HashMap::default(),
-            mismatches: BTreeMap::new(),
-            is_whole: trace.ranks().iter().all(|rank| rank.events_before_gap().is_none()),
+            matcher,
+            sides,
+            mismatches,
+            origins,
+            mistyped,
+            names: Names::new(trace),
+            is_whole,
         }
     }
 
     pub fn note(&mut self, place: Place, change: CommChange) {
-        match (change, self.last_sides.get(&place.rank)) {
-            (CommChange::LocalSide(local), _) => _ = self.last_sides.insert(place.rank, local),
-            (CommChange::RemoteSide(remote), Some(&local)) => {
-                self.remote_sides.insert(local, remote);
-            }
-            _ => {}
+        if change == CommChange::Freed {
+            self.matcher.forget(Group { comm: place.comm, other_side: None, persistent: None });
         }
+        self.sides.entry(place.rank).or_default().note(change);
     }
 
-    /// Counts a rank's call of `category`, which is collective.
+    /// Counts a rank's call of a collective function.
     pub fn arrive(
         &mut self,
         place: Place,
-        category: CategoryId,
-        site: Option<SiteId>,
+        CallSite { category, site }: CallSite,
         details: Option<Collective>,
-    ) -> Option<(Turn, Arrival<'t>)> {
+    ) -> Option<(OperationId, Arrival<'t>)> {
         let (name, function) =
             (self.trace.category(category).name(), self.trace.category(category).function()?);
         let operation = function.operation();
-        let remote = self.remote_sides.get(&place.comm).copied();
-        let group = Group {
-            comm: match operation {
-                Operation::Finalize => CommId::WORLD,
-                _ => remote.map_or(place.comm, |remote| remote.min(place.comm)),
-            },
-            other_side: remote.map(|remote| remote.max(place.comm)),
-            persistent: (function.form() == Form::Persistent).then_some(category),
-        };
-        let details = details.filter(|_| remote.is_none());
+        let sides = self.sides.get(&place.rank).and_then(|sides| sides.of(place.comm));
+        let details = details.filter(|_| sides.is_none());
         let has_one_size = !function.has_varying_counts()
-            && (matches!(operation, Operation::Collective(Flow::AllToAll | Flow::Prefix))
-                || ["MPI_Bcast", "MPI_Reduce"].contains(&name));
-        let signature = Signature {
+            && matches!(operation, Operation::Collective(flow) if flow != Flow::Neighbors);
+        let elements = details.filter(|_| has_one_size).map(|it| it.elements).unwrap_or_default();
+        let signature @ Signature { root, bytes, operator, .. } = Signature {
             name: name.strip_suffix("_c").unwrap_or(name),
             root: details.and_then(|it| self.world_rank(place.comm, it.root.try_into().ok()?)),
             bytes: details.filter(|_| has_one_size).map(|details| details.bytes),
+            operator: elements.operator,
         };
-        let arrival = Arrival { rank: place.rank, signature, operation, site };
+        let group = Group {
+            comm: match operation {
+                Operation::Finalize => CommId::WORLD,
+                _ => sides.map_or(place.comm, |[lower, _]| lower),
+            },
+            other_side: sides.map(|[_, higher]| higher),
+            persistent: (function.form() == Form::Persistent)
+                .then_some((category, root, bytes, operator)),
+        };
+        let (rank, site) = (place.rank, self.names.site(site));
+        let arrival = Arrival { rank, signature, operation, category, site, basic: elements.basic };
 
-        let count = self.counts.entry((place.rank, group)).or_default();
-        let turn = (group, std::mem::replace(count, *count + 1));
-        let size = self.size(group);
-        let arrivals = self.open.entry(turn).or_default();
-        if arrivals.first().is_some_and(|first| first.signature != signature) {
-            let first = self.mismatches.entry(group).or_insert(turn.1);
-            *first = turn.1.min(*first);
+        let id = self.matcher.enter(group, rank);
+        if self.add(id, arrival) && self.mismatch(group) != Some(id) {
+            let all = self.matcher.close(id)?.all;
+            self.examine(group, all);
         }
-        arrivals.push(arrival);
-        if arrivals.len() >= size && self.mismatches.get(&group) != Some(&turn.1) {
-            self.open.remove(&turn);
+        Some((id, arrival))
+    }
+
+    /// Looks at an operation that all have reached, up to the first in which calls differ.
+    fn examine(&mut self, group: Group, all: Vec<Arrival<'t>>) {
+        if self.mismatches.contains_key(&group) {
+            return;
         }
-        Some((turn, arrival))
+        let mut types = all.iter().filter_map(|it| it.basic);
+        if types.next().is_some_and(|first| types.any(|other| other != first))
+            && self.mistyped.len() < MOST_MISTYPED
+        {
+            self.mistyped.push(all.clone());
+        }
+        // A root often has a line of its own for a call.
+        let is_rootless =
+            all[0].signature.root.is_none() && all[0].operation != Operation::Finalize;
+        if is_rootless && all.iter().any(|it| it.site != all[0].site) {
+            self.origins.entry(group).or_insert(all);
+        }
+    }
+
+    /// Returns whether all recorded members have now arrived.
+    fn add(&mut self, id @ (group, number): OperationId, arrival: Arrival<'t>) -> bool {
+        let arrivals = self.matcher.open(id, || {
+            let recorded =
+                group.members(self.trace).into_iter().filter(|&it| is_recorded(self.trace, it));
+            Arrivals { all: Vec::new(), expected: recorded.count() }
+        });
+        if arrivals.all.first().is_some_and(|first| first.signature != arrival.signature) {
+            let first = self.mismatches.entry(group).or_insert(number);
+            *first = number.min(*first);
+        }
+        arrivals.all.push(arrival);
+        arrivals.all.len() >= arrivals.expected
     }
 
     fn world_rank(&self, comm: CommId, rank: u32) -> Option<u32> {
@@ -143,49 +196,80 @@ impl<'t> Collectives<'t> {
         }
     }
 
-    /// How many members are recorded.
-    fn size(&mut self, group: Group) -> usize {
-        if !self.sizes.contains_key(&group) {
-            let recorded =
-                self.members(group).into_iter().filter(|&it| is_recorded(self.trace, it));
-            self.sizes.insert(group, recorded.count());
-        }
-        self.sizes[&group]
-    }
-
-    /// The world ranks of a group, in order.
-    pub fn members(&self, group: Group) -> Vec<u32> {
-        let sides = [group.comm].into_iter().chain(group.other_side);
-        let mut members: Vec<_> = sides.flat_map(|side| members(self.trace, side)).collect();
-        members.sort_unstable();
-        members
-    }
-
     /// Forgets all counts, and takes the calls that are under way in a group as one operation.
-    pub fn keep_only<'a>(&mut self, under_way: impl Iterator<Item = &'a mut (Turn, Arrival<'t>)>)
-    where
+    pub fn keep_only<'a>(
+        &mut self,
+        under_way: impl Iterator<Item = &'a mut (OperationId, Arrival<'t>)>,
+    ) where
         't: 'a,
     {
-        (self.open, self.mismatches) = (BTreeMap::new(), BTreeMap::new());
-        for (turn, arrival) in under_way {
-            turn.1 = u64::MAX;
-            let arrivals = self.open.entry(*turn).or_default();
-            if arrivals.first().is_some_and(|first| first.signature != arrival.signature) {
-                self.mismatches.insert(turn.0, turn.1);
-            }
-            arrivals.push(*arrival);
+        (self.matcher, self.mismatches) = Default::default();
+        for (id, arrival) in under_way {
+            id.1 = u64::MAX;
+            self.add(*id, *arrival);
         }
     }
 
     /// Who has arrived, unless all have and they agree.
-    pub fn arrivals(&self, turn: Turn) -> Option<&[Arrival<'t>]> {
-        self.open.get(&turn).map(Vec::as_slice)
+    pub fn arrivals(&self, id: OperationId) -> Option<&[Arrival<'t>]> {
+        self.matcher.get(id).map(|arrivals| &arrivals.all[..])
+    }
+
+    /// The first operation of a group that was called from different places, if it is one without a root.
+    pub fn origin(&self, group: Group) -> Option<&[Arrival<'t>]> {
+        self.origins.get(&group).map(Vec::as_slice)
+    }
+
+    /// For each group, its first operation in which calls differed or, if none did, that some
+    /// members never reached. Each comes with those members.
+    pub fn first_faults(&self) -> Vec<(&[Arrival<'t>], Vec<u32>)> {
+        let mut first = BTreeMap::from_iter(self.matcher.still_open().into_iter().rev());
+        first.extend(&self.mismatches);
+        let fault = |id: OperationId| {
+            let (arrivals, mut absent) = (self.arrivals(id)?, id.0.members(self.trace));
+            let present = HashSet::from_iter(arrivals.iter().map(|it| it.rank));
+            absent.retain(|rank| !present.contains(rank));
+            Some((arrivals, absent))
+        };
+        first.into_iter().filter_map(fault).collect()
     }
 
     /// The first operation of a group in which calls differed.
-    pub fn mismatch(&self, group: Group) -> Option<Turn> {
+    pub fn mismatch(&self, group: Group) -> Option<OperationId> {
         self.mismatches.get(&group).map(|&first| (group, first))
     }
+}
+
+/// Whether a call is one of an operation that all members must make. `MPI_Finalize` counts as one.
+pub fn is_joined(function: Function) -> bool {
+    function.is_blocking_collective() || function.operation() == Operation::Finalize
+}
+
+/// The ways in which ranks made one call, the commonest first. Those with the same `key` count as one.
+pub fn variants<'t, K: PartialEq>(
+    trace: &Trace,
+    arrivals: &[Arrival<'t>],
+    key: impl Fn(&Arrival<'t>) -> K,
+) -> Vec<Variant> {
+    let (mut groups, mut arrivals) = (Vec::<(Arrival<'_>, Vec<u32>)>::new(), arrivals.to_vec());
+    arrivals.sort_by_key(|arrival| arrival.rank);
+    for arrival in arrivals {
+        match groups.iter_mut().find(|(first, _)| key(first) == key(&arrival)) {
+            Some((_, ranks)) => ranks.push(arrival.rank),
+            None => groups.push((arrival, vec![arrival.rank])),
+        }
+    }
+    groups.sort_by_key(|(_, ranks)| Reverse(ranks.len()));
+    let variant = |(Arrival { signature, site, basic, .. }, ranks): (Arrival<'_>, _)| Variant {
+        ranks,
+        call: signature.name.to_owned(),
+        root: signature.root,
+        bytes: signature.bytes,
+        operator: signature.operator.and_then(Operator::name),
+        datatype: basic.map(BasicType::name),
+        site: site.map(|site| NamedSite::of(trace.sites().get(site.index())).into()),
+    };
+    groups.into_iter().map(variant).collect()
 }
 
 /// The world ranks of a communicator, with any of the world whose logs are missing.

@@ -3,25 +3,29 @@
 use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
-use trace_format::{CommId, Half, Place, Trace};
+use trace_format::calls::{Channel, Matcher};
+use trace_format::{CommId, Direction, Half, Place, Trace};
 
 use super::{Difference, NearMiss, is_recorded};
-use crate::sorting::sort_by_key;
 
 /// Tells a send, or a posted receive, from all others. Later ones are greater.
 pub type Serial = u64;
 
 /// What a receive or a probe asks for. `None` is a wildcard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Pattern {
+pub struct Envelope {
     pub receiver: u32,
     pub sender: Option<u32>,
     /// The sender's communicator.
     pub comm: CommId,
     pub tag: Option<i32>,
+    /// The sender's rank there, as the call gives it.
+    sender_as_named: i32,
+    /// The only one that fits, if there is no wildcard.
+    channel: Option<Channel>,
 }
 
-impl Pattern {
+impl Envelope {
     /// Nothing if it names a sender whose world rank is not known.
     pub fn of(place: Place, half: &Half) -> Option<Self> {
         let tag = (half.tag >= 0).then_some(half.tag);
@@ -29,41 +33,37 @@ impl Pattern {
             receiver: place.rank,
             sender: half.peer,
             comm: half.peer_comm,
+            sender_as_named: half.peer_comm_rank,
             tag,
+            channel: tag.and(Channel::of(place, half)),
         })
+    }
+
+    pub fn has_wildcard(&self) -> bool {
+        self.channel.is_none()
+    }
+
+    pub fn fits(&self, channel: &Channel) -> bool {
+        self.differences(channel).next().is_none()
     }
 
     fn differences(&self, channel: &Channel) -> impl Iterator<Item = Difference> {
         let differences = [
             (Difference::Tag, self.tag.is_some_and(|tag| tag != channel.tag)),
             (Difference::Communicator, self.comm != channel.comm),
-            (Difference::Sender, self.sender.is_some_and(|sender| sender != channel.sender)),
-            (Difference::Receiver, self.receiver != channel.receiver),
+            (Difference::Sender, self.sender.is_some_and(|sender| sender != channel.from)),
+            (Difference::Receiver, self.receiver != channel.to),
         ];
         differences.into_iter().filter_map(|(difference, is_there)| is_there.then_some(difference))
     }
 }
 
-/// Messages of one channel pair in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Channel {
-    pub receiver: u32,
-    pub sender: u32,
-    pub comm: CommId,
-    pub tag: i32,
-}
-
-#[derive(Default)]
-struct Queue {
-    sends: VecDeque<Serial>,
-    /// Receives that came before their sends, as they do where clocks differ.
-    early: u64,
-}
-
 pub struct Messages<'t> {
     trace: &'t Trace,
-    /// Only the channels that are not empty.
-    queues: HashMap<Channel, Queue>,
+    /// A send waits with its serial and its channel, and a receive with nothing.
+    in_flight: Matcher<Option<(Serial, Channel)>>,
+    /// After [`Self::close`], the sends that are left on each channel, oldest first.
+    queues: HashMap<Channel, VecDeque<Serial>>,
     serial: Serial,
     /// After [`Self::close`], the channels with sends left, by their receiver and by their sender.
     to: HashMap<u32, Vec<Channel>>,
@@ -76,8 +76,8 @@ pub struct Messages<'t> {
 
 impl<'t> Messages<'t> {
     pub fn new(trace: &'t Trace) -> Self {
-        let (queues, to, from, untaken, senders) = Default::default();
-        Self { trace, queues, serial: 0, to, from, untaken, senders }
+        let (in_flight, queues, to, from, untaken, senders) = Default::default();
+        Self { trace, in_flight, queues, serial: 0, to, from, untaken, senders }
     }
 
     pub fn next_serial(&mut self) -> Serial {
@@ -85,69 +85,50 @@ impl<'t> Messages<'t> {
         self.serial
     }
 
-    pub fn send(&mut self, place: Place, half: &Half) -> Option<(Channel, Serial)> {
-        let channel =
-            Channel { receiver: half.peer?, sender: place.rank, comm: place.comm, tag: half.tag };
-        let serial = self.next_serial();
-        self.change(channel, |queue| match queue.early {
-            0 => queue.sends.push_back(serial),
-            _ => queue.early -= 1,
-        });
-        Some((channel, serial))
-    }
-
-    pub fn receive(&mut self, place: Place, half: &Half) {
-        let Some(sender) = half.peer else { return };
-        let channel = Channel { receiver: place.rank, sender, comm: half.peer_comm, tag: half.tag };
-        self.change(channel, |queue| {
-            let last = queue.sends.len().saturating_sub(1);
-            let taken = queue.sends.remove(last.min(half.pairing.overtakes() as usize));
-            queue.early += u64::from(taken.is_none());
-        });
-    }
-
-    fn change(&mut self, channel: Channel, change: impl FnOnce(&mut Queue)) {
-        if !is_recorded(self.trace, channel.sender) || !is_recorded(self.trace, channel.receiver) {
-            return;
+    /// Takes a half, and returns the serial and the channel of a send.
+    pub fn add(&mut self, place: Place, half: &Half) -> Option<(Serial, Channel)> {
+        let channel = Channel::of(place, half)?;
+        let send = (half.direction == Direction::Send).then(|| (self.next_serial(), channel));
+        if is_recorded(self.trace, channel.from) && is_recorded(self.trace, channel.to) {
+            self.in_flight.push(place, half, send, |_, _| {});
         }
-        let queue = self.queues.entry(channel).or_default();
-        change(queue);
-        if queue.sends.is_empty() && queue.early == 0 {
-            self.queues.remove(&channel);
-        }
+        send
     }
 
     /// Ends the pass, and matches the receives that are still posted, as MPI would have.
-    pub fn close(&mut self, mut posted: Vec<(Serial, Pattern)>) {
-        let mut channels: Vec<_> = self.queues.keys().copied().collect();
-        sort_by_key(&mut channels, |&channel| channel);
-        for channel in channels {
-            self.to.entry(channel.receiver).or_default().push(channel);
-            self.from.entry(channel.sender).or_default().push(channel);
+    pub fn close(&mut self, mut posted: Vec<(Serial, Envelope)>) {
+        let mut sends = std::mem::take(&mut self.in_flight).into_unmatched();
+        sends.sort_unstable();
+        for (serial, channel) in sends.into_iter().flatten() {
+            let queue = self.queues.entry(channel).or_insert_with(|| {
+                self.to.entry(channel.to).or_default().push(channel);
+                self.from.entry(channel.from).or_default().push(channel);
+                VecDeque::new()
+            });
+            queue.push_back(serial);
         }
-        sort_by_key(&mut posted, |&(serial, _)| serial);
-        for (serial, pattern) in posted {
-            if let Some(channel) = self.oldest(pattern) {
-                self.queues.entry(channel).or_default().sends.pop_front();
-                self.senders.insert(serial, channel.sender);
+        posted.sort_by_key(|&(serial, _)| serial);
+        for (serial, envelope) in posted {
+            if let Some(channel) = self.oldest(envelope) {
+                self.queues.entry(channel).or_default().pop_front();
+                self.senders.insert(serial, channel.from);
             }
         }
-        self.untaken = self.queues.values().flat_map(|queue| &queue.sends).copied().collect();
+        self.untaken = self.queues.values().flatten().copied().collect();
     }
 
-    /// The channel of the oldest untaken send that fits `pattern`.
-    pub fn oldest(&self, pattern: Pattern) -> Option<Channel> {
-        if let Pattern { receiver, sender: Some(sender), comm, tag: Some(tag) } = pattern {
-            return Some(Channel { receiver, sender, comm, tag })
-                .filter(|it| self.front(it).is_some());
+    /// The channel of the oldest untaken send that fits `envelope`.
+    pub fn oldest(&self, envelope: Envelope) -> Option<Channel> {
+        if let Some(channel) = envelope.channel {
+            return self.front(&channel).and(Some(channel));
         }
-        let channels = self.to.get(&pattern.receiver)?.iter();
-        let fitting = channels.filter(|channel| pattern.differences(channel).next().is_none());
+        let channels = self.to.get(&envelope.receiver)?.iter();
+        let fitting = channels.filter(|channel| envelope.fits(channel));
         Some(fitting.filter_map(|&channel| Some((self.front(&channel)?, channel))).min()?.1)
     }
 
     fn front(&self, channel: &Channel) -> Option<Serial> {
-        self.queues.get(channel)?.sends.front().copied()
+        self.queues.get(channel)?.front().copied()
     }
 
     pub fn is_untaken(&self, send: Serial) -> bool {
@@ -159,21 +140,29 @@ impl<'t> Messages<'t> {
         self.senders.get(&receive).copied()
     }
 
-    /// The untaken send that is most like what `pattern` asks for, if it differs in just one thing.
-    pub fn near_miss(&self, pattern: Pattern) -> Option<NearMiss> {
-        let from_sender = pattern.sender.and_then(|sender| self.from.get(&sender));
-        let channels = self.to.get(&pattern.receiver).into_iter().chain(from_sender).flatten();
+    /// The untaken send that is most like what `envelope` asks for, if it differs in just one thing.
+    pub fn near_miss(&self, envelope: Envelope) -> Option<NearMiss> {
+        let from_sender = envelope.sender.and_then(|sender| self.from.get(&sender));
+        let channels = self.to.get(&envelope.receiver).into_iter().chain(from_sender).flatten();
         let misses = channels.filter_map(|channel| {
-            let mut differences = pattern.differences(channel);
+            // On the wrong communicator, the number that was meant for the sender names another rank.
+            let as_named = u32::try_from(envelope.sender_as_named).ok();
+            let is_meant = channel.comm != envelope.comm
+                && as_named.and_then(|it| self.trace.communicator(channel.comm).world_rank(it))
+                    == Some(channel.from);
+            let mut differences =
+                envelope.differences(channel).filter(|&it| it != Difference::Sender || !is_meant);
             let only = differences.next().filter(|_| differences.next().is_none())?;
             Some((only, self.front(channel)?, channel))
         });
-        misses.min().map(|(differs_in, _, &Channel { receiver, sender, comm, tag })| NearMiss {
-            differs_in,
-            sender,
-            receiver,
-            tag,
-            communicator: comm.index(),
-        })
+        misses.min().map(
+            |(differs_in, _, &Channel { from: sender, to: receiver, comm, tag, .. })| NearMiss {
+                differs_in,
+                sender,
+                receiver,
+                tag,
+                communicator: comm.index(),
+            },
+        )
     }
 }

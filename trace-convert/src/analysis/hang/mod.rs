@@ -6,25 +6,30 @@
 //! reducing that graph, as in the deadlock detection of Hilbrich, de Supinski, Schulz and Müller (2009).
 
 mod actors;
-mod collectives;
+pub(super) mod collectives;
+mod crash;
 mod graph;
-mod messages;
+pub(super) mod messages;
 mod needs;
+mod sighting;
 mod threads;
-mod verdict;
+pub(super) mod verdict;
 
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 use trace_format::{Ending, Time, Trace};
 
-use super::site::SiteKeys;
+use super::site::NamedSite;
 use crate::context::Stage;
 use crate::error::Result;
 use crate::rank_index::RankIndex;
 use crate::run::Run;
 use collectives::Collectives;
+pub use crash::Crash;
+pub(crate) use crash::Evidence as CrashEvidence;
 use messages::Messages;
+pub(crate) use sighting::{Activity, Sighting};
 use threads::Ranks;
 
 /// The most ranks that the JSON lists for one call, which keeps its size in step with the ranks.
@@ -43,6 +48,8 @@ pub struct Hang {
     pub(crate) absent: Vec<Absent>,
     /// The collective calls that should have been the same, the commonest first.
     pub(crate) differing: Vec<Variant>,
+    /// The first collective call before the jam that the ranks made from different places.
+    pub(crate) origin: Vec<Variant>,
 }
 
 /// What holds a job up.
@@ -72,8 +79,14 @@ pub(crate) struct Blocked {
     /// Whether any one of those ranks may be enough.
     pub waits_for_any: bool,
     pub tag: Option<i32>,
-    pub site: Option<Arc<SiteKeys>>,
+    pub site: Option<Arc<NamedSite>>,
     pub communicator: usize,
+    /// Where the communicator, the window or the file was made.
+    pub created_at: Option<Arc<NamedSite>>,
+    /// The number by which the call names the one rank that it waits for, if that is not its world rank.
+    pub peer_as_named: Option<u32>,
+    /// The hosts that a message which has been sent, and has not arrived, is from and for.
+    pub undelivered: Option<[String; 2]>,
     pub blocked_s: f64,
     /// Whether it is a loop of tests or probes.
     pub polling: bool,
@@ -90,6 +103,8 @@ pub(crate) struct Blocked {
 pub(crate) enum Want {
     Message,
     Members,
+    /// A lock that another rank holds.
+    Lock,
     Receiver,
     /// Nothing that the logs show, or only that some ranks take part.
     Unknown,
@@ -117,14 +132,20 @@ pub(crate) enum Difference {
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Absent {
     pub rank: u32,
+    pub host: Option<String>,
     pub reason: Absence,
     /// For how long it has been in its own code.
     pub outside_s: f64,
     /// The last MPI call that it made, and where.
     pub after: Option<String>,
-    pub site: Option<Arc<SiteKeys>>,
+    pub site: Option<Arc<NamedSite>>,
     /// The innermost of the program's own states that it is in.
     pub state: Option<String>,
+    /// The id of its process, what it was last seen to do, and the same of threads that call no MPI.
+    pub pid: Option<u32>,
+    #[serde(flatten)]
+    pub seen: Sighting,
+    pub other_threads: Vec<Sighting>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -145,7 +166,10 @@ pub(crate) struct Variant {
     pub call: String,
     pub root: Option<u32>,
     pub bytes: Option<i64>,
-    pub site: Option<Arc<SiteKeys>>,
+    /// The operator of a reduction, if it is a predefined one, and the basic type, if there is just one.
+    pub operator: Option<&'static str>,
+    pub datatype: Option<&'static str>,
+    pub site: Option<Arc<NamedSite>>,
 }
 
 impl Hang {
@@ -181,7 +205,21 @@ impl Run {
         self.find_hang(Some(seconds))
     }
 
+    /// Which ranks ended a job that is known to have failed, if its logs tell.
+    ///
+    /// # Errors
+    ///
+    /// If the work is cancelled.
+    pub fn crash(&self) -> Result<Option<Crash>> {
+        Ok(self.scene()?.and_then(|scene| crash::find(&scene)))
+    }
+
     fn find_hang(&self, patience: Option<f64>) -> Result<Option<Hang>> {
+        Ok(self.scene()?.and_then(|scene| verdict::reach(&scene, patience)))
+    }
+
+    /// There is none if no rank is still running or was killed.
+    fn scene(&self) -> Result<Option<Scene<'_>>> {
         let trace = self.trace();
         if trace.ranks().iter().all(|rank| rank.ending() != Ending::Alive) {
             return Ok(None);
@@ -205,7 +243,7 @@ impl Run {
             }
         }
         scene.ranks.finish(&mut scene.messages, &mut scene.collectives);
-        Ok(verdict::reach(&scene, patience))
+        Ok(Some(scene))
     }
 }
 
@@ -221,9 +259,13 @@ struct Scene<'t> {
 
 /// Whether the log of `rank` holds all that the rank has done. Nothing is kept for any other rank,
 /// since what it lacks would pile up for the rest of the run.
-fn is_recorded(trace: &Trace, rank: u32) -> bool {
+pub(super) fn is_recorded(trace: &Trace, rank: u32) -> bool {
     let ending = trace.position(rank).map(|position| trace.ranks()[position].ending());
     matches!(ending, Some(Ending::Finished | Ending::Alive))
+}
+
+fn host(trace: &Trace, rank: u32) -> Option<String> {
+    trace.ranks()[trace.position(rank)?].host().map(str::to_owned)
 }
 
 fn first_ranks<S: Serializer>(ranks: &[u32], serializer: S) -> Result<S::Ok, S::Error> {

@@ -7,12 +7,11 @@ use trace_format::CommId;
 use trace_format::mpi::Function;
 use trace_format::mpi::{Flow, Operation};
 
-use super::collectives::{self, Arrival, Turn};
+use super::collectives::{self, Arrival, OperationId};
 use super::graph::{Gate, Graph, Node};
-use super::messages::Pattern;
-use super::threads::{Call, Pending, RankState};
+use super::messages::Envelope;
+use super::threads::{Pending, RankState, Stay};
 use super::{NearMiss, Scene, Want, is_recorded};
-use crate::sorting::sort_by_key;
 
 /// Ranks that something is needed from. Many calls can share one, such as a barrier's absentees.
 #[derive(Clone)]
@@ -28,7 +27,9 @@ struct Lack {
     party: Option<Party>,
     tag: Option<i32>,
     comm: Option<CommId>,
-    pattern: Option<Pattern>,
+    envelope: Option<Envelope>,
+    /// The rank that has sent a message which fits.
+    sent_by: Option<u32>,
 }
 
 /// What a call lacks.
@@ -40,8 +41,10 @@ pub struct Need<'t> {
     pub tag: Option<i32>,
     pub comm: CommId,
     pub near_miss: Option<NearMiss>,
+    /// A rank that has sent a message which it is still waiting for.
+    pub sent_by: Option<u32>,
     /// The collective operations that it is part of.
-    pub turns: Vec<Turn>,
+    pub ids: Vec<OperationId>,
     /// The name of the first of those.
     pub operation: Option<&'t str>,
 }
@@ -52,7 +55,7 @@ pub struct Needs<'s, 't> {
     pub graph: Graph,
     senders: HashMap<CommId, Party>,
     /// By an operation, and the first rank that made the same call in it.
-    absentees: HashMap<(Turn, u32), Option<Party>>,
+    absentees: HashMap<(OperationId, u32), Option<Party>>,
 }
 
 impl<'s, 't> Needs<'s, 't> {
@@ -62,14 +65,14 @@ impl<'s, 't> Needs<'s, 't> {
         Self { scene, graph, senders: HashMap::default(), absentees: HashMap::default() }
     }
 
-    pub fn of(&mut self, call: &Call<'t>, rank: &RankState<'t>) -> Need<'t> {
+    pub fn of(&mut self, call: &Stay<'t>, rank: &RankState<'t>) -> Need<'t> {
         let awaited =
             call.awaited.iter().map(|id| rank.requests.get(id).unwrap_or(&Pending::Unknown));
         let pending: Vec<_> = call.own.iter().chain(awaited).collect();
         let mut lacks: Vec<_> = pending.iter().map(|pending| self.lack(pending)).collect();
-        sort_by_key(&mut lacks, |lack| lack.want);
+        lacks.sort_by_key(|lack| lack.want);
 
-        let function = self.scene.trace.category(call.spot.0).function();
+        let function = self.scene.trace.category(call.at.category).function();
         if function.is_some_and(|function| function.operation() == Operation::BufferedSend) {
             lacks.clear();
         }
@@ -86,8 +89,8 @@ impl<'s, 't> Needs<'s, 't> {
             _ if is_any => {}
             // MPI may have buffered any send, so those only count where nothing else is lacking,
             // and then it is not known which of them holds the call up.
-            Want::Message | Want::Members => {
-                lacks.retain(|lack| matches!(lack.want, Want::Message | Want::Members));
+            Want::Message | Want::Members | Want::Lock => {
+                lacks.retain(|lack| lack.want <= Want::Lock);
             }
             Want::Receiver | Want::Unknown => {
                 lacks.retain(|lack| lack.want == want);
@@ -108,9 +111,9 @@ impl<'s, 't> Needs<'s, 't> {
                 ranks.into()
             }
         };
-        let patterns = lacks.iter().filter_map(|lack| lack.pattern);
-        let mut near_misses =
-            patterns.filter_map(|pattern| Some((pattern, self.scene.messages.near_miss(pattern)?)));
+        let envelopes = lacks.iter().filter_map(|lack| lack.envelope);
+        let mut near_misses = envelopes
+            .filter_map(|envelope| Some((envelope, self.scene.messages.near_miss(envelope)?)));
         let near_miss = near_misses.next().filter(|_| self.scene.collectives.is_whole);
         let mut parts = pending.iter().filter_map(|pending| match pending {
             Pending::Collective(part) => Some(part),
@@ -129,49 +132,63 @@ impl<'s, 't> Needs<'s, 't> {
             tag: near_miss.map_or(lacks.first().and_then(|lack| lack.tag), |(asked, _)| asked.tag),
             comm: lacks.first().and_then(|lack| lack.comm).unwrap_or(call.comm),
             near_miss: near_miss.map(|(_, miss)| miss),
-            turns: parts.clone().map(|&(turn, _)| turn).collect(),
+            sent_by: lacks.iter().find_map(|lack| lack.sent_by),
+            ids: parts.clone().map(|&(id, _)| id).collect(),
             operation: parts.next().map(|(_, arrival)| arrival.signature.name),
         }
     }
 
     fn lack(&mut self, pending: &Pending<'t>) -> Lack {
         let messages = &self.scene.messages;
-        let unknown =
-            |party| Lack { want: Want::Unknown, party, tag: None, comm: None, pattern: None };
+        let unknown = |party| Lack {
+            want: Want::Unknown,
+            party,
+            tag: None,
+            comm: None,
+            envelope: None,
+            sent_by: None,
+        };
         match *pending {
-            Pending::Send(to, serial) => Lack {
+            Pending::Send(serial, channel) => Lack {
                 // One that has a receiver may still need that rank to enter MPI.
                 want: if messages.is_untaken(serial) { Want::Receiver } else { Want::Unknown },
-                tag: Some(to.tag),
-                comm: Some(to.comm),
-                ..unknown(self.one(to.receiver))
+                tag: Some(channel.tag),
+                comm: Some(channel.comm),
+                ..unknown(self.one(channel.to))
             },
-            Pending::Receive(pattern, serial) => self.message(pattern, messages.sender_for(serial)),
-            Pending::Probe(pattern) => {
-                self.message(pattern, messages.oldest(pattern).map(|channel| channel.sender))
+            Pending::Receive(envelope, serial) => {
+                self.message(envelope, messages.sender_for(serial))
             }
-            Pending::Collective((turn, arrival)) => match self.absentees(turn, arrival) {
+            Pending::Probe(envelope) => {
+                self.message(envelope, messages.oldest(envelope).map(|channel| channel.from))
+            }
+            Pending::Collective((id, arrival)) => match self.absentees(id, arrival) {
                 Some(party) => {
-                    Lack { want: Want::Members, comm: Some(turn.0.comm), ..unknown(Some(party)) }
+                    Lack { want: Want::Members, comm: Some(id.0.comm), ..unknown(Some(party)) }
                 }
                 None => unknown(None),
             },
             Pending::Partner(rank) => unknown(self.one(rank)),
+            Pending::Lock(lock) => match self.scene.ranks.holders_against(lock) {
+                holders if holders.is_empty() => unknown(self.one(lock.target)),
+                holders => Lack { want: Want::Lock, ..unknown(Some(self.party(holders, false))) },
+            },
             Pending::Unknown => unknown(None),
         }
     }
 
     /// What a receive or a probe lacks, given who has sent a message that fits, if anyone has.
-    fn message(&mut self, pattern: Pattern, sent_by: Option<u32>) -> Lack {
+    fn message(&mut self, envelope: Envelope, sent_by: Option<u32>) -> Lack {
         Lack {
             want: if sent_by.is_some() { Want::Unknown } else { Want::Message },
-            party: match sent_by.or(pattern.sender) {
+            party: match sent_by.or(envelope.sender) {
                 Some(sender) => self.one(sender),
-                None => Some(self.any_sender(pattern.comm)),
+                None => Some(self.any_sender(envelope.comm)),
             },
-            tag: pattern.tag,
-            comm: Some(pattern.comm),
-            pattern: sent_by.is_none().then_some(pattern),
+            tag: envelope.tag,
+            comm: Some(envelope.comm),
+            envelope: sent_by.is_none().then_some(envelope),
+            sent_by,
         }
     }
 
@@ -200,10 +217,10 @@ impl<'s, 't> Needs<'s, 't> {
     }
 
     /// The members whose logs do not say whether they have made the call that all others have.
-    fn unrecorded(&mut self, turn: Turn) -> Option<Party> {
-        let key = (turn, u32::MAX);
+    fn unrecorded(&mut self, id: OperationId) -> Option<Party> {
+        let key = (id, u32::MAX);
         if !self.absentees.contains_key(&key) {
-            let mut members = self.scene.collectives.members(turn.0);
+            let mut members = id.0.members(self.scene.trace);
             members.retain(|&member| !is_recorded(self.scene.trace, member));
             let party = (!members.is_empty()).then(|| self.party(members, true));
             self.absentees.insert(key, party);
@@ -212,15 +229,15 @@ impl<'s, 't> Needs<'s, 't> {
     }
 
     /// The members that have not made the same call as `own`, if there are any.
-    fn absentees(&mut self, turn: Turn, own: Arrival<'t>) -> Option<Party> {
-        let Some(arrivals) = self.scene.collectives.arrivals(turn) else {
-            return self.unrecorded(turn);
+    fn absentees(&mut self, id: OperationId, own: Arrival<'t>) -> Option<Party> {
+        let Some(arrivals) = self.scene.collectives.arrivals(id) else {
+            return self.unrecorded(id);
         };
         let mut alike = arrivals.iter().filter(|other| other.signature == own.signature).peekable();
-        let key = (turn, alike.peek()?.rank);
+        let key = (id, alike.peek()?.rank);
         if !self.absentees.contains_key(&key) {
             let present: HashSet<_> = alike.map(|other| other.rank).collect();
-            let mut absent = self.scene.collectives.members(turn.0);
+            let mut absent = id.0.members(self.scene.trace);
             absent.retain(|&it| !present.contains(&it) && is_recorded(self.scene.trace, it));
             let needs_all = match own.operation {
                 Operation::Collective(Flow::FromRoot) => {

@@ -3,52 +3,59 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use trace_format::mpi::{Form, Function, Operation};
+use trace_format::calls::{Channel, Stack, Step};
+use trace_format::mpi::{Function, Operation};
 use trace_format::{
-    CategoryId, CommId, Direction, Event, EventKind, Half, Mark, Place, Polling, Relation, Request,
-    RequestId, SiteId, Time, Trace,
+    CategoryId, Collective, CommId, Direction, Event, EventKind, Fact, Half, Place, Polling,
+    Relation, Request, RequestId, SiteId, Time, Trace,
 };
 
-use super::collectives::{Arrival, Collectives, Turn, is_collective};
+use super::collectives::{Arrival, Collectives, OperationId};
 use super::is_recorded;
-use super::messages::{Channel, Messages, Pattern, Serial};
+use super::messages::{Envelope, Messages, Serial};
+use super::sighting::Sightings;
+use crate::analysis::names::CallSite;
 
-/// The most of the program's own states that are remembered. Starts that never end can pile up.
-const DEEPEST: usize = 64;
-
-/// A call, as far as calls that take about as long are concerned.
-pub type Spot = (CategoryId, Option<SiteId>);
+/// The calls that only ask what the rank already knows. They are no progress, so they count as the
+/// program's own code, and do not end a loop of polls.
+const QUERIES: &str = "Comm_rank Comm_size Comm_compare Comm_remote_size Comm_test_inter \
+    Comm_get_name Comm_get_parent Cart_coords Cart_get Cart_map Cart_rank Cart_shift Cartdim_get \
+    Graph_get Graph_map Graph_neighbors Graph_neighbors_count Graphdims_get Dist_graph_neighbors \
+    Topo_test Test_cancelled Dims_create";
 
 /// An operation that a call may be waiting for.
 #[derive(Clone, Copy, Debug)]
 pub enum Pending<'t> {
-    Send(Channel, Serial),
-    Receive(Pattern, Serial),
-    Probe(Pattern),
-    Collective((Turn, Arrival<'t>)),
+    Send(Serial, Channel),
+    Receive(Envelope, Serial),
+    Probe(Envelope),
+    Collective((OperationId, Arrival<'t>)),
     /// One-sided synchronisation with a rank.
     Partner(u32),
+    /// The same under a lock. MPI may take that only when the epoch's first call needs it.
+    Lock(Lock),
     Unknown,
 }
 
-/// An MPI call that has not returned, or the tests and probes that have failed since any other.
+/// A rank's lock on another's part of a window.
+#[derive(Clone, Copy, Debug)]
+pub struct Lock {
+    rank: u32,
+    window: CommId,
+    pub target: u32,
+    is_exclusive: bool,
+}
+
+/// A stay in MPI: a call that has not returned, or the tests and probes that have failed since any other.
 #[derive(Debug)]
-pub struct Call<'t> {
-    pub spot: Spot,
+pub struct Stay<'t> {
+    pub at: CallSite,
     pub comm: CommId,
     pub start: Time,
     pub own: Vec<Pending<'t>>,
     pub awaited: Vec<RequestId>,
     /// For failed tests and probes, their sum and the end of the last.
     pub polling: Option<(Polling, Time)>,
-}
-
-/// An operation whose details are the thread's next event.
-#[derive(Clone, Copy)]
-enum Announced {
-    Send(RequestId),
-    Receive(RequestId),
-    Collective(Place, Spot, Option<RequestId>),
 }
 
 /// The two kinds of epoch in one-sided communication.
@@ -75,36 +82,39 @@ fn epoch_side(operation: Option<Operation>) -> Option<(Side, Edge)> {
 
 #[derive(Default)]
 pub struct Thread<'t> {
-    pub call: Option<Call<'t>>,
-    /// How many MPI calls are open.
-    depth: u32,
+    pub call: Option<Stay<'t>>,
+    stack: Stack<'t>,
     /// The failed tests and probes since its last progress.
-    pub polls: Option<Call<'t>>,
-    pub last_call: Option<Spot>,
-    pub states: Vec<CategoryId>,
+    pub polls: Option<Stay<'t>>,
+    pub last_call: Option<CallSite>,
     pub last_seen: Time,
-    announced: Option<Announced>,
+    pub number: u32,
+    /// A collective call that has started, with any request. Its details are the thread's next event.
+    arriving: Option<(Place, CallSite, Option<RequestId>)>,
 }
 
-/// The longest that something has taken, in seconds: at each spot, and anywhere.
+/// The longest that something has taken, in seconds.
 #[derive(Default)]
-pub struct Longest(HashMap<Option<Spot>, f64>, f64);
+pub struct Longest {
+    by_site: HashMap<Option<CallSite>, f64>,
+    anywhere: f64,
+}
 
 impl Longest {
     /// Shorter stretches make no difference to any verdict.
     const NOTABLE: f64 = 0.1;
 
-    fn note(&mut self, spot: Option<Spot>, seconds: f64) {
-        // Until something has been long, every spot reads as 0 without a table.
-        if seconds > Self::NOTABLE || self.1 > Self::NOTABLE {
-            let longest = self.0.entry(spot).or_default();
-            (*longest, self.1) = (longest.max(seconds), self.1.max(seconds));
+    fn note(&mut self, site: Option<CallSite>, seconds: f64) {
+        // Until something has been long, every site reads as 0 without a table.
+        if seconds > Self::NOTABLE || self.anywhere > Self::NOTABLE {
+            let longest = self.by_site.entry(site).or_default();
+            (*longest, self.anywhere) = (longest.max(seconds), self.anywhere.max(seconds));
         }
     }
 
-    /// At `spot` if that has been timed, and otherwise anywhere.
-    pub fn at(&self, spot: Option<Spot>) -> f64 {
-        self.0.get(&spot).copied().unwrap_or(self.1)
+    /// At `site` if that has been timed, and otherwise anywhere.
+    pub fn at(&self, site: Option<CallSite>) -> f64 {
+        self.by_site.get(&site).copied().unwrap_or(self.anywhere)
     }
 }
 
@@ -114,7 +124,12 @@ pub struct RankState<'t> {
     pub requests: HashMap<RequestId, Pending<'t>>,
     /// The partners in each window's latest epochs.
     epochs: HashMap<(CommId, Side), Vec<u32>>,
+    /// The locks that it has asked for and not released, by their window and their target.
+    locks: HashMap<(CommId, u32), Lock>,
+    pub sightings: Sightings,
     pub is_paused: bool,
+    /// Whether its latest event was the start of a stretch that its log has dropped.
+    has_dropped: bool,
     pub first_time: Option<Time>,
     pub last_time: Time,
     /// How long its calls have taken, and its own code after each call.
@@ -126,16 +141,36 @@ pub struct RankState<'t> {
 pub struct Ranks<'t> {
     trace: &'t Trace,
     pub states: Vec<RankState<'t>>,
+    /// By category, whether it is one of [`QUERIES`].
+    is_query: Vec<bool>,
+    /// Where the first rank to make each communicator, window and file did that.
+    pub created_at: HashMap<CommId, SiteId>,
 }
 
 impl<'t> Ranks<'t> {
     pub fn new(trace: &'t Trace) -> Self {
-        Self { trace, states: trace.ranks().iter().map(|_| RankState::default()).collect() }
+        let states = trace.ranks().iter().map(|_| RankState::default()).collect();
+        let is_query =
+            |name: &str| QUERIES.split(' ').any(|it| name.strip_prefix("MPI_") == Some(it));
+        let is_query =
+            trace.categories().iter().map(|category| is_query(category.name())).collect();
+        Self { trace, states, is_query, created_at: HashMap::default() }
+    }
+
+    /// The other ranks that hold a lock which keeps `lock` from being granted.
+    pub fn holders_against(&self, lock: Lock) -> Vec<u32> {
+        let holder = |rank: &RankState<'_>| {
+            let held = rank.locks.get(&(lock.window, lock.target))?;
+            let is_asking = rank.pending().any(|it| matches!(it, Pending::Lock(_)));
+            (held.rank != lock.rank && (held.is_exclusive || lock.is_exclusive) && !is_asking)
+                .then_some(held.rank)
+        };
+        self.states.iter().filter_map(holder).collect()
     }
 
     pub fn push(
         &mut self,
-        event: &Event<'_>,
+        event: &Event<'t>,
         messages: &mut Messages<'t>,
         all: &mut Collectives<'t>,
     ) {
@@ -148,38 +183,57 @@ impl<'t> Ranks<'t> {
         rank.first_time.get_or_insert(time);
         rank.last_time = time;
         match kind {
-            EventKind::Other(other) => {
-                return other.comm_change().into_iter().for_each(|change| all.note(place, change));
+            EventKind::Communicator(change) => return all.note(place, change),
+            EventKind::Native(native) => {
+                let call = rank.threads.get(&place.thread).and_then(|it| it.call.as_ref());
+                if let Some((comm, site)) = native.created().zip(call.and_then(|call| call.at.site))
+                {
+                    self.created_at.entry(comm).or_insert(site);
+                }
+                return;
             }
-            EventKind::Pause => (rank.is_paused, all.is_whole) = (true, false),
+            EventKind::Alive | EventKind::Summary(_) | EventKind::Datatype(_) => return,
+            EventKind::Stack(sample) => return rank.sightings.add(event, sample),
+            EventKind::Usage(_) => return,
+            // What was dropped is not a stretch of the rank's own code.
+            EventKind::Dropped(_) => return rank.has_dropped = true,
+            EventKind::Enter(mark) | EventKind::Leave(mark)
+                if self.is_query[mark.category.index()] =>
+            {
+                return;
+            }
+            EventKind::Pause => {
+                rank.is_paused = true;
+                all.is_whole &= self.trace.knows(Fact::SkippedCalls);
+            }
             EventKind::Resume => rank.is_paused = false,
             _ => {}
         }
-        let new = || Thread { last_seen: time, ..Thread::default() };
-        let thread = rank.threads.entry(place.thread).or_insert_with(new);
-        let announced = thread.announced.take();
-        if let Some(Announced::Collective(place, (category, site), request)) = announced {
-            let details =
-                if let EventKind::Collective(details) = kind { Some(details) } else { None };
-            let pending = all.arrive(place, category, site, details).map(Pending::Collective);
-            thread.keep(request, pending, &mut rank.requests);
+        if std::mem::take(&mut rank.has_dropped) {
+            rank.threads.values_mut().for_each(|thread| thread.last_seen = time);
         }
-        if thread.depth == 0 {
+        let new = || Thread { last_seen: time, number: place.thread, ..Thread::default() };
+        let thread = rank.threads.entry(place.thread).or_insert_with(new);
+        let details = if let EventKind::Collective(details) = kind { Some(details) } else { None };
+        thread.arrive(details, all, &mut rank.requests);
+        if thread.stack.call().is_none() {
             rank.own_code.note(thread.last_call, time - thread.last_seen);
         }
         thread.last_seen = time;
 
         let function = |category| self.trace.category(category).function();
         let operation = |category| function(category).map(Function::operation);
-        match kind {
-            EventKind::Enter(Mark { category, site, .. }) if function(category).is_some() => {
-                thread.enter((category, site), place, time);
-                if function(category).is_some_and(|function| {
-                    is_collective(function.operation()) && function.form() == Form::Blocking
-                }) {
-                    thread.announced = Some(Announced::Collective(place, (category, site), None));
+        match (thread.stack.push(self.trace, event), kind) {
+            (_, EventKind::Enter(mark)) if function(mark.category).is_some() => {
+                let at = CallSite { category: mark.category, site: mark.site };
+                if thread.stack.is_call_on_top() {
+                    let (comm, own, awaited) = (place.comm, Vec::new(), Vec::new());
+                    thread.call = Some(Stay { at, comm, start: time, own, awaited, polling: None });
                 }
-                match epoch_side(operation(category)).map(|side| (place.comm, side)) {
+                if function(mark.category).is_some_and(super::collectives::is_joined) {
+                    thread.arriving = Some((place, at, None));
+                }
+                match epoch_side(operation(mark.category)).map(|side| (place.comm, side)) {
                     Some((comm, (side, Edge::Opens))) => _ = rank.epochs.remove(&(comm, side)),
                     Some((comm, (side, Edge::Closes))) => {
                         for &partner in rank.epochs.get(&(comm, side)).into_iter().flatten() {
@@ -189,49 +243,55 @@ impl<'t> Ranks<'t> {
                     None => {}
                 }
             }
-            EventKind::Leave(mark) if function(mark.category).is_some() => {
-                thread.leave(time, &mut rank.calls)
+            (_, EventKind::Leave(mark))
+                if function(mark.category).is_some() && thread.stack.call().is_none() =>
+            {
+                thread.leave(time, &mut rank.calls);
             }
-            EventKind::Enter(mark) => {
-                if thread.states.len() == DEEPEST {
-                    thread.states.remove(0);
+            (
+                _,
+                EventKind::Enter(_)
+                | EventKind::Leave(_)
+                | EventKind::Instant(_)
+                | EventKind::Resume,
+            ) => {
+                thread.progress(time, &mut rank.calls);
+            }
+            (Step::Half(half, request), _) => {
+                let send = messages.add(place, &half).map(|(serial, on)| Pending::Send(serial, on));
+                if half.direction == Direction::Send {
+                    thread.keep(request, send, &mut rank.requests);
                 }
-                thread.states.push(mark.category);
-                thread.progress(time, &mut rank.calls);
             }
-            EventKind::Leave(mark) => {
-                let open = thread.states.iter().rposition(|&state| state == mark.category);
-                open.map(|position| thread.states.remove(position));
-                thread.progress(time, &mut rank.calls);
-            }
-            EventKind::Instant(_) | EventKind::Resume => thread.progress(time, &mut rank.calls),
-            EventKind::Message(half) if half.direction == Direction::Receive => {
-                messages.receive(place, &half);
-            }
-            EventKind::Message(half) => {
-                let send =
-                    messages.send(place, &half).map(|(to, serial)| Pending::Send(to, serial));
-                let request =
-                    if let Some(Announced::Send(id)) = announced { Some(id) } else { None };
-                thread.keep(request, send, &mut rank.requests);
-            }
-            EventKind::Expect(half) => {
-                let request =
-                    if let Some(Announced::Receive(id)) = announced { Some(id) } else { None };
+            (Step::Expect(half, request), _) => {
                 let pending = thread.expected(self.trace, place, &half, request, messages);
                 thread.keep(request, pending, &mut rank.requests);
             }
-            EventKind::Request(request) => thread.follow(request, place, &mut rank.requests),
-            EventKind::Partner(partner)
+            (_, EventKind::Request(request)) => thread.follow(request, place, &mut rank.requests),
+            (_, EventKind::Partner(partner))
                 if matches!(partner.relation, Relation::Epoch | Relation::ExclusiveLock) =>
             {
-                let call = thread.call.as_ref().and_then(|call| operation(call.spot.0));
+                let call = thread.call.as_ref().and_then(|call| operation(call.at.category));
                 if let Some((side, Edge::Opens)) = epoch_side(call) {
                     rank.epochs.entry((place.comm, side)).or_default().push(partner.rank);
                 }
-                thread.keep(None, Some(Pending::Partner(partner.rank)), &mut rank.requests);
+                let (key, is_exclusive) =
+                    ((place.comm, partner.rank), partner.relation == Relation::ExclusiveLock);
+                let lock = Lock {
+                    rank: place.rank,
+                    window: place.comm,
+                    target: partner.rank,
+                    is_exclusive,
+                };
+                let lock = match call {
+                    Some(Operation::Lock) => Some(*rank.locks.entry(key).insert_entry(lock).get()),
+                    Some(Operation::Unlock) => rank.locks.remove(&key),
+                    _ => rank.locks.get(&key).copied(),
+                };
+                let pending = lock.map_or(Pending::Partner(partner.rank), Pending::Lock);
+                thread.keep(None, Some(pending), &mut rank.requests);
             }
-            EventKind::Polling(polling) => {
+            (_, EventKind::Polling(polling)) => {
                 thread.call.iter_mut().for_each(|call| call.polling = Some((polling, time)));
             }
             _ => {}
@@ -241,17 +301,14 @@ impl<'t> Ranks<'t> {
     /// Counts the collective calls that were the last events, and matches the posted receives.
     pub fn finish(&mut self, messages: &mut Messages<'t>, all: &mut Collectives<'t>) {
         let mut posted = Vec::new();
+        // A pause says what it has left out only when it ends.
+        all.is_whole &= self.states.iter().all(|rank| !rank.is_paused);
         for rank in &mut self.states {
             for thread in rank.threads.values_mut() {
-                if let Some(Announced::Collective(place, (category, site), request)) =
-                    thread.announced
-                {
-                    let pending = all.arrive(place, category, site, None).map(Pending::Collective);
-                    thread.keep(request, pending, &mut rank.requests);
-                }
+                thread.arrive(None, all, &mut rank.requests);
             }
             posted.extend(rank.pending().filter_map(|pending| match *pending {
-                Pending::Receive(pattern, serial) => Some((serial, pattern)),
+                Pending::Receive(envelope, serial) => Some((serial, envelope)),
                 _ => None,
             }));
         }
@@ -275,24 +332,32 @@ impl<'t> RankState<'t> {
 }
 
 impl<'t> Thread<'t> {
-    fn enter(&mut self, spot: Spot, place: Place, start: Time) {
-        self.depth += 1;
-        if self.depth == 1 {
-            let (own, awaited) = (Vec::new(), Vec::new());
-            self.call = Some(Call { spot, comm: place.comm, start, own, awaited, polling: None });
+    /// The innermost of the program's own states that it is in.
+    pub fn state(&self) -> Option<CategoryId> {
+        Some(self.stack.open().iter().rfind(|open| open.function.is_none())?.mark.category)
+    }
+
+    /// Counts the collective call that its last event started, if it did.
+    fn arrive(
+        &mut self,
+        details: Option<Collective>,
+        all: &mut Collectives<'t>,
+        requests: &mut HashMap<RequestId, Pending<'t>>,
+    ) {
+        if let Some((place, at, request)) = self.arriving.take() {
+            self.keep(request, all.arrive(place, at, details).map(Pending::Collective), requests);
         }
     }
 
     fn leave(&mut self, time: Time, calls: &mut Longest) {
-        self.depth = self.depth.saturating_sub(1);
-        let Some(call) = self.call.take_if(|_| self.depth == 0) else { return };
-        self.last_call = Some(call.spot);
+        let Some(call) = self.call.take() else { return };
+        self.last_call = Some(call.at);
         match (&mut self.polls, call.polling) {
             (_, None) => {
-                calls.note(Some(call.spot), time - call.start);
+                calls.note(Some(call.at), time - call.start);
                 self.progress(time, calls);
             }
-            (Some(Call { own, awaited, polling: Some((sum, end)), .. }), Some((more, _))) => {
+            (Some(Stay { own, awaited, polling: Some((sum, end)), .. }), Some((more, _))) => {
                 sum.calls = sum.calls.saturating_add(more.calls);
                 sum.elsewhere += more.elsewhere + (call.start - *end);
                 // A run that a pause of the loop has cut short may not have polled for everything.
@@ -307,7 +372,7 @@ impl<'t> Thread<'t> {
 
     fn progress(&mut self, time: Time, calls: &mut Longest) {
         if let Some(polls) = self.polls.take() {
-            calls.note(Some(polls.spot), time - polls.start);
+            calls.note(Some(polls.at), time - polls.start);
         }
     }
 
@@ -334,16 +399,17 @@ impl<'t> Thread<'t> {
         request: Option<RequestId>,
         messages: &mut Messages<'t>,
     ) -> Option<Pending<'t>> {
-        let function = self.call.as_ref().and_then(|call| trace.category(call.spot.0).function());
+        let function =
+            self.call.as_ref().and_then(|call| trace.category(call.at.category).function());
         let only_looks = function.is_some_and(|function| {
             matches!(
                 function.operation(),
                 Operation::Probe | Operation::MatchedProbe | Operation::Test
             )
         });
-        Pattern::of(place, half).map(|pattern| match request {
-            None if only_looks => Pending::Probe(pattern),
-            _ => Pending::Receive(pattern, messages.next_serial()),
+        Envelope::of(place, half).map(|envelope| match request {
+            None if only_looks => Pending::Probe(envelope),
+            _ => Pending::Receive(envelope, messages.next_serial()),
         })
     }
 
@@ -354,11 +420,9 @@ impl<'t> Thread<'t> {
         requests: &mut HashMap<RequestId, Pending<'t>>,
     ) {
         match step {
-            Request::Send(id) => self.announced = Some(Announced::Send(id)),
-            Request::Receive(id) => self.announced = Some(Announced::Receive(id)),
             Request::Collective(id, category) => {
-                let spot = (category, self.call.as_ref().and_then(|call| call.spot.1));
-                self.announced = Some(Announced::Collective(place, spot, Some(id)));
+                let site = self.call.as_ref().and_then(|call| call.at.site);
+                self.arriving = Some((place, CallSite { category, site }, Some(id)));
             }
             Request::Await(id) => self.call.iter_mut().for_each(|call| call.awaited.push(id)),
             Request::Complete(id) | Request::Drop(id) => _ = requests.remove(&id),

@@ -3,21 +3,20 @@
 //! A deadlock is proven if some calls stay blocked even though every rank that might still act
 //! does. Anything less is a hang only once it has lasted far longer than it ever has before.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use trace_format::SiteId;
+use trace_format::mpi::Operation;
 
 use super::actors::{Absentee, Actor, Waiter, cast};
-use super::collectives::{Arrival, Turn};
+use super::collectives::{OperationId, members, variants};
 use super::graph::Node;
-use super::{Absence, Absent, Blocked, Hang, HangKind, Scene, Variant};
-use crate::analysis::site::SiteKeys;
-use crate::sorting::sort_by_key;
+use super::{Absence, Absent, Blocked, Hang, HangKind, Scene, Variant, host};
+use crate::analysis::site::NamedSite;
 
 /// The hang, if there is one. With `patience`, whatever has lasted that many seconds is overdue.
-pub fn reach(scene: &Scene<'_>, patience: Option<f64>) -> Option<Hang> {
+pub(super) fn reach(scene: &Scene<'_>, patience: Option<f64>) -> Option<Hang> {
     let (graph, actors) = cast(scene, patience);
     let stuck_unless = |goes_on: fn(&Actor<'_, '_>) -> bool| {
         let free: HashSet<_> = actors.iter().filter(|(_, it)| goes_on(it)).map(|it| it.0).collect();
@@ -55,6 +54,12 @@ pub fn reach(scene: &Scene<'_>, patience: Option<f64>) -> Option<Hang> {
             _ => {}
         }
     }
+    if let Some((waiter, hosts)) = stranded(scene, &hung)
+        && let Some(row) =
+            blocked.iter_mut().find(|it| (it.rank, it.thread) == (waiter.rank, waiter.thread))
+    {
+        row.undelivered = Some(hosts);
+    }
     ranks.dedup();
     // A thread that may only be idle, beside one that is blocked, is no culprit.
     absent.retain(|absent| blocked.binary_search_by_key(&absent.rank, |call| call.rank).is_err());
@@ -63,8 +68,9 @@ pub fn reach(scene: &Scene<'_>, patience: Option<f64>) -> Option<Hang> {
     let outside = absent.iter().filter(|absent| absent.reason != Absence::Unrecorded);
     let outside: Vec<_> = outside.map(|absent| absent.rank).collect();
     let (mut cycle, mut differing) = (Vec::new(), Vec::new());
-    let kind = if let Some(turn) = mismatch(scene, &hung, outside.is_empty()) {
-        differing = rows.variants(turn);
+    let kind = if let Some(id) = mismatch(scene, &hung, outside.is_empty()) {
+        let arrivals = scene.collectives.arrivals(id).unwrap_or_default();
+        differing = variants(scene.trace, arrivals, |it| it.signature);
         ranks = odd_ranks(&differing);
         HangKind::Mismatch
     } else if !is_deadlock && !outside.is_empty() {
@@ -76,7 +82,12 @@ pub fn reach(scene: &Scene<'_>, patience: Option<f64>) -> Option<Hang> {
         cycle.extend(nodes.into_iter().flatten().map(|node| node as u32));
         if is_deadlock { HangKind::Deadlock } else { HangKind::Unknown }
     };
-    Some(Hang { kind, ranks, cycle, blocked, absent, differing })
+    let mut groups = hung.iter().flat_map(|(_, waiter)| &waiter.need.ids).map(|id| id.0);
+    let origin = groups
+        .find_map(|group| scene.collectives.origin(group))
+        .filter(|_| kind != HangKind::OutsideMpi);
+    let origin = variants(scene.trace, origin.unwrap_or_default(), |it| it.site);
+    Some(Hang { kind, ranks, cycle, blocked, absent, differing, origin })
 }
 
 /// An operation in which calls differed, and that a hung call is part of. Such calls can also
@@ -85,56 +96,68 @@ fn mismatch(
     scene: &Scene<'_>,
     hung: &[(Node, &Waiter<'_, '_>)],
     allows_earlier: bool,
-) -> Option<Turn> {
-    let found = hung.iter().flat_map(|(_, waiter)| &waiter.need.turns).filter_map(|&turn| {
-        let first = scene.collectives.mismatch(turn.0)?;
-        (first == turn || first < turn && allows_earlier).then_some((first != turn, first))
+) -> Option<OperationId> {
+    let found = hung.iter().flat_map(|(_, waiter)| &waiter.need.ids).filter_map(|&id| {
+        let first = scene.collectives.mismatch(id.0)?;
+        (first == id || first < id && allows_earlier).then_some((first != id, first))
     });
-    found.min().map(|(_, turn)| turn)
+    found.min().map(|(_, id)| id)
+}
+
+/// A call that is stuck in a collective operation which all members have entered, and which one on
+/// another host has left. So what that host sent has not arrived. It comes with the two hosts.
+fn stranded<'a, 's, 't>(
+    scene: &Scene<'_>,
+    hung: &[(Node, &'a Waiter<'s, 't>)],
+) -> Option<(&'a Waiter<'s, 't>, [String; 2])> {
+    let (trace, waiters) = (scene.trace, hung.iter().map(|it| it.1));
+    let lacks_nobody = |it: &&Waiter<'_, '_>| {
+        let operation = trace.category(it.call.at.category).operation();
+        matches!(operation, Some(Operation::Collective(_))) && it.need.ranks.is_empty()
+    };
+    let waiter = waiters.clone().find(lacks_nobody)?;
+    let (id, to) = (waiter.need.ids.first()?, host(trace, waiter.rank)?);
+    let members = id.0.members(trace);
+    let ahead =
+        waiters.filter(|it| !it.need.ids.contains(id) && members.binary_search(&it.rank).is_ok());
+    let from = ahead.filter_map(|it| host(trace, it.rank)).find(|from| *from != to)?;
+    Some((waiter, [from, to]))
 }
 
 /// Makes the rows of a hang, which share their sites.
 struct Rows<'s, 't> {
     scene: &'s Scene<'t>,
-    sites: HashMap<SiteId, Arc<SiteKeys>>,
+    sites: HashMap<SiteId, Arc<NamedSite>>,
 }
 
 impl Rows<'_, '_> {
-    fn variants(&mut self, turn: Turn) -> Vec<Variant> {
-        let mut groups: Vec<(Arrival<'_>, Vec<u32>)> = Vec::new();
-        let mut arrivals = self.scene.collectives.arrivals(turn).unwrap_or_default().to_vec();
-        sort_by_key(&mut arrivals, |arrival| arrival.rank);
-        for arrival in arrivals {
-            match groups.iter_mut().find(|(first, _)| first.signature == arrival.signature) {
-                Some((_, ranks)) => ranks.push(arrival.rank),
-                None => groups.push((arrival, vec![arrival.rank])),
-            }
-        }
-        sort_by_key(&mut groups, |(_, ranks)| Reverse(ranks.len()));
-        let variant = |(Arrival { signature, site, .. }, ranks): (Arrival<'_>, _)| Variant {
-            ranks,
-            call: signature.name.to_owned(),
-            root: signature.root,
-            bytes: signature.bytes,
-            site: self.site(site),
-        };
-        groups.into_iter().map(variant).collect()
-    }
-
     fn blocked(&mut self, waiter: &Waiter<'_, '_>) -> Blocked {
         let Waiter { rank, thread, call, ref need, seconds, .. } = *waiter;
+        let trace = self.scene.trace;
         // A small set is worth a copy without the rank itself, which a wildcard includes.
         let is_itself_listed = (2..=super::MOST_LISTED).contains(&need.ranks.len()) && need.is_any;
         let others = need.ranks.iter().copied().filter(|&other| other != rank);
         Blocked {
             rank,
             thread,
-            call: self.scene.trace.category(call.spot.0).name().to_owned(),
+            call: self.scene.trace.category(call.at.category).name().to_owned(),
             waits_for: if is_itself_listed { others.collect() } else { Arc::clone(&need.ranks) },
             waits_for_any: need.is_any,
             tag: need.tag,
-            site: self.site(call.spot.1),
+            site: self.site(call.at.site),
             communicator: need.comm.index(),
+            created_at: self.site(self.scene.ranks.created_at.get(&need.comm).copied()),
+            peer_as_named: match need.ranks[..] {
+                [peer] if need.tag.is_some() => {
+                    let position = members(trace, need.comm).iter().position(|&it| it == peer);
+                    position.map(|it| it as u32).filter(|&it| it != peer)
+                }
+                _ => None,
+            },
+            undelivered: (need
+                .sent_by
+                .and_then(|sender| Some([host(trace, sender)?, host(trace, rank)?])))
+            .filter(|[from, to]| from != to),
             blocked_s: seconds,
             polling: call.polling.is_some(),
             near_miss: need.near_miss,
@@ -146,27 +169,40 @@ impl Rows<'_, '_> {
     fn absent(&mut self, absentee: &Absentee<'_, '_>) -> Absent {
         let Absentee { rank, reason, thread, seconds: outside_s, .. } = *absentee;
         let name = |category| self.scene.trace.category(category).name().to_owned();
-        let last = thread.and_then(|it| it.call.as_ref().map(|call| call.spot).or(it.last_call));
+        let last = thread.and_then(|it| it.call.as_ref().map(|call| call.at).or(it.last_call));
+        let (trace, position) = (self.scene.trace, self.scene.trace.position(rank));
+        let state = position
+            .filter(|_| reason == Absence::InOwnCode)
+            .map(|it| &self.scene.ranks.states[it]);
+        let seen = state
+            .zip(thread)
+            .map(|(state, it)| state.sightings.of_thread(trace, it.number, it.last_seen));
         Absent {
             rank,
+            pid: position.and_then(|it| trace.ranks()[it].process()).map(|process| process.id),
+            seen: seen.unwrap_or_default(),
+            other_threads: state
+                .map(|it| it.sightings.of_helpers(trace, it.last_time))
+                .unwrap_or_default(),
+            host: host(self.scene.trace, rank),
             reason,
             outside_s,
-            after: last.map(|(category, _)| name(category)),
-            state: thread.and_then(|thread| thread.states.last().copied()).map(name),
-            site: self.site(last.and_then(|(_, site)| site)),
+            after: last.map(|call| name(call.category)),
+            state: thread.and_then(|thread| thread.state()).map(name),
+            site: self.site(last.and_then(|call| call.site)),
         }
     }
 
-    fn site(&mut self, id: Option<SiteId>) -> Option<Arc<SiteKeys>> {
+    fn site(&mut self, id: Option<SiteId>) -> Option<Arc<NamedSite>> {
         let site = self.scene.trace.sites().get(id?.index())?;
         Some(Arc::clone(
-            self.sites.entry(id?).or_insert_with(|| Arc::new(SiteKeys::of(Some(site)))),
+            self.sites.entry(id?).or_insert_with(|| Arc::new(NamedSite::of(Some(site)))),
         ))
     }
 }
 
 /// The ranks outside the commonest variant or, if none is the commonest, all.
-fn odd_ranks(variants: &[Variant]) -> Vec<u32> {
+pub(in crate::analysis) fn odd_ranks(variants: &[Variant]) -> Vec<u32> {
     let has_commonest =
         matches!(variants, [first, second, ..] if first.ranks.len() > second.ranks.len());
     let odd = variants.iter().skip(has_commonest.into());

@@ -3,12 +3,13 @@
 use bytemuck::{Pod, Zeroable};
 use trace_format::{CommId, Time};
 
-use super::calls::{Location, Moment, Span};
 use super::pattern::Pattern;
+use super::spans::{Moment, Span};
+use crate::analysis::locations::Location;
 use crate::scratch::Keyed;
 
 /// An inferred wait that is shorter than this is more likely a coincidence.
-const SHORTEST_INFERRED: f64 = 20e-6;
+pub const SHORTEST_INFERRED: f64 = 20e-6;
 
 /// A relay must outlast the rest of its call this many times, since any rank might be taken for one.
 const CLEAR_RELAY: f64 = 8.0;

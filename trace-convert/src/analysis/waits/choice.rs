@@ -5,9 +5,9 @@ use std::collections::BinaryHeap;
 
 use trace_format::Time;
 
-use super::calls::Location;
 use super::candidate::Candidate;
 use super::pattern::Pattern;
+use crate::analysis::locations::{Location, Locations};
 use crate::error::Result;
 use crate::scratch::{Keyed, Sorted};
 
@@ -17,11 +17,11 @@ use crate::scratch::{Keyed, Sorted};
 /// receiver. If the call went on after that, the longest other candidate may explain the rest.
 pub fn choose(
     candidates: Sorted<Candidate>,
-    locations: usize,
+    locations: &Locations,
     mut sink: impl FnMut(&Candidate) -> Result<()>,
 ) -> Result<()> {
     let mut queue = Queue { heap: BinaryHeap::new(), waits: Vec::new(), vacant: Vec::new() };
-    let mut waited_until = vec![f64::MIN; locations];
+    let mut waited_until = vec![f64::MIN; locations.all().len()];
     // The candidates of the calls that start at one time.
     let mut batch = Vec::<Candidate>::new();
     let mut candidates = candidates.peekable();
@@ -33,7 +33,7 @@ pub fn choose(
         queue.drain_until(candidate.key(), &mut sink)?;
         batch.sort_by_key(|candidate| candidate.waiter);
         for of_call in batch.chunk_by(|a, b| a.waiter == b.waiter) {
-            let until = &mut waited_until[of_call[0].waiter.get()];
+            let until = &mut waited_until[locations.position(of_call[0].waiter)];
             for mut wait in waits_of(of_call).into_iter().flatten() {
                 wait.start = wait.start.max(*until);
                 if wait.end > wait.start {

@@ -6,51 +6,52 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use trace_format::CommId;
 use trace_format::mpi::Operation;
+use trace_format::{CommId, Place};
 
-use super::calls::{Moment, Span};
 use super::candidate::Candidate;
 use super::pattern::Pattern;
+use super::search::Note;
+use super::spans::{Moment, Span};
 
 /// A window and a world rank.
 type Member = (CommId, u32);
 
-/// The signals from one rank to another that the other has yet to wait for, or the reverse.
-#[derive(Default)]
-struct Queue {
-    signals: VecDeque<Moment>,
-    /// The calls in which the wait for each signal may lie.
-    waits: VecDeque<[Option<Span>; 2]>,
+/// A pattern, a window, the world rank that signals and the one that waits.
+type Link = (Pattern, CommId, u32, u32);
+
+/// One side of a signal from one rank to another.
+pub enum Signal {
+    Given(Link, Moment),
+    /// With the calls in which the wait for it may lie.
+    Awaited(Link, [Option<Span>; 2]),
 }
 
+/// The epochs that some ranks have opened.
 #[derive(Default)]
-pub struct Epochs {
-    /// The origins of each rank's open exposure epoch.
+pub struct OpenEpochs {
+    /// The origins of each rank's exposure epoch.
     exposed: HashMap<Member, Vec<u32>>,
-    /// The targets of each rank's open access epoch, and the call that started it.
+    /// The targets of each rank's access epoch, and the call that started it.
     accessing: HashMap<Member, (Vec<u32>, Span)>,
-    /// By pattern, window, signalling rank and waiting rank.
-    queues: HashMap<(Pattern, CommId, u32, u32), Queue>,
 }
 
-impl Epochs {
+impl OpenEpochs {
     /// Takes a call that has ended, with the partners that it logged. It returns whether the call
     /// is part of an epoch whose partners are known.
     pub fn leave(
         &mut self,
         operation: Operation,
-        member @ (window, rank): Member,
+        Place { comm: window, rank, .. }: Place,
         partners: Vec<u32>,
         (entry, call): (Moment, Span),
-        found: &mut Vec<Candidate>,
+        notes: &mut Vec<Note>,
     ) -> bool {
+        let (member, mut note) = ((window, rank), |signal| notes.push(Note::Signal(signal)));
         match operation {
             Operation::Post => {
                 for &origin in &partners {
-                    self.update((Pattern::LatePost, window, rank, origin), found, |it| {
-                        it.signals.push_back(entry)
-                    });
+                    note(Signal::Given((Pattern::LatePost, window, rank, origin), entry));
                 }
                 self.exposed.insert(member, partners);
                 true
@@ -65,43 +66,43 @@ impl Epochs {
                 // MPI may let the start return at once, and wait for the post only here.
                 let calls = [Some(start), Some(call)];
                 for &target in &targets {
-                    self.update((Pattern::LatePost, window, target, rank), found, |it| {
-                        it.waits.push_back(calls)
-                    });
-                    self.update((Pattern::EarlyWait, window, rank, target), found, |it| {
-                        it.signals.push_back(entry)
-                    });
+                    note(Signal::Awaited((Pattern::LatePost, window, target, rank), calls));
+                    note(Signal::Given((Pattern::EarlyWait, window, rank, target), entry));
                 }
                 !targets.is_empty()
             }
             Operation::WaitForAccess => {
-                let origins = self.exposed.remove(&member).unwrap_or_default();
+                let (origins, calls) =
+                    (self.exposed.remove(&member).unwrap_or_default(), [Some(call), None]);
                 for &origin in &origins {
-                    let key = (Pattern::EarlyWait, window, origin, rank);
-                    self.update(key, found, |it| it.waits.push_back([Some(call), None]));
+                    note(Signal::Awaited((Pattern::EarlyWait, window, origin, rank), calls));
                 }
                 !origins.is_empty()
             }
             _ => false,
         }
     }
+}
 
-    fn update(
-        &mut self,
-        key: (Pattern, CommId, u32, u32),
-        found: &mut Vec<Candidate>,
-        push: impl FnOnce(&mut Queue),
-    ) {
-        let queue = self.queues.entry(key).or_default();
-        push(queue);
-        if let Some((&signal, &calls)) = queue.signals.front().zip(queue.waits.front()) {
-            let during = calls.into_iter().flatten().filter(|call| signal.time <= call.end);
-            found.extend(during.filter_map(|call| Candidate::new(key.0, call, signal)));
-            queue.signals.pop_front();
-            queue.waits.pop_front();
+/// For each link, the signals whose other side has yet to come.
+#[derive(Default)]
+pub struct Epochs(HashMap<Link, VecDeque<Signal>>);
+
+impl Epochs {
+    pub fn add(&mut self, signal: Signal, found: &mut Vec<Candidate>) {
+        let (Signal::Given(link, _) | Signal::Awaited(link, _)) = signal;
+        let queue = self.0.entry(link).or_default();
+        match (queue.front(), &signal) {
+            (Some(&Signal::Given(_, given)), &Signal::Awaited(_, calls))
+            | (Some(&Signal::Awaited(_, calls)), &Signal::Given(_, given)) => {
+                let during = calls.into_iter().flatten().filter(|call| given.time <= call.end);
+                found.extend(during.filter_map(|call| Candidate::new(link.0, call, given)));
+                queue.pop_front();
+            }
+            _ => queue.push_back(signal),
         }
-        if queue.signals.is_empty() && queue.waits.is_empty() {
-            self.queues.remove(&key);
+        if queue.is_empty() {
+            self.0.remove(&link);
         }
     }
 }

@@ -1,16 +1,17 @@
-//! Deciding how far the collective operations that the replay matches can be believed.
+//! Deciding how far the collective operations that the sweep matches can be believed.
 
-use foldhash::HashSet;
-use trace_format::mpi::{Form, Operation};
-use trace_format::{Fact, Place, Time, Warnings};
+use foldhash::{HashMap, HashSet};
+use trace_format::mpi::{Flow, Form, Operation};
+use trace_format::{CommId, Fact, Place, Time, Warnings};
 
-use super::calls::{Moment, Span};
 use super::candidate::Candidate;
 use super::collectives::{self, Neighbors, Part};
+use super::dependency::Dependency;
+use super::spans::{Moment, Span};
+use super::transfer::{Links, Timings};
 use crate::rank_index::RankIndex;
-use crate::replay::{Instance, Series, Trust};
+use crate::replay::{Instance, Series, SeriesKey, Trust};
 use crate::selection::Selection;
-use crate::sorting::sort_by_key;
 
 /// An entry into a collective operation, or an exit.
 #[derive(Clone, Copy)]
@@ -22,40 +23,77 @@ pub struct Point {
 
 pub struct Instances<'a> {
     selection: &'a Selection,
-    neighbors: Neighbors,
-    /// The positions of the series that were matched by a guess, which has proved wrong.
-    disproved: HashSet<usize>,
+    /// For each communicator with a topology, also how many of its members have freed it.
+    neighbors: HashMap<CommId, (Neighbors, usize)>,
+    /// The series that were matched by a guess, which has proved wrong.
+    disproved: HashSet<SeriesKey>,
     /// Those of the latest instance.
     parts: Vec<Part>,
+    /// By rank, once there is any: the seconds in blocking calls whose partners are all known.
+    pub examined: Vec<f64>,
+    pub timings: Timings<'a>,
+    /// Those since the search last took them, and the number of the latest meeting.
+    pub dependencies: Vec<Dependency>,
+    meeting: u32,
     pub warnings: Warnings,
 }
 
 impl<'a> Instances<'a> {
-    pub fn new(selection: &'a Selection) -> Self {
-        let (neighbors, disproved, parts, warnings) = Default::default();
-        Self { selection, neighbors, disproved, parts, warnings }
+    pub fn new(selection: &'a Selection, links: &'a Links<'a>) -> Self {
+        let (neighbors, disproved, parts, examined, warnings) = Default::default();
+        Self {
+            selection,
+            neighbors,
+            disproved,
+            parts,
+            examined,
+            timings: Timings::new(links),
+            dependencies: Vec::new(),
+            meeting: 0,
+            warnings,
+        }
     }
 
     pub fn add_neighbor(&mut self, place: Place, source: u32) {
-        self.neighbors.entry((place.comm, place.rank)).or_default().push(source);
+        self.neighbors.entry(place.comm).or_default().0.entry(place.rank).or_default().push(source);
     }
 
-    /// Proposes the waits of an instance, and returns the blocking calls whose partners are all known.
-    pub fn add(
-        &mut self,
-        series: &Series,
-        instance: &Instance<Point>,
-        found: &mut Vec<Candidate>,
-    ) -> impl Iterator<Item = Span> {
-        let trace = self.selection.trace();
+    /// Notes that one member has freed a communicator, which is forgotten after the last.
+    pub fn note_freed(&mut self, comm: CommId) {
+        if let Some((_, freed)) = self.neighbors.get_mut(&comm) {
+            *freed += 1;
+            if *freed == self.selection.trace().communicator(comm).members().len() {
+                self.neighbors.remove(&comm);
+            }
+        }
+    }
+
+    /// Proposes the waits of an instance.
+    pub fn add(&mut self, instance: &Instance<Point>, found: &mut Vec<Candidate>) {
+        let (trace, series) = (self.selection.trace(), &instance.series);
         self.take_parts(series, instance);
-        let is_believed =
-            self.is_believed(series, instance.trust) && self.propose(series, instance.id.0, found);
-        let is_known = is_believed
-            && series.function.form() == Form::Blocking
+        if self.is_believed(series, instance.trust)
+            && self.propose(series, found)
             && self.parts.len() >= trace.communicator(series.key.comm).members().len()
-            && trace.ranks().len() == trace.world_size() as usize;
-        self.parts.iter().filter_map(|part| part.call).filter(move |_| is_known)
+            && trace.ranks().len() == trace.world_size() as usize
+        {
+            let operation = series.function.operation();
+            if operation != Operation::CollectiveFile {
+                let sizes = instance.members.iter().filter_map(|it| Some(it.details?.bytes));
+                let bytes =
+                    sizes.max().filter(|_| operation != Operation::Collective(Flow::Barrier));
+                self.timings.add_collective(series.key.category, &self.parts, bytes);
+            }
+            if series.function.form() != Form::Blocking {
+                return;
+            }
+            self.examined.resize(trace.ranks().len(), 0.0);
+            for Span { location, start, end, .. } in self.parts.iter().filter_map(|part| part.call)
+            {
+                let share = self.selection.window().share_of(start, end);
+                self.examined[location.rank().get()] += share * (end - start);
+            }
+        }
     }
 
     fn take_parts(&mut self, series: &Series, instance: &Instance<Point>) {
@@ -75,30 +113,41 @@ impl<'a> Instances<'a> {
                 }),
             });
         }
+        self.parts.sort_by_key(|part| part.world_rank);
     }
 
     /// Returns false if the calls turn out not to be one operation.
     ///
-    /// Some traces do not say whether a call was on an intercommunicator, or who shares a window or
-    /// a file. The guess that all of the calls belong together stands until they fail to overlap.
-    fn propose(&mut self, series: &Series, position: usize, found: &mut Vec<Candidate>) -> bool {
+    /// Some traces do not say on which communicator or intercommunicator a call was, or who shares
+    /// a window or a file. The guess that all of the calls belong together stands until they fail to overlap.
+    fn propose(&mut self, series: &Series, found: &mut Vec<Candidate>) -> bool {
         use Operation::{CollectiveFile, CreateOrFreeWindow, Fence};
         let trace = self.selection.trace();
         let may_be_on_sides = series.key.is_inter && !trace.knows(Fact::IntercommunicatorCalls);
-        let may_be_unshared = !trace.knows(Fact::WindowsAndFiles)
-            && matches!(series.function.operation(), CollectiveFile | CreateOrFreeWindow | Fence);
+        let may_be_unshared = match series.function.operation() {
+            CollectiveFile | CreateOrFreeWindow | Fence => !trace.knows(Fact::WindowsAndFiles),
+            Operation::Collective(Flow::Barrier | Flow::AllToAll) => {
+                !trace.knows(Fact::Communicators)
+            }
+            _ => false,
+        };
         if (may_be_on_sides || may_be_unshared) && !collectives::overlap(&self.parts) {
-            self.disproved.insert(position);
+            self.disproved.insert(series.key);
         }
-        if !self.disproved.contains(&position) {
-            collectives::propose(series, &mut self.parts, &self.neighbors, found);
+        let neighbors = self.neighbors.get(&series.key.comm).map(|it| &it.0);
+        let mut propose = |parts: &mut [Part]| {
+            collectives::propose(series.function, parts, neighbors, found);
+            self.meeting = self.meeting.wrapping_add(1);
+            let all = &mut self.dependencies;
+            collectives::add_dependencies(series.function, parts, neighbors, self.meeting, all);
+        };
+        if !self.disproved.contains(&series.key) {
+            propose(&mut self.parts);
         } else if may_be_unshared {
             return false;
         } else {
-            sort_by_key(&mut self.parts, |part| part.comm);
-            for side in self.parts.chunk_by_mut(|a, b| a.comm == b.comm) {
-                collectives::propose(series, side, &self.neighbors, found);
-            }
+            self.parts.sort_by_key(|part| part.comm);
+            self.parts.chunk_by_mut(|a, b| a.comm == b.comm).for_each(propose);
         }
         true
     }
@@ -109,7 +158,8 @@ impl<'a> Instances<'a> {
         let is_inside = |call: Span| {
             window.touches(Time::from_seconds(call.start), Time::from_seconds(call.end))
         };
-        let Some(first) = self.parts.iter().find(|part| part.call.is_some_and(is_inside)) else {
+        let inside = self.parts.iter().filter(|part| part.call.is_some_and(is_inside));
+        let Some(first) = inside.min_by(|a, b| a.entry.time.total_cmp(&b.entry.time)) else {
             return trust != Trust::Suspect;
         };
         let name = trace.category(series.key.category).name();

@@ -1,30 +1,39 @@
 //! Waiting for one message: late senders, late receivers and late progress.
 //!
-//! A late sender shows as soon as the message is matched. The other two need the call that
-//! completes the send, which may come before or after that, so each send has a [`Transfer`] that
-//! is judged once both of its sides are known.
+//! A late sender shows on the receiver as soon as the message is matched. The other two need the call
+//! that completes the send, which may come before or after that. So the sender keeps a [`Transfer`]
+//! for each send, which is judged once both of its sides are known.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use slab::Slab;
 use trace_format::mpi::{Form, Operation};
-use trace_format::{Half, Request, RequestId};
+use trace_format::{Half, Request, RequestId, Size};
 
-use super::calls::{Call, Calls, Location, Moment, Span};
 use super::candidate::Candidate;
+use super::dependency::Dependency;
 use super::pattern::Pattern;
+use super::spans::{CurrentCall, Moment, Span, Spans};
+use super::transfer::{Links, Timings};
+use crate::analysis::locations::Location;
 use crate::rank_index::RankIndex;
 
 /// The most probed messages, and sends without a request, that are remembered for a thread.
 const MOST_PROBED: usize = 16;
 const MOST_UNCOMPLETED: usize = 1024;
 
+/// A send of this many bytes is taken to need its receive, as in Dimemas. A smaller one does so only
+/// where it is seen to wait.
+const EAGER_LIMIT: i64 = 32 << 10;
+
+/// The rounds of the sweep after which the sender of a message has normally heard of its receive.
+const ROUND_TRIP: u8 = 3;
+
 /// When a thread next entered a call that makes progress, after it posted an operation. All that it
-/// posts until then share one, which is NaN meanwhile.
-type Resumption = Rc<Cell<f64>>;
+/// posts until then share one.
+type Resumption = Arc<OnceLock<f64>>;
 
 /// How one side of a message was posted.
 #[derive(Clone)]
@@ -34,13 +43,20 @@ struct Post {
     resumed: Option<Resumption>,
 }
 
+impl Post {
+    /// NaN unless its thread has left MPI and come back.
+    fn resumed(&self) -> f64 {
+        self.resumed.as_ref().and_then(|time| time.get().copied()).unwrap_or(f64::NAN)
+    }
+}
+
 /// A send, until it has been completed and received.
 struct Transfer {
     post: Post,
     /// Whether the send may still get a `sending` call.
     is_open: bool,
-    /// The call that completed the send, and until when that waited for late senders.
-    sending: Option<(Span, f64)>,
+    /// The call that completed the send.
+    sending: Option<Span>,
     /// None while it has not been matched, and `Some(None)` if its receive is not believed.
     receive: Option<Option<Receive>>,
 }
@@ -53,23 +69,22 @@ pub struct SendKey(u32);
 #[derive(Clone, Copy)]
 pub struct Receive {
     pub call: Span,
+    size: Size,
     posted: Moment,
-    /// When its thread came back to MPI after posting it, if it left.
-    resumed: Option<f64>,
-    probe: Option<Span>,
+    /// When its thread came back to MPI after posting it, or NaN if it had not left.
+    resumed: f64,
+    /// The key of the probe that found it, in [`Messages::probes`].
+    probe: Option<u32>,
 }
 
 /// One thread's part.
 #[derive(Default)]
 pub struct Thread {
-    /// The longest wait for a sender in the current call.
-    longest: Option<Candidate>,
     /// The sends that the current call completes.
     completing: Vec<SendKey>,
     has_received: bool,
     next_resumption: Option<Resumption>,
-    /// The request of the next send, and the post of the next receive.
-    next_request: Option<RequestId>,
+    /// The post of the receive whose request was completed last.
     next_post: Option<Post>,
     /// The sender and tag of what probes have found, and where the probes may have waited.
     probed: VecDeque<(Option<(u32, i32)>, Span)>,
@@ -80,8 +95,8 @@ pub struct Thread {
 
 impl Thread {
     fn post(&mut self, moment: Moment) -> Post {
-        let resumed = self.next_resumption.get_or_insert_with(|| Rc::new(Cell::new(f64::NAN)));
-        Post { moment, resumed: Some(Rc::clone(resumed)) }
+        let resumed = self.next_resumption.get_or_insert_default();
+        Post { moment, resumed: Some(Arc::clone(resumed)) }
     }
 
     /// Notes a message that a probe has found, or that the next receive probably takes.
@@ -99,23 +114,40 @@ enum Pending {
     Receive(Post),
 }
 
-pub struct Messages {
+pub struct Messages<'a> {
+    pub timings: Timings<'a>,
+    /// Those since the search last took them.
+    pub dependencies: Vec<Dependency>,
     knows_requests: bool,
     transfers: Slab<Transfer>,
+    /// Where probes may have waited for the messages that have been received and not yet matched.
+    probes: Slab<Span>,
     requests: HashMap<(RankIndex, RequestId), Pending>,
+    /// Until when calls waited for a late sender, and for how many more rounds that is kept. A
+    /// receiver that came before then is no late receiver, and that spares most candidates.
+    waited_until: HashMap<(Location, u64), (f64, u8)>,
 }
 
-impl Messages {
-    pub fn new(knows_requests: bool) -> Self {
-        Self { knows_requests, transfers: Slab::new(), requests: HashMap::default() }
+impl<'a> Messages<'a> {
+    pub fn new(knows_requests: bool, links: &'a Links<'a>) -> Self {
+        let (transfers, probes, requests, waited_until) = Default::default();
+        Self {
+            timings: Timings::new(links),
+            dependencies: Vec::new(),
+            knows_requests,
+            transfers,
+            probes,
+            requests,
+            waited_until,
+        }
     }
 
     /// Takes the start of an outermost call.
     #[inline(always)]
-    pub fn enter(&mut self, thread: &mut Thread, call: &Call, location: Location) {
+    pub fn enter(&mut self, thread: &mut Thread, call: &CurrentCall, location: Location) {
         if call.may_block() || call.is_poll() {
             if let Some(resumption) = thread.next_resumption.take() {
-                resumption.set(call.start);
+                resumption.get_or_init(|| call.start);
             }
         } else if !self.knows_requests
             && matches!(call.function.operation(), Operation::Receive | Operation::Start)
@@ -130,7 +162,7 @@ impl Messages {
     pub fn leave(
         &mut self,
         thread: &mut Thread,
-        call: &mut Call,
+        call: &mut CurrentCall,
         span: Span,
         found: &mut Vec<Candidate>,
     ) {
@@ -145,27 +177,21 @@ impl Messages {
             call.has_partner |= count > 0;
         }
         thread.has_received = false;
-        let waited_until = thread.longest.map_or(f64::MIN, |wait| wait.end);
-        found.extend(thread.longest.take());
         while let Some(key) = thread.completing.pop() {
-            self.complete(key, Some((span, waited_until)), found);
+            self.complete(key, Some(span), found);
         }
     }
 
     /// Takes a step in the life of a request, in a call that started at `now`.
     pub fn request(
         &mut self,
-        rank: RankIndex,
         thread: &mut Thread,
         now: Moment,
         request: Request,
         found: &mut Vec<Candidate>,
     ) {
+        let rank = now.location.rank();
         let ended = match request {
-            Request::Send(id) => {
-                thread.next_request = Some(id);
-                None
-            }
             Request::Receive(id) => {
                 self.requests.insert((rank, id), Pending::Receive(thread.post(now)))
             }
@@ -183,15 +209,15 @@ impl Messages {
     #[inline(always)]
     pub fn send(
         &mut self,
-        rank: RankIndex,
         thread: &mut Thread,
-        calls: &Calls,
+        spans: &Spans,
         moment: Moment,
+        request: Option<RequestId>,
         found: &mut Vec<Candidate>,
     ) -> SendKey {
-        let request = thread.next_request.take().filter(|_| self.knows_requests);
-        let is_blocking = calls.current.is_some_and(|call| call.may_block());
-        let is_buffered = calls.current.is_none_or(|call| {
+        let (rank, request) = (moment.location.rank(), request.filter(|_| self.knows_requests));
+        let is_blocking = spans.current.is_some_and(|call| call.may_block());
+        let is_buffered = spans.current.is_none_or(|call| {
             call.function.operation() == Operation::BufferedSend
                 && call.function.form() == Form::Blocking
         });
@@ -223,12 +249,19 @@ impl Messages {
     }
 
     #[inline(always)]
-    pub fn receive(thread: &mut Thread, calls: &Calls, half: &Half, call: Span) -> Receive {
+    pub fn receive(
+        &mut self,
+        thread: &mut Thread,
+        spans: &Spans,
+        half: &Half,
+        call: Span,
+        request: Option<RequestId>,
+    ) -> Receive {
         thread.has_received = true;
-        let is_posted_here = calls.current.is_none_or(|call| {
+        let is_posted_here = spans.current.is_none_or(|call| {
             !matches!(call.function.operation(), Operation::Wait | Operation::Test)
         });
-        let known = thread.next_post.take();
+        let known = request.and(thread.next_post.take());
         let post = known.as_ref().or(thread.latest_post.as_ref().filter(|_| !is_posted_here));
         let is_it = |probe: &(Option<_>, _)| {
             probe.0.is_none_or(|it| Some(it) == half.peer.map(|peer| (peer, half.tag)))
@@ -237,52 +270,71 @@ impl Messages {
             thread.probed.iter().position(is_it).and_then(|found| thread.probed.remove(found));
         Receive {
             call,
-            posted: post.map_or(calls.moment(call.location, call.end), |post| post.moment),
-            resumed: post.and_then(|post| Some(post.resumed.as_ref()?.get())),
-            probe: probe.map(|probe| probe.1),
+            size: half.size,
+            posted: post.map_or(spans.moment(call.location, call.end), |post| post.moment),
+            resumed: post.map_or(f64::NAN, Post::resumed),
+            probe: probe.map(|probe| self.probes.insert(probe.1) as u32),
         }
     }
 
-    /// Takes a matched message, whose receive is the latest event of `receiver`.
+    /// Takes a message that one of its ranks has received, and whose sending call started at `sent`.
     #[inline(always)]
-    pub fn matched(
+    pub fn matched(&mut self, sent: Moment, receive: &Receive, found: &mut Vec<Candidate>) {
+        let late_sender = |call| Candidate::new(Pattern::LateSender, call, sent);
+        self.timings.add_message(sent, receive.call, receive.size);
+        self.timings.add_call(receive.call, sent, receive.size);
+        self.dependencies.extend(Dependency::new(receive.call, sent));
+        if let Some(probe) = self.take_probe(receive) {
+            self.dependencies.extend(Dependency::new(probe, sent));
+            self.timings.add_call(probe, sent, receive.size);
+            found.extend(late_sender(probe));
+        }
+        let Some(wait) = late_sender(receive.call) else { return };
+        let call = (wait.waiter, wait.start.to_bits());
+        let (until, _) = self.waited_until.entry(call).or_insert((f64::MIN, ROUND_TRIP));
+        if wait.end > *until {
+            *until = wait.end;
+            let is_shorter = |last: &mut Candidate| {
+                (last.waiter, last.start, last.pattern())
+                    == (wait.waiter, wait.start, wait.pattern())
+            };
+            found.pop_if(is_shorter);
+            found.push(wait);
+        }
+    }
+
+    /// Forgets the probe that found a receive, if one did.
+    #[inline(always)]
+    pub fn take_probe(&mut self, receive: &Receive) -> Option<Span> {
+        self.probes.try_remove(receive.probe? as usize)
+    }
+
+    /// Takes the receive of one of its ranks' sends, or none if the pairing is not believed.
+    #[inline(always)]
+    pub fn delivered(
         &mut self,
         key: SendKey,
-        receive: Receive,
-        receiver: &mut Thread,
+        receive: Option<Receive>,
         found: &mut Vec<Candidate>,
     ) {
-        let sent = self.transfers[key.0 as usize].post.moment;
-        found.extend(
-            receive.probe.and_then(|probe| Candidate::new(Pattern::LateSender, probe, sent)),
-        );
-        if let Some(wait) = Candidate::new(Pattern::LateSender, receive.call, sent)
-            && receiver.longest.is_none_or(|longest| wait.end > longest.end)
-        {
-            receiver.longest = Some(wait);
-        }
-        self.transfers[key.0 as usize].receive = Some(Some(receive));
+        self.transfers[key.0 as usize].receive = Some(receive);
         self.judge(key, found);
     }
 
-    /// Takes a message whose pairing is not believed.
-    pub fn discard(&mut self, key: SendKey, found: &mut Vec<Candidate>) {
-        self.transfers[key.0 as usize].receive = Some(None);
-        self.judge(key, found);
+    pub fn end_round(&mut self) {
+        self.waited_until.retain(|_, (_, rounds)| {
+            *rounds -= 1;
+            *rounds > 0
+        });
     }
 
     /// Judges what the end of the trace has left open.
-    pub fn finish<'t>(
-        mut self,
-        threads: impl Iterator<Item = &'t mut Thread>,
-        found: &mut Vec<Candidate>,
-    ) {
-        found.extend(threads.filter_map(|thread| thread.longest.take()));
-        self.transfers.drain().for_each(|transfer| transfer.propose(found));
+    pub fn finish(&mut self, found: &mut Vec<Candidate>) {
+        self.transfers.drain().for_each(|transfer| transfer.propose(|_| false, found));
     }
 
     #[inline(always)]
-    fn complete(&mut self, key: SendKey, sending: Option<(Span, f64)>, found: &mut Vec<Candidate>) {
+    fn complete(&mut self, key: SendKey, sending: Option<Span>, found: &mut Vec<Candidate>) {
         let transfer = &mut self.transfers[key.0 as usize];
         (transfer.is_open, transfer.sending) = (false, sending);
         self.judge(key, found);
@@ -292,29 +344,41 @@ impl Messages {
     fn judge(&mut self, key: SendKey, found: &mut Vec<Candidate>) {
         let transfer = &self.transfers[key.0 as usize];
         if !transfer.is_open && transfer.receive.is_some() {
-            self.transfers.remove(key.0 as usize).propose(found);
+            let is_explained = |wait: &Candidate| {
+                let call = (wait.waiter, wait.start.to_bits());
+                self.waited_until.get(&call).is_some_and(|&(until, _)| until >= wait.end)
+            };
+            transfer.propose(is_explained, found);
+            if let Some((sending, receive)) = transfer.sending.zip(transfer.receive.flatten()) {
+                self.timings.add_call(sending, receive.posted, receive.size);
+                let is_large = receive.size.bytes().is_some_and(|bytes| bytes >= EAGER_LIMIT);
+                if is_large && receive.posted.time < sending.end {
+                    self.dependencies.extend(Dependency::new(sending, receive.posted));
+                }
+            }
+            self.transfers.remove(key.0 as usize);
         }
     }
 }
 
 impl Transfer {
     #[inline]
-    fn propose(&self, found: &mut Vec<Candidate>) {
+    fn propose(&self, is_explained: impl Fn(&Candidate) -> bool, found: &mut Vec<Candidate>) {
         let Some(Some(receive)) = &self.receive else { return };
-        let resumed = self.post.resumed.as_ref().map(|resumed| resumed.get());
-        found.extend(late_progress(receive.call, self.post.moment, resumed));
-        let Some((sending, waited_until)) = self.sending else { return };
-        if (waited_until..sending.end).contains(&receive.posted.time) {
-            found.extend(Candidate::new(Pattern::LateReceiver, sending, receive.posted));
-        }
+        found.extend(late_progress(receive.call, self.post.moment, self.post.resumed()));
+        let Some(sending) = self.sending else { return };
+        let late_receiver = Candidate::new(Pattern::LateReceiver, sending, receive.posted);
+        found.extend(
+            late_receiver.filter(|it| receive.posted.time < sending.end && !is_explained(it)),
+        );
         found.extend(late_progress(sending, receive.posted, receive.resumed));
     }
 }
 
 /// The wait in `call` for a partner that posted its side, left MPI, and came back during the call.
 #[inline]
-fn late_progress(call: Span, posted: Moment, resumed: Option<f64>) -> Option<Candidate> {
-    let time = resumed.filter(|&time| time <= call.end)?;
+fn late_progress(call: Span, posted: Moment, resumed: f64) -> Option<Candidate> {
+    let time = Some(resumed).filter(|&time| time <= call.end)?;
     Candidate::new(Pattern::LateProgress, call, Moment { time, ..posted })?
         .inferred_after(posted.time)
 }

@@ -1,9 +1,9 @@
 //! The ways in which a rank waits.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-/// A kind of wait state. `docs/report.md` defines each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+/// A kind of wait state. `docs/reference/report.md` defines each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Pattern {

@@ -34,6 +34,10 @@ impl Console {
         }
     }
 
+    pub fn is_quiet(&self) -> bool {
+        self.quiet
+    }
+
     pub fn say(&self, line: &str) {
         if !self.quiet {
             print_line(line);

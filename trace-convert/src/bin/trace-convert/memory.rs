@@ -15,6 +15,9 @@ const MESSAGE: &str = "error: out of memory; raise the limit (see `ulimit -d` an
 /// The bytes that are set aside, so that a folder can still be removed.
 const RESERVE: usize = 256 << 10;
 
+/// The bytes of stack for a thread that only waits and then makes a few system calls.
+pub const SMALL_STACK: usize = 128 << 10;
+
 /// The unfinished output, and the reserve.
 static UNFINISHED: Mutex<Option<(PathBuf, Vec<u8>)>> = Mutex::new(None);
 
@@ -67,13 +70,13 @@ pub fn keep_on_exhaustion() {
     *UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner) = None;
 }
 
-/// Treats a thread that gets no stack as any other lack of memory. The standard library panics.
-/// Any other panic also removes the unfinished output, since a release build does not unwind.
+/// Treats a thread that gets no stack for signals as any other lack of memory, where the standard
+/// library panics. Any other panic also removes the unfinished output, whichever thread it is on.
 pub fn watch_threads() {
     let usual = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
         let text = info.payload_as_str().unwrap_or_default();
-        if text.starts_with("failed to spawn thread") || text.contains("alternative stack") {
+        if text.contains("alternative stack") {
             exhausted();
         }
         if let Some((path, _)) = UNFINISHED.try_lock().ok().and_then(|mut lock| lock.take()) {

@@ -5,14 +5,15 @@
 
 type Point = [f64; 2];
 
-/// Keeps the corners of the lower convex hull of each period's points (Andrew's monotone chain).
-/// The items must be in the order of their first coordinate, from which `period` follows.
+/// Moves the corners of the lower convex hull of each period's points to the front (Andrew's monotone
+/// chain), and counts them. The items must be in the order of their first coordinate, from which
+/// `period` follows.
 #[inline]
 pub fn keep_lower_hulls<T: Copy>(
-    items: &mut Vec<T>,
+    items: &mut [T],
     point: impl Fn(&T) -> Point,
     period: impl Fn(f64) -> u32,
-) {
+) -> usize {
     let (mut kept, mut current, mut first) = (0, u32::MAX, 0);
     for index in 0..items.len() {
         let next = point(&items[index]);
@@ -26,7 +27,7 @@ pub fn keep_lower_hulls<T: Copy>(
         items[kept] = items[index];
         kept += 1;
     }
-    items.truncate(kept);
+    kept
 }
 
 /// Orders points by their first coordinate, and then by their second.
@@ -48,10 +49,10 @@ mod tests {
     fn each_period_keeps_its_own_corners() {
         let height = |x: i32| (x - 70).abs() + x % 2 * 5;
         let mut points: Vec<_> = (0..199).map(|x| [x, height(x)].map(f64::from)).collect();
-        keep_lower_hulls(&mut points, |&point| point, |x| u32::from(x > 100.0));
+        let kept = keep_lower_hulls(&mut points, |&point| point, |x| u32::from(x > 100.0));
         let second = [[101.0, 36.0], [102.0, 32.0], [198.0, 128.0]];
-        assert_eq!(points, [[[0.0, 70.0], [70.0, 0.0], [100.0, 30.0]], second].concat());
-        keep_lower_hulls(&mut points, |&point| point, |_| 0);
-        assert_eq!(points, [[0.0, 70.0], [70.0, 0.0], [198.0, 128.0]]);
+        assert_eq!(points[..kept], [[[0.0, 70.0], [70.0, 0.0], [100.0, 30.0]], second].concat());
+        let kept = keep_lower_hulls(&mut points[..kept], |&point| point, |_| 0);
+        assert_eq!(points[..kept], [[0.0, 70.0], [70.0, 0.0], [198.0, 128.0]]);
     }
 }

@@ -3,9 +3,15 @@
 mod builder;
 mod hull;
 
+use std::collections::BTreeSet;
+
+use bytemuck::{Pod, Zeroable};
+use foldhash::HashMap;
+
 use super::curve::{Curve, Grid};
 use super::graph::Graph;
 use crate::replay::Trust;
+use crate::scratch::Tape;
 pub use builder::Builder;
 
 /// A time on one of the clocks.
@@ -41,6 +47,13 @@ impl Constraint<'_> {
         self.first_later(curves) - last_earlier
     }
 
+    /// The last of its earlier readings on the corrected clocks, and the first of its later ones.
+    pub fn tightest_pair(&self, curves: &[Curve]) -> [Reading; 2] {
+        let order = |a: &&Reading, b: &&Reading| a.on(curves).total_cmp(&b.on(curves));
+        let (last, first) = (self.earlier.iter().max_by(order), self.later.iter().min_by(order));
+        [*last.unwrap_or(&self.earlier[0]), *first.unwrap_or(&self.later[0])]
+    }
+
     pub fn is_between_two_readings(&self) -> bool {
         self.earlier.len() == 1 && self.later.len() == 1
     }
@@ -60,9 +73,17 @@ impl Constraint<'_> {
 pub struct Constraints {
     readings: Vec<Reading>,
     headers: Vec<Header>,
-    /// Whether straight clocks that satisfy these satisfy the whole trace. That is so unless
-    /// collective calls were sampled.
-    pub is_complete: bool,
+    /// All the collective calls, where these have only a sample. None if they could not be kept.
+    sampled: Option<Vec<Tape<Taped>>>,
+}
+
+/// An entry into a collective call, or an exit. Each call's exits follow its entries.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Taped {
+    time: f64,
+    clock: u32,
+    is_exit: u32,
 }
 
 /// Describes the constraint whose readings come next.
@@ -74,12 +95,38 @@ struct Header {
 }
 
 impl Constraints {
-    pub fn iter(&self) -> impl Iterator<Item = Constraint<'_>> {
+    pub fn iter(&self) -> impl Iterator<Item = Constraint<'_>> + Clone {
         self.headers.iter().scan(&self.readings[..], |rest, header| {
             let earlier = rest.split_off(..header.earlier as usize)?;
             let later = rest.split_off(..header.later as usize)?;
             Some(Constraint { earlier, later, trust: header.trust, link: header.link })
         })
+    }
+
+    /// Whether the calls that the sample leaves out are known to hold by more than these `seconds`.
+    pub fn others_hold(&self, curves: &[Curve], seconds: f64) -> bool {
+        let (mut last_entry, mut was_exit) = (f64::MIN, false);
+        let mut holds = |Taped { time, clock, is_exit }| {
+            let time = Reading { clock, time }.on(curves);
+            let is_first = std::mem::replace(&mut was_exit, is_exit != 0);
+            if is_exit == 0 {
+                last_entry = if is_first { time } else { last_entry.max(time) };
+            }
+            is_exit == 0 || time - last_entry > seconds
+        };
+        let Some(tapes) = &self.sampled else { return false };
+        tapes.iter().flat_map(Tape::forwards).all(|reading| reading.is_ok_and(&mut holds))
+    }
+
+    /// For each of so many `clocks`, the lowest one from which and to which messages lead. It is
+    /// None unless some messages go between two such groups, and so only one way.
+    pub fn one_way_groups(&self, clocks: usize) -> Option<Vec<u32>> {
+        let mut link = None;
+        let firsts = self.iter().filter(move |one| link.replace(one.link) != Some(one.link));
+        let messages = firsts.filter(|one| one.trust == Trust::Message);
+        let mut edges = messages.map(|one| (one.earlier[0].clock, one.later[0].clock, 0.0));
+        let groups = Graph::new(clocks, edges.clone()).components();
+        edges.any(|(from, to, _)| groups[from as usize] != groups[to as usize]).then_some(groups)
     }
 
     fn push(&mut self, earlier: &[Reading], later: &[Reading], trust: Trust, link: u32) {
@@ -106,7 +153,9 @@ pub fn size_of_links(list: &[Constraint<'_>]) -> usize {
 /// The constraints of a link between two readings that can bind straight clocks.
 pub fn convex_hull<'a>(link: &[Constraint<'a>]) -> Vec<Constraint<'a>> {
     let mut corners = link.to_vec();
-    hull::keep_lower_hulls(&mut corners, |one| [one.earlier[0].time, one.later[0].time], |_| 0);
+    let point = |one: &Constraint<'_>| [one.earlier[0].time, one.later[0].time];
+    let kept = hull::keep_lower_hulls(&mut corners, point, |_| 0);
+    corners.truncate(kept);
     corners
 }
 
@@ -128,6 +177,30 @@ pub fn tightest<'a>(
         }));
     }
     kept
+}
+
+/// Some of the `messages` that have less slack than `limit`: for each clock, the tightest that it
+/// sends and the tightest that it receives, in each quarter of the run and of its peers.
+pub fn tightest_of_clocks<'a>(
+    messages: &[Constraint<'a>],
+    curves: &[Curve],
+    spans: &[[f64; 2]],
+    limit: f64,
+) -> Vec<Constraint<'a>> {
+    let grids: Vec<_> = spans.iter().map(|&span| Grid::new(span, 4)).collect();
+    let mut tightest = HashMap::default();
+    for (position, message) in messages.iter().enumerate() {
+        let (slack, ends) = (message.slack(curves), [message.earlier[0], message.later[0]]);
+        for side in (0..2).filter(|_| slack < limit) {
+            let (own, peer) = (ends[side], ends[1 - side]);
+            let period = grids[own.clock as usize].locate(own.time).0;
+            let kind = (side as u32 * 4 + period) * 4 + peer.clock % 4;
+            let best = tightest.entry((own.clock, kind)).or_insert((slack, position));
+            *best = if slack < best.0 { (slack, position) } else { *best };
+        }
+    }
+    let positions: BTreeSet<_> = tightest.into_values().map(|(_, position)| position).collect();
+    positions.into_iter().map(|position| messages[position]).collect()
 }
 
 /// Constraints as edges between two nodes each. The first nodes are the clocks.

@@ -6,8 +6,12 @@
 
 mod problem;
 
-use super::constraints::{self, Constraint};
+use foldhash::HashSet;
+
+use super::constraints::{self, Constraint, Reading};
 use super::curve::{Curve, largest};
+use super::hypothesis;
+use crate::context::Context;
 use problem::{Goal, Model};
 
 /// More drift than a quartz clock has. It is accepted only where it explains what less cannot.
@@ -30,11 +34,17 @@ const PRECISE_PERIODS: usize = 32;
 const EVENTS_PER_ROW: u64 = 32;
 /// The least and the most rows that it may have.
 const ROWS: [u64; 2] = [1500, 100_000];
-/// So many violations of straight clocks are no reason to bend them.
-const STRAY_RECORDS: usize = 2;
+/// Curves get at least so many, since a short log may be of a long run.
+const ROWS_OF_CURVES: usize = 6000;
+/// The cost of the slack of a message that was awaited, as a share of that of a violation.
+const AWAITED_COST: f64 = 0.2;
 const MOST_PIECES: usize = 1024;
 /// How often a fit is repeated with a better choice of constraints.
 const MOST_ROUNDS: usize = 4;
+/// With more links than this for each clock, as in an all-to-all, a fit takes only some of them.
+const MANY_LINKS: usize = 32;
+/// How often such a fit is repeated with more.
+const MOST_ROUNDS_OF_MANY: usize = 16;
 
 /// What is known of the clocks before they are fitted.
 #[derive(Clone, Copy)]
@@ -45,6 +55,36 @@ pub struct Setting<'a> {
     pub tick: f64,
     /// The number of events in the trace.
     pub events: u64,
+    pub context: &'a Context,
+    /// What to add to each clock where the evidence leaves that open, if that is anything.
+    pub expected: Option<&'a [Curve]>,
+    /// Whether some messages go only one way. The clocks then have no middle of their bounds to be
+    /// in, and long stretches without any.
+    pub is_one_way: bool,
+}
+
+/// Two readings whose distance is probably known, so that a fit pays for any step away from that.
+#[derive(Clone, Copy)]
+pub struct Seam {
+    pub ends: [Reading; 2],
+    /// The seconds that they are probably apart.
+    length: f64,
+    /// The cost of a step, as a share of that of a violation.
+    cost: f64,
+}
+
+impl Seam {
+    /// Two parts of one log. A step between them costs less where one of so many seconds is expected.
+    pub fn of_parts(ends: [Reading; 2], seconds: f64) -> Self {
+        let cost = 0.01 + 0.4 / (1.0 + seconds.abs() / SLIGHT_VIOLATION).powf(0.25);
+        Self { ends, length: ends[1].time - ends[0].time, cost }
+    }
+
+    /// The seconds by which `curves` put its ends further apart than they probably are.
+    pub fn step(&self, curves: &[Curve]) -> f64 {
+        let [earlier, later] = self.ends.map(|end| curves[end.clock as usize].at(end.time));
+        (self.ends[1].time - self.ends[0].time - self.length) + (later - earlier)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +94,7 @@ pub enum Shape {
     Piecewise,
 }
 
+#[derive(Clone)]
 pub struct Fit {
     /// What to add to each clock.
     pub curves: Vec<Curve>,
@@ -70,7 +111,8 @@ impl Fit {
     }
 
     fn new(curves: Vec<Curve>, shape: Shape, setting: Setting<'_>) -> Self {
-        Self { curves, shape, tolerance: setting.tick + PRECISION, has_converged: true }
+        let tolerance = setting.tick + PRECISION;
+        Self { curves, shape, tolerance, has_converged: true }
     }
 
     /// The seconds by which it violates the worst of `list`, or zero.
@@ -78,9 +120,12 @@ impl Fit {
         list.iter().map(|one| -one.slack(&self.curves)).fold(0.0, f64::max)
     }
 
-    /// The most seconds of violation that can be left where a curve rounds a corner.
+    /// The most seconds of violation that can be the fit's own, as where a curve rounds a corner.
     pub fn slight_violation(&self) -> f64 {
-        SLIGHT_VIOLATION.max(4.0 * self.tolerance)
+        match self.shape {
+            Shape::Recorded => self.tolerance,
+            _ => SLIGHT_VIOLATION.max(4.0 * self.tolerance),
+        }
     }
 
     fn explains(&self, list: &[Constraint<'_>]) -> bool {
@@ -95,11 +140,7 @@ pub fn recorded(spans: &[[f64; 2]]) -> Vec<Curve> {
 
 /// The simplest clocks that explain `list`, outliers aside.
 pub fn simplest(list: &[Constraint<'_>], setting: Setting<'_>) -> Fit {
-    refine(list, recorded_or_straight(list, setting), setting)
-}
-
-/// The simplest clocks that explain `list`, outliers aside, given the best straight ones.
-pub fn refine(list: &[Constraint<'_>], mut lines: Fit, setting: Setting<'_>) -> Fit {
+    let mut lines = recorded_or_straight(list, setting);
     if lines.explains(list) {
         return lines;
     }
@@ -111,9 +152,37 @@ pub fn refine(list: &[Constraint<'_>], mut lines: Fit, setting: Setting<'_>) -> 
         }
     }
     let before = inliers.len();
-    let curves = piecewise(&mut inliers, lines, setting);
+    let curves = piecewise(&mut inliers, &[], lines, setting);
     let lines = (inliers.len() < before).then(|| recorded_or_straight(&inliers, setting));
     lines.filter(|lines| lines.explains(&inliers)).unwrap_or(curves)
+}
+
+/// Straight clocks that have few steps at their `seams`, and few violations. A second fit makes
+/// the steps of the first cheap, which gathers a step that was spread (reweighted L1 minimisation).
+/// The `list` ends with a constraint for each seam.
+pub fn stepped(list: &[Constraint<'_>], seams: &mut [Seam], setting: Setting<'_>) -> Vec<Curve> {
+    let evidence = &list[..list.len() - seams.len()];
+    let mut curves = problem::first_guess(evidence, &setting.expected());
+    // A part without evidence starts as the one before it, but no later than the one after it.
+    let readings = evidence.iter().flat_map(|one| one.earlier.iter().chain(one.later));
+    let known: HashSet<_> = readings.map(|reading| reading.clock).collect();
+    for seam in seams.iter().filter(|seam| !known.contains(&seam.ends[1].clock)) {
+        let clock = seam.ends[1].clock as usize;
+        curves[clock] = curves[clock].raised(-seam.step(&curves));
+    }
+    for seam in seams.iter().rev().filter(|seam| !known.contains(&seam.ends[0].clock)) {
+        let clock = seam.ends[0].clock as usize;
+        curves[clock] = curves[clock].raised((seam.length + seam.step(&curves)).min(0.0));
+    }
+    let periods = (setting.rows() / constraints::size_of_links(list).max(1)).max(4);
+    for _ in 0..2 {
+        let chosen = constraints::tightest(list, &curves, setting.spans, periods);
+        let model = Model { seams, ..Model::straight(Goal::Robust, NTP_SLEW) };
+        let Some(solution) = problem::solve(&chosen, setting, &curves, model) else { break };
+        curves = solution.curves;
+        seams.iter_mut().for_each(|seam| *seam = Seam::of_parts(seam.ends, seam.step(&curves)));
+    }
+    curves
 }
 
 fn recorded_or_straight(list: &[Constraint<'_>], setting: Setting<'_>) -> Fit {
@@ -128,19 +197,19 @@ fn without_gross_outliers<'a>(
     lines: &Fit,
     setting: Setting<'_>,
 ) -> Vec<Constraint<'a>> {
-    let Setting { spans, tick, .. } = setting;
+    let spans = setting.spans;
     let periods = (setting.rows() / 4 / constraints::size_of_links(list).max(1)).clamp(4, 32);
     let chosen = constraints::tightest(list, &lines.curves, spans, periods);
-    let model = Model { pieces: 1, goal: Goal::RobustByLink, slope_limit: QUARTZ_DRIFT, tick };
-    let Some(robust) = problem::solve(&chosen, spans, &lines.curves, model) else {
+    let model = Model::straight(Goal::RobustByLink, QUARTZ_DRIFT);
+    let Some(robust) = problem::solve(&chosen, setting, &lines.curves, model) else {
         return list.to_vec();
     };
     let mut violations: Vec<_> = list.iter().map(|one| -one.slack(&robust.curves)).collect();
     violations.retain(|&seconds| seconds > lines.tolerance);
-    let limit = match violations.len() {
-        ..=STRAY_RECORDS => 0.0,
+    let limit = match violations.len() as f64 <= hypothesis::strays(setting.events) {
+        true => 0.0,
         // A wrong constraint drags others a little way with it.
-        _ => (NTP_SLEW * setting.duration() / 8.0).max(largest(violations) / 4.0),
+        false => (NTP_SLEW * setting.duration() / 8.0).max(largest(violations) / 4.0),
     };
     list.iter()
         .filter(|one| -one.slack(&robust.curves) <= limit + lines.tolerance)
@@ -149,7 +218,7 @@ fn without_gross_outliers<'a>(
 }
 
 /// The straight clocks whose worst violation is least, or whose least slack is greatest.
-pub fn straight(list: &[Constraint<'_>], setting: Setting<'_>) -> Fit {
+fn straight(list: &[Constraint<'_>], setting: Setting<'_>) -> Fit {
     let quartz = straight_within(list, setting, QUARTZ_DRIFT);
     let is_limited = largest(quartz.curves.iter().map(Curve::slope)) > 0.9 * QUARTZ_DRIFT;
     if !is_limited || quartz.explains(list) {
@@ -162,7 +231,8 @@ pub fn straight(list: &[Constraint<'_>], setting: Setting<'_>) -> Fit {
 }
 
 /// Fits to the convex hulls of the messages and to some of the collective calls, and then adds
-/// the calls that turn out to matter (constraint generation).
+/// the calls that turn out to matter (constraint generation). Where the clocks have many links, it
+/// does the same with the messages, so that the programme grows only with the clocks.
 fn straight_within(list: &[Constraint<'_>], setting: Setting<'_>, slope_limit: f64) -> Fit {
     let Setting { spans, tick, .. } = setting;
     let (mut messages, mut calls) = (Vec::new(), Vec::new());
@@ -176,23 +246,33 @@ fn straight_within(list: &[Constraint<'_>], setting: Setting<'_>, slope_limit: f
     let periods = (budget / constraints::size_of_links(&calls).max(1)).max(4);
     // Calls alone give a precise fit only if the tightest are chosen, which a small fit can afford.
     let leeway = if messages.is_empty() && periods >= PRECISE_PERIODS { 0.1 } else { 0.9 };
+    let are_many = constraints::links(&messages).count() > MANY_LINKS * spans.len();
+    let message_count = messages.len();
     let mut chosen = messages;
     chosen.extend(constraints::tightest(&calls, &recorded(spans), spans, periods));
 
-    let guess = problem::first_guess(&chosen, spans);
+    let guess = problem::first_guess(&chosen, &setting.expected());
     let mut fit = Fit { has_converged: false, ..Fit::new(guess.clone(), Shape::Straight, setting) };
-    let model = Model { pieces: 1, goal: Goal::Strict, slope_limit, tick };
-    for _ in 0..MOST_ROUNDS {
-        let Some(solution) = problem::solve(&chosen, spans, &guess, model) else { break };
+    let model = Model::straight(Goal::Strict, slope_limit);
+    let mut spare = Vec::new();
+    if are_many {
+        let calls = chosen.split_off(message_count);
+        spare = std::mem::replace(&mut chosen, calls);
+        chosen.extend(constraints::tightest_of_clocks(&spare, &guess, spans, f64::MAX));
+    }
+    for _ in 0..if are_many { MOST_ROUNDS_OF_MANY } else { MOST_ROUNDS } {
+        let Some(solution) = problem::solve(&chosen, setting, &guess, model) else { break };
         fit = Fit::new(solution.curves, Shape::Straight, setting);
         // A call that holds with some of the margin would change little.
         let least = chosen.iter().map(|one| one.slack(&fit.curves)).fold(solution.margin, f64::min);
         let enough = least - leeway * least.abs().min(least + tick);
         let short: Vec<_> =
             calls.iter().filter(|call| call.slack(&fit.curves) < enough).copied().collect();
-        if short.is_empty() || least < -fit.tolerance {
+        let messages = constraints::tightest_of_clocks(&spare, &fit.curves, spans, enough);
+        if short.is_empty() && messages.is_empty() || least < -fit.tolerance {
             break;
         }
+        chosen.extend(messages);
         chosen.extend(constraints::tightest(&short, &fit.curves, spans, periods));
     }
     fit
@@ -200,13 +280,31 @@ fn straight_within(list: &[Constraint<'_>], setting: Setting<'_>, slope_limit: f
 
 /// Fits smooth curves to the tightest constraints in each half of a piece, starting from `lines`.
 /// Removes the outliers from `list`, the worst first, since those can make others seem violated.
-fn piecewise(list: &mut Vec<Constraint<'_>>, lines: Fit, setting: Setting<'_>) -> Fit {
-    let Setting { spans, tick, .. } = setting;
+/// The curves pay for the slack of the messages that were `awaited`.
+pub fn piecewise(
+    list: &mut Vec<Constraint<'_>>,
+    awaited: &[Constraint<'_>],
+    lines: Fit,
+    setting: Setting<'_>,
+) -> Fit {
+    let spans = setting.spans;
     let rows_of_a_piece = 2 * constraints::size_of_links(list) + 3 * spans.len();
     let longest_link = constraints::links(list).map(<[_]>::len).max().unwrap_or(0);
-    let pieces = (setting.rows() / rows_of_a_piece).min(longest_link).clamp(2, MOST_PIECES);
+    let rows = setting.rows().max(if setting.is_one_way { 0 } else { ROWS_OF_CURVES });
+    let pieces = (rows / rows_of_a_piece).min(longest_link).clamp(2, MOST_PIECES);
     let spacing = setting.duration() / pieces as f64;
-    let model = Model { pieces: pieces as u32, goal: Goal::Robust, slope_limit: NTP_SLEW, tick };
+    let seam = |one: Constraint<'_>| Seam {
+        ends: [one.earlier[0], one.later[0]],
+        length: 0.0,
+        cost: AWAITED_COST,
+    };
+    let awaited = constraints::tightest(awaited, &lines.curves, spans, 2 * pieces);
+    let seams = &Vec::from_iter(awaited.into_iter().map(seam));
+    let model = Model {
+        pieces: pieces as u32,
+        seams,
+        ..Model::straight(Goal::Robust, if seams.is_empty() { NTP_SLEW } else { USUAL_SLEW })
+    };
     let tolerance = lines.tolerance + USUAL_SLEW * spacing / 4.0;
 
     let mut fit = Fit {
@@ -216,7 +314,7 @@ fn piecewise(list: &mut Vec<Constraint<'_>>, lines: Fit, setting: Setting<'_>) -
     };
     for _ in 0..MOST_ROUNDS {
         let chosen = constraints::tightest(list, &fit.curves, spans, 2 * pieces);
-        let Some(solution) = problem::solve(&chosen, spans, &lines.curves, model) else { break };
+        let Some(solution) = problem::solve(&chosen, setting, &lines.curves, model) else { break };
         fit = Fit {
             curves: solution.curves,
             shape: Shape::Piecewise,
@@ -235,7 +333,15 @@ fn piecewise(list: &mut Vec<Constraint<'_>>, lines: Fit, setting: Setting<'_>) -
     fit
 }
 
-impl Setting<'_> {
+impl<'a> Setting<'a> {
+    pub fn new(spans: &'a [[f64; 2]], tick: f64, events: u64, context: &'a Context) -> Self {
+        Self { spans, tick, events, context, expected: None, is_one_way: false }
+    }
+
+    fn expected(&self) -> Vec<Curve> {
+        self.expected.map_or_else(|| recorded(self.spans), <[_]>::to_vec)
+    }
+
     /// The seconds that the run lasts.
     fn duration(&self) -> f64 {
         largest(self.spans.iter().map(|[start, end]| end - start))

@@ -3,14 +3,15 @@
 //! The unknowns are the microseconds by which each knot of each curve moves from a first guess,
 //! and a margin by which all constraints should hold. The programme pays for violations and earns
 //! for the margin. It also pays for every change of a clock's rate (L1 trend filtering; Kim, Koh,
-//! Boyd and Gorinevsky, 2009), and a little for every departure from the recorded clock.
+//! Boyd and Gorinevsky, 2009), and a little for every departure from the expected clock.
 
 use std::collections::VecDeque;
 
+use super::{Seam, Setting};
 use crate::clock::constraints::{self, Constraint, Network, Reading};
 use crate::clock::curve::{Curve, Grid, largest};
 use crate::clock::graph::Graph;
-use crate::clock::solver::{LinearProgram, Loss};
+use crate::clock::solver::{LinearProgram, Loss, Term};
 use crate::replay::Trust;
 
 const MICROS: f64 = 1e6;
@@ -34,6 +35,8 @@ const VIOLATION_COST: f64 = 100.0;
 const SHORT_SHARE: f64 = 0.03;
 /// The cost of a second difference of a curve, as a share of violating all constraints of a piece.
 const BEND_COST: f64 = 0.08;
+/// The same where messages go one way, and a rate must also serve for long stretches without a bound.
+const ONE_WAY_BEND_COST: f64 = 0.4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Goal {
@@ -48,13 +51,18 @@ pub enum Goal {
 
 /// The kind of curves to fit.
 #[derive(Clone, Copy)]
-pub struct Model {
+pub struct Model<'a> {
     pub pieces: u32,
     pub goal: Goal,
     /// The most by which any piece may be steeper than its first guess is on average.
     pub slope_limit: f64,
-    /// The resolution of the clocks in seconds. A constraint may seem violated by so much.
-    pub tick: f64,
+    pub seams: &'a [Seam],
+}
+
+impl Model<'_> {
+    pub fn straight(goal: Goal, slope_limit: f64) -> Self {
+        Self { pieces: 1, goal, slope_limit, seams: &[] }
+    }
 }
 
 pub struct Solution {
@@ -63,10 +71,10 @@ pub struct Solution {
     pub margin: f64,
 }
 
-/// Gives each clock, outwards from a reference, the smallest offset that suits the clocks before
-/// it. The programme then deals in small numbers, even if the clocks are hours apart.
-pub fn first_guess(constraints: &[Constraint<'_>], spans: &[[f64; 2]]) -> Vec<Curve> {
-    let outgoing = Network::new(constraints, &super::recorded(spans)).graph();
+/// Gives each clock, outwards from a reference, the offset nearest to the `expected` that suits the
+/// clocks before it. The programme then deals in small numbers, even if the clocks are hours apart.
+pub fn first_guess(constraints: &[Constraint<'_>], expected: &[Curve]) -> Vec<Curve> {
+    let outgoing = Network::new(constraints, expected).graph();
     let incoming = outgoing.reversed();
     let mut offsets: Vec<Option<f64>> = vec![None; outgoing.nodes()];
     for (node, _) in breadth_first(&outgoing, &incoming) {
@@ -81,7 +89,7 @@ pub fn first_guess(constraints: &[Constraint<'_>], spans: &[[f64; 2]]) -> Vec<Cu
             floor.midpoint(ceiling)
         });
     }
-    spans.iter().zip(offsets).map(|(&span, at)| Curve::constant(span, at.unwrap_or(0.0))).collect()
+    expected.iter().zip(offsets).map(|(curve, by)| curve.raised(by.unwrap_or(0.0))).collect()
 }
 
 /// All nodes, outwards from the lowest of each connected group, with whether each is that lowest.
@@ -103,10 +111,11 @@ fn breadth_first(outgoing: &Graph, incoming: &Graph) -> Vec<(u32, bool)> {
 /// connected group keeps its `guess`.
 pub fn solve(
     constraints: &[Constraint<'_>],
-    spans: &[[f64; 2]],
+    setting: Setting<'_>,
     guess: &[Curve],
-    model: Model,
+    model: Model<'_>,
 ) -> Option<Solution> {
+    let (Setting { spans, tick, context, .. }, expected) = (setting, setting.expected());
     let network = Network::new(constraints, guess);
     let graph = network.graph();
     let grids: Vec<_> = spans.iter().map(|&span| Grid::new(span, model.pieces)).collect();
@@ -117,18 +126,32 @@ pub fn solve(
         firsts[node as usize] = Some(program.add_unknowns(knots as usize));
     }
     let margin = program.add_unknowns(1);
-    let mut problem = Problem { program, model, grids: &grids, firsts: &firsts, margin };
+    let mut problem = Problem {
+        program,
+        model,
+        tick,
+        bend_cost: if setting.is_one_way { ONE_WAY_BEND_COST } else { BEND_COST },
+        grids: &grids,
+        firsts: &firsts,
+        margin,
+    };
 
-    let scale = scale_of(largest(guess.iter().map(Curve::largest)));
-    let cost = problem.reward_margin(network.edges.len(), scale);
-    let degrees =
-        problem.add_edges(&network, &graph.components(), &costs(constraints, model.goal, cost));
-    for (clock, guess) in guess.iter().enumerate() {
-        problem.add_priors(clock, guess, degrees[clock], cost);
+    let scale = scale_of(largest(guess.iter().zip(&expected).map(|(a, b)| a.distance(b))));
+    let cost = problem
+        .reward_margin(network.edges.len(), if setting.is_one_way { SCALES[0] } else { scale });
+    let components = graph.components();
+    let degrees = problem.add_edges(&network, &components, &costs(constraints, model.goal, cost));
+    for (clock, (guess, expected)) in guess.iter().zip(&expected).enumerate() {
+        problem.add_priors(clock, [guess, expected], degrees[clock], cost);
+    }
+    for seam in model.seams {
+        let row = problem.terms(seam.ends[1], 1.0).chain(problem.terms(seam.ends[0], -1.0));
+        let loss = Loss::either_way(seam.cost * cost, FAINT);
+        problem.program.add_row(row, seam.step(guess) * MICROS, loss);
     }
 
     drop((network, graph));
-    let values = problem.program.solve()?;
+    let values = problem.program.solve(context)?;
     let curve = |((grid, guess), first): ((&Grid, &Curve), &Option<u32>)| {
         let moved = |knot: usize| first.map_or(0.0, |first| values[first as usize + knot] / MICROS);
         Curve::new(
@@ -137,12 +160,15 @@ pub fn solve(
         )
     };
     let curves = grids.iter().zip(guess).zip(&firsts).map(curve).collect();
-    Some(Solution { curves, margin: values[margin as usize] / MICROS - model.tick })
+    Some(Solution { curves, margin: values[margin as usize] / MICROS - tick })
 }
 
 struct Problem<'a> {
     program: LinearProgram,
-    model: Model,
+    model: Model<'a>,
+    /// The resolution of the clocks in seconds. A constraint may seem violated by so much.
+    tick: f64,
+    bend_cost: f64,
     grids: &'a [Grid],
     /// The first unknown of each node that may move.
     firsts: &'a [Option<u32>],
@@ -161,7 +187,7 @@ impl Problem<'_> {
         };
         let limit = Loss::below_zero(2.0 * reward + VIOLATION_COST * edges, 1.0);
         self.program.reward(self.margin, reward);
-        self.program.add_row([(self.margin, -1.0)], most + self.model.tick * MICROS, limit);
+        self.program.add_row([(self.margin, -1.0)], most + self.tick * MICROS, limit);
         if is_strict {
             return 4.0 * reward;
         }
@@ -169,22 +195,24 @@ impl Problem<'_> {
         VIOLATION_COST
     }
 
+    /// The unknowns that move a reading, with their weights times `sign`.
+    fn terms(&self, reading: Reading, sign: f64) -> impl Iterator<Item = Term> + Clone + use<> {
+        let grid = self.grids.get(reading.clock as usize);
+        let (piece, along) = grid.map_or((0, 0.0), |grid| grid.locate(reading.time));
+        let first = self.firsts[reading.clock as usize].map(|first| first + piece);
+        let next = first.filter(|_| grid.is_some()).map(|first| (first + 1, sign * along));
+        first.map(|first| (first, sign * (1.0 - along))).into_iter().chain(next)
+    }
+
     /// Adds a row for each edge, and returns how many edges each node has.
     fn add_edges(&mut self, network: &Network, components: &[u32], costs: &[f64]) -> Vec<f64> {
-        let (grids, firsts) = (self.grids, self.firsts);
-        let terms = |Reading { clock, time }: Reading, sign: f64| {
-            let grid = grids.get(clock as usize);
-            let (piece, along) = grid.map_or((0, 0.0), |grid| grid.locate(time));
-            let first = firsts[clock as usize].map(|first| first + piece);
-            let next = first.filter(|_| grid.is_some()).map(|first| (first + 1, sign * along));
-            first.map(|first| (first, sign * (1.0 - along))).into_iter().chain(next)
-        };
+        let grids = self.grids;
         let mut degrees = vec![0.0; network.nodes];
         for edge in &network.edges {
             let (from, to) = (edge.from.clock as usize, edge.to.clock as usize);
             degrees[from] += 1.0;
             degrees[to] += 1.0;
-            let row = terms(edge.to, 1.0).chain(terms(edge.from, -1.0));
+            let row = self.terms(edge.to, 1.0).chain(self.terms(edge.from, -1.0));
             let cost = costs[edge.constraint];
             if from >= grids.len() {
                 let exit_cost =
@@ -193,7 +221,7 @@ impl Problem<'_> {
             }
             // A collective call takes two edges from one clock to another, which share the margin.
             let share = if from.max(to) >= grids.len() { 0.5 } else { 1.0 };
-            let slack = (edge.slack + share * self.model.tick) * MICROS;
+            let slack = (edge.slack + share * self.tick) * MICROS;
             // Between clocks that are bounded from one side only, there is no centre to look for.
             if components[from] == components[to] {
                 let row = row.chain([(self.margin, -share)]);
@@ -205,18 +233,20 @@ impl Problem<'_> {
         degrees
     }
 
-    /// Adds the rows that keep a clock with `degree` edges smooth, plausible and near its record.
-    fn add_priors(&mut self, clock: usize, guess: &Curve, degree: f64, violation_cost: f64) {
+    /// Adds the rows that keep a clock with `degree` edges smooth, plausible and near the expected.
+    fn add_priors(&mut self, clock: usize, curves: [&Curve; 2], degree: f64, violation_cost: f64) {
+        let [guess, expected] = curves;
         let Some(first) = self.firsts[clock] else { return };
         let (Model { pieces, slope_limit, .. }, grid) = (self.model, self.grids[clock]);
-        let values: Vec<_> = grid.knots().map(|time| guess.at(time) * MICROS).collect();
+        let values: Vec<_> =
+            grid.knots().map(|at| (guess.at(at) - expected.at(at)) * MICROS).collect();
         let mut add = |weights: &[(u32, f64)], constant: f64, loss| {
             let guessed: f64 = weights.iter().map(|&(knot, by)| by * values[knot as usize]).sum();
             let terms = weights.iter().map(|&(knot, by)| (first + knot, by));
             self.program.add_row(terms, guessed + constant, loss);
         };
 
-        let offset_cost = degree / scale_of(guess.largest());
+        let offset_cost = degree / scale_of(guess.distance(expected));
         let stride = pieces.div_ceil(8);
         for knot in (0..pieces).step_by(stride as usize) {
             let cost = offset_cost * f64::from(stride) / f64::from(pieces);
@@ -231,7 +261,7 @@ impl Problem<'_> {
             add(&[(knot, -1.0), (knot + 1, 1.0)], most, limit);
             add(&[(knot, 1.0), (knot + 1, -1.0)], most, limit);
         }
-        let bend_cost = BEND_COST * violation_cost * (degree / f64::from(pieces)).max(4.0);
+        let bend_cost = self.bend_cost * violation_cost * (degree / f64::from(pieces)).max(4.0);
         for knot in 1..pieces {
             let second_difference = [(knot - 1, 1.0), (knot, -2.0), (knot + 1, 1.0)];
             add(&second_difference, 0.0, Loss::either_way(bend_cost, FAINT));

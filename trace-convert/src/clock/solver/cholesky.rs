@@ -27,10 +27,12 @@ impl Pattern {
 pub struct Cholesky {
     /// The unknowns in the order of their elimination.
     order: Vec<u32>,
-    /// For each column of `P A Pᵀ`, the rows down to its diagonal, each with its position in `A`.
-    columns: Vec<Vec<(u32, u32)>>,
-    parents: Vec<u32>,
-    /// The entries of `L` below its diagonal, column by column.
+    /// The upper triangle of `P A Pᵀ`, and the position of each of its entries in `A`.
+    upper: Pattern,
+    sources: Vec<u32>,
+    /// The entries of `L` left of its diagonal, row by row.
+    left: Pattern,
+    /// The same entries column by column, and their values.
     lower: Pattern,
     values: Vec<f64>,
     diagonal: Vec<f64>,
@@ -61,12 +63,15 @@ impl Cholesky {
 
         let (mut parents, mut visited) = (vec![NONE; size], vec![NONE; size]);
         let (mut counts, mut work) = (vec![0_u32; size], 0);
+        let mut left = Pattern { starts: vec![0], rows: Vec::new() };
         for (row, entries) in (0..).zip(&columns) {
+            // The row has an entry in every column that the tree reaches from those of the matrix.
             visited[row as usize] = row;
             for &(start, _) in entries {
                 let mut column = start as usize;
                 while std::mem::replace(&mut visited[column], row) != row {
                     parents[column] = parents[column].min(row);
+                    left.rows.push(column as u32);
                     counts[column] += 1;
                     work += u64::from(counts[column]);
                     column = parents[column] as usize;
@@ -75,35 +80,28 @@ impl Cholesky {
             if work > budget {
                 return None;
             }
+            left.rows[left.starts[row as usize] as usize..].sort_unstable();
+            left.starts.push(left.rows.len() as u32);
         }
-        let mut starts = vec![0];
-        counts.iter().for_each(|count| starts.push(starts[starts.len() - 1] + count));
-        let entries = starts[size] as usize;
-        let lower = Pattern { starts, rows: vec![0; entries] };
-        let (values, diagonal) = (vec![0.0; entries], vec![0.0; size]);
-        Some(Self { order, columns, parents, lower, values, diagonal })
+        let starts = starts_of(columns.iter().map(|column| column.len() as u32));
+        let (rows, sources) = columns.into_iter().flatten().unzip();
+        let upper = Pattern { starts, rows };
+        let lower = Pattern { starts: starts_of(counts), rows: vec![0; left.rows.len()] };
+        let (values, diagonal) = (vec![0.0; left.rows.len()], vec![0.0; size]);
+        Some(Self { order, upper, sources, left, lower, values, diagonal })
     }
 
     /// Factors the matrix with these entries.
     pub fn factor(&mut self, entries: &[f64]) {
         let size = self.order.len();
-        let (mut dense, mut visited) = (vec![0.0; size], vec![NONE; size]);
-        let (mut ends, mut reach) = (self.lower.starts.clone(), Vec::new());
+        let (mut dense, mut ends) = (vec![0.0; size], self.lower.starts.clone());
         for row in 0..size {
-            // The row has an entry in every column that the tree reaches from those of the matrix.
-            visited[row] = row as u32;
-            for &(start, entry) in &self.columns[row] {
-                dense[start as usize] = entries[entry as usize];
-                let (mut column, known) = (start as usize, reach.len());
-                while std::mem::replace(&mut visited[column], row as u32) != row as u32 {
-                    reach.push(column);
-                    column = self.parents[column] as usize;
-                }
-                reach[known..].reverse();
+            for entry in self.upper.column(row) {
+                dense[self.upper.rows[entry] as usize] = entries[self.sources[entry] as usize];
             }
             let original = std::mem::take(&mut dense[row]);
             let mut pivot = original;
-            for column in reach.drain(..).rev() {
+            for column in self.left.rows[self.left.column(row)].iter().map(|&it| it as usize) {
                 let value = std::mem::take(&mut dense[column]);
                 let filled = self.lower.starts[column] as usize..ends[column] as usize;
                 let below =
@@ -138,4 +136,11 @@ impl Cholesky {
         }
         x
     }
+}
+
+/// Where each of some runs of these `lengths` starts, and where the last one ends.
+fn starts_of(lengths: impl IntoIterator<Item = u32>) -> Vec<u32> {
+    let mut starts = vec![0];
+    lengths.into_iter().for_each(|length| starts.push(starts[starts.len() - 1] + length));
+    starts
 }

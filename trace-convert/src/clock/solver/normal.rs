@@ -4,7 +4,6 @@
 //! Where the factor would fill in, as on a wide 3-D grid, the clocks are only a few hops apart.
 //! Conjugate gradients then converge quickly, with each clock's own block as the preconditioner.
 
-use super::Term;
 use super::cholesky::{Cholesky, Pattern};
 
 /// The multiplications that a factorization may take for each entry of the matrix. This is about
@@ -17,7 +16,7 @@ const ACCURACY: f64 = 1e-5;
 pub struct NormalEquations {
     pattern: Pattern,
     entries: Vec<f64>,
-    /// For each row and each pair of its terms, where their product goes in `entries`.
+    /// For each of the cells that it was made with, its position in `entries`.
     slots: Vec<u32>,
     factor: Cholesky,
     /// Whether `factor` is of the whole matrix, and not of its diagonal blocks.
@@ -25,11 +24,11 @@ pub struct NormalEquations {
 }
 
 impl NormalEquations {
-    /// `blocks` gives the block of each unknown.
-    pub fn new<'a>(blocks: &[u32], rows: impl Iterator<Item = &'a [Term]> + Clone) -> Option<Self> {
-        let cells = || rows.clone().flat_map(cells);
+    /// `blocks` gives the block of each unknown. `cells` has the row and the column of all that is
+    /// added to the upper triangle, and may repeat itself.
+    pub fn new(blocks: &[u32], cells: &[(u32, u32)]) -> Option<Self> {
         let mut columns: Vec<_> = (0..blocks.len() as u32).map(|diagonal| vec![diagonal]).collect();
-        for (row, column) in cells().filter(|(row, column)| row != column) {
+        for &(row, column) in cells.iter().filter(|(row, column)| row != column) {
             columns[column as usize].push(row);
         }
         let mut pattern = Pattern { starts: vec![0], rows: Vec::new() };
@@ -43,8 +42,7 @@ impl NormalEquations {
             let entries = pattern.column(column as usize);
             (entries.start + pattern.rows[entries].partition_point(|&other| other < row)) as u32
         };
-        let mut slots = Vec::with_capacity(cells().count());
-        slots.extend(cells().map(slot));
+        let slots = cells.iter().copied().map(slot).collect();
 
         let size = blocks.len() as u32;
         let budget = WORK_PER_ENTRY * pattern.rows.len() as u64;
@@ -58,17 +56,13 @@ impl NormalEquations {
         Some(Self { entries: vec![0.0; pattern.rows.len()], pattern, slots, factor, is_direct })
     }
 
-    /// Takes each row with its entry of `D`.
-    pub fn factor<'a>(&mut self, rows: impl Iterator<Item = (f64, &'a [Term])>) {
+    /// Takes what is added to each of the cells.
+    pub fn factor<'a>(&mut self, products: impl Iterator<Item = &'a f64>) {
         self.entries.fill(0.0);
         let mut slots = self.slots.iter();
-        for (weight, terms) in rows {
-            for (last, b) in terms.iter().enumerate() {
-                for (a, &slot) in terms[..=last].iter().zip(&mut slots) {
-                    self.entries[slot as usize] += weight * b.1 * a.1;
-                }
-            }
-        }
+        products.for_each(|product| {
+            slots.next().into_iter().for_each(|&slot| self.entries[slot as usize] += product);
+        });
         self.factor.factor(&self.entries);
     }
 
@@ -119,14 +113,6 @@ impl NormalEquations {
     }
 }
 
-/// The row and the column of each product of two terms, in the order in which `factor` takes them.
-fn cells(terms: &[Term]) -> impl Iterator<Item = (u32, u32)> {
-    terms
-        .iter()
-        .enumerate()
-        .flat_map(move |(last, b)| terms[..=last].iter().map(move |a| (a.0.min(b.0), a.0.max(b.0))))
-}
-
 fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
@@ -144,10 +130,16 @@ mod tests {
                 rows.push(vec![(one, random.f64()), ((one + random.u32(1..size)) % size, -1.0)]);
             }
             let blocks: Vec<_> = (0..size).map(|unknown| unknown / 2).collect();
-            let mut normal =
-                NormalEquations::new(&blocks, rows.iter().map(|row| &row[..])).unwrap();
+            let pairs = rows
+                .iter()
+                .flat_map(|row| row.iter().flat_map(|a| row.iter().map(move |b| (a, b))));
+            let (cells, products): (Vec<_>, Vec<_>) = pairs
+                .filter(|(a, b)| a.0 <= b.0)
+                .map(|(a, b)| ((a.0, b.0), 2.0 * a.1 * b.1))
+                .unzip();
+            let mut normal = NormalEquations::new(&blocks, &cells).unwrap();
             assert_eq!(normal.is_direct, is_direct);
-            normal.factor(rows.iter().map(|row| (2.0, &row[..])));
+            normal.factor(products.iter());
 
             let x: Vec<_> = (0..size).map(|_| random.f64()).collect();
             let mut b = vec![0.0; x.len()];

@@ -1,13 +1,13 @@
 //! Which collective calls all their members finished alike. Only those get OTF2's records of a
 //! collective operation, for a reader that replays them would wait for ever in any other.
 
-use std::collections::VecDeque;
-
 use foldhash::{HashMap, HashSet};
 use trace_format::mpi::{Flow, Operation};
-use trace_format::{Category, CategoryId, Collective, Place, Trace};
+use trace_format::{Category, CategoryId, Collective, Place, Time, Trace};
 
 use super::communicators::Communicators;
+use super::plan::OpenCall;
+use crate::replay::collectives::Matcher;
 
 /// The operations, each at the position that is its number in OTF2.
 const OPERATIONS: &str = "barrier bcast gather gatherv scatter scatterv allgather allgatherv \
@@ -20,6 +20,7 @@ pub const NO_ROOT: u32 = u32::MAX;
 pub struct Kind {
     pub number: u8,
     flow: Flow,
+    has_varying_counts: bool,
 }
 
 impl Kind {
@@ -29,7 +30,11 @@ impl Kind {
         let name = category.name().to_ascii_lowercase();
         let fitting = (0..).zip(OPERATIONS.split(' ')).filter(|(_, word)| name.contains(word));
         let (number, _) = fitting.max_by_key(|(_, word)| word.len())?;
-        (flow != Flow::Neighbors).then_some(Self { number, flow })
+        (flow != Flow::Neighbors).then_some(Self {
+            number,
+            flow,
+            has_varying_counts: category.function()?.has_varying_counts(),
+        })
     }
 
     /// The root of a call at `place` as a rank of the archive's communicator `comm`. It is `None` if
@@ -53,8 +58,24 @@ impl Kind {
 
     /// The bytes sent and received as Score-P counts them: a block once for each rank that it goes
     /// to or comes from. Where counts vary, a rank is taken to receive as much as it sends.
-    pub fn sizes(self, details: Option<Collective>, rank: u32, root: u32, size: u32) -> [u64; 2] {
-        let block = details.and_then(|details| u64::try_from(details.bytes).ok()).unwrap_or(0);
+    ///
+    /// Scalasca passes over a call without bytes, and hangs if only some ranks' calls are such. So
+    /// where the others' sizes are not known, a block has at least one byte, unless the ranks were
+    /// `apart`, which shows that the call was empty.
+    pub fn outcome(
+        self,
+        details: Option<Collective>,
+        [rank, root, size]: [u32; 3],
+        apart: bool,
+    ) -> Outcome {
+        let bytes = details.and_then(|details| u64::try_from(details.bytes).ok());
+        let is_leaf = root != NO_ROOT && rank != root;
+        let block = match bytes {
+            _ if self.flow == Flow::Barrier => 0,
+            Some(bytes) if !self.has_varying_counts || is_leaf => bytes,
+            _ if apart => 0,
+            _ => bytes.unwrap_or(0).max(1),
+        };
         let at_root = if rank == root { size } else { 0 };
         let blocks = match (self.flow, self.number) {
             (Flow::FromRoot, _) => [at_root, 1],
@@ -64,20 +85,31 @@ impl Kind {
             (_, 15) => [size - rank - 1, rank],
             _ => [1, 1],
         };
-        blocks.map(|count| block.saturating_mul(count.into()))
+        let is_told = bytes == Some(block) || self.flow == Flow::Barrier;
+        Outcome {
+            root,
+            sizes: blocks.map(|count| block.saturating_mul(count.into())),
+            true_bytes: (!is_told).then(|| bytes.map_or(-1, u64::cast_signed)),
+        }
     }
 }
 
-/// Numbers the collective calls that each rank enters on each of the archive's communicators.
-#[derive(Clone, Default)]
-pub struct Numbering(HashMap<(u32, u32), u64>);
+/// What the end of a collective operation says.
+pub struct Outcome {
+    pub root: u32,
+    /// The bytes sent and received.
+    pub sizes: [u64; 2],
+    /// The rank's own part if those do not give it, or -1 if it is not known.
+    pub true_bytes: Option<i64>,
+}
 
-impl Numbering {
-    pub fn next(&mut self, comm: u32, rank: u32) -> u64 {
-        let count = self.0.entry((comm, rank)).or_default();
-        *count += 1;
-        *count - 1
-    }
+/// A call that not all members have finished yet.
+struct Pending {
+    /// Its operation, its root, and whether it is on a first thread, where Scalasca looks for it.
+    call: (u8, u32, bool),
+    finished: u32,
+    last_entry: Time,
+    first_exit: Time,
 }
 
 /// The calls of one communicator, as far as its members agree on them.
@@ -86,8 +118,6 @@ struct Series {
     /// The calls from `first` and before `agreed` are whole.
     first: u64,
     agreed: u64,
-    /// The later ones, each with its operation, its root and how many members finished it.
-    pending: VecDeque<(u8, u32, u32)>,
     /// The first on which two members differ.
     conflict: Option<u64>,
 }
@@ -95,30 +125,30 @@ struct Series {
 #[derive(Default)]
 pub struct Agreement {
     series: HashMap<u32, Series>,
+    pending: Matcher<u32, Pending>,
+    /// The barriers and all-to-all calls that one member left before another had entered.
+    apart: HashSet<(u32, u64)>,
     /// The functions of which some call on a communicator cannot be written.
     unwritable: HashSet<(u32, CategoryId)>,
 }
 
 impl Agreement {
-    /// `before` counts the calls that ended before the window, which are whole on no member.
-    pub fn new(before: &Numbering) -> Self {
-        let mut agreement = Self::default();
-        for (&(comm, _), &count) in &before.0 {
-            let series = agreement.series.entry(comm).or_default();
-            series.first = series.first.max(count);
-            series.agreed = series.first;
-        }
-        agreement
+    /// Notes a call that a member ended before the window, so that it is whole on none.
+    pub fn skip(&mut self, comm: u32, number: u64) {
+        let series = self.series.entry(comm).or_default();
+        series.first = series.first.max(number + 1);
+        series.agreed = series.first;
     }
 
-    /// Notes that one of the `size` members of `comm` has finished its call with this number.
+    /// Notes that one of the `size` members of a communicator has finished a call.
     pub fn finish(
         &mut self,
-        (comm, size): (u32, u32),
-        number: u64,
-        (category, kind): (CategoryId, Kind),
+        call: &OpenCall,
+        size: u32,
+        [entry, exit]: [Time; 2],
         root: Option<u32>,
     ) {
+        let &OpenCall { category, kind, place, comm, number, .. } = call;
         if root.is_none() {
             self.unwritable.insert((comm, category));
         }
@@ -126,27 +156,43 @@ impl Agreement {
         if number < series.agreed || series.conflict.is_some_and(|conflict| conflict <= number) {
             return;
         }
-        let (position, root) = ((number - series.agreed) as usize, root.unwrap_or(NO_ROOT));
-        series.pending.resize(series.pending.len().max(position + 1), (0, 0, 0));
-        match &mut series.pending[position] {
-            call @ (_, _, 0) => *call = (kind.number, root, 1),
-            call if (call.0, call.1) == (kind.number, root) => call.2 += 1,
-            _ => series.conflict = Some(number),
+        let call = (kind.number, root.unwrap_or(NO_ROOT), place.thread == 0);
+        let new = || Pending { call, finished: 0, last_entry: entry, first_exit: exit };
+        let pending = self.pending.open((comm, number), new);
+        if pending.call != call {
+            return series.conflict = Some(number);
         }
-        while series.pending.front().is_some_and(|call| call.2 == size) {
-            series.pending.pop_front();
+        pending.finished += 1;
+        pending.last_entry = pending.last_entry.max(entry);
+        pending.first_exit = pending.first_exit.min(exit);
+        if matches!(kind.flow, Flow::Barrier | Flow::AllToAll)
+            && pending.first_exit < pending.last_entry
+        {
+            self.apart.insert((comm, number));
+        }
+        while self.pending.get((comm, series.agreed)).is_some_and(|call| call.finished == size) {
+            self.pending.close((comm, series.agreed));
             series.agreed += 1;
         }
     }
 
     /// Gives up every communicator, or else those whose members did not all make the same calls.
     pub fn distrust(&mut self, all: bool) {
-        self.series.retain(|_, series| !all && series.pending.is_empty());
+        self.series.retain(|_, _| !all);
+        self.pending.still_open().iter().for_each(|(comm, _)| _ = self.series.remove(comm));
     }
 
     /// Whether all members finished a call alike, and every call before it.
     pub fn is_whole(&self, comm: u32, number: u64) -> bool {
         self.series.get(&comm).is_some_and(|it| (it.first..it.agreed).contains(&number))
+    }
+
+    pub fn has_any_apart(&self) -> bool {
+        !self.apart.is_empty()
+    }
+
+    pub fn is_apart(&self, call: &OpenCall) -> bool {
+        self.apart.contains(&(call.comm, call.number))
     }
 
     pub fn is_writable(&self, comm: u32, category: CategoryId) -> bool {

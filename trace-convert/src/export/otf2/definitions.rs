@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use trace_format::mpi::{Flow, Function, Operation};
+use trace_format::otf2::note::{self, Key, Note};
 use trace_format::otf2::{Anchor, CHUNK_SIZES, Definition, Value};
-use trace_format::{ByteOrder, CounterId, Frame, Mark, Trace};
+use trace_format::{ByteOrder, CounterId, Frame, Mark, SiteId, Trace};
 
 use super::CREATOR;
 use super::communicators::Communicators;
@@ -38,7 +39,12 @@ pub struct Definitions<'a> {
     regions: HashMap<String, u32>,
     /// By category: the id of its region or its parameter.
     categories: Vec<Option<u32>>,
+    notes: HashMap<Note, u32>,
     parameter_count: u32,
+    /// By site, its calling context once that is defined.
+    paths: Vec<Option<u32>>,
+    /// By region, source code location and parent.
+    contexts: HashMap<[u32; 3], u32>,
     /// By the string id of their name, and their type.
     attributes: HashMap<(u32, u8), u32>,
     /// By file and line.
@@ -47,6 +53,12 @@ pub struct Definitions<'a> {
     metrics: HashMap<(CounterId, u32), u32>,
     /// By communicator.
     windows: HashMap<u32, u32>,
+}
+
+/// The attribute for a key of notes. Those are defined first, so their ids are their numbers.
+#[inline]
+pub fn keyed(key: Key, value: i64) -> (u32, Value) {
+    (key as u32, Value::I64(value))
 }
 
 /// The id of `key`, and whether it is new.
@@ -71,7 +83,10 @@ impl<'a> Definitions<'a> {
             string_count: 0,
             regions: HashMap::default(),
             categories: vec![None; trace.categories().len()],
+            notes: HashMap::default(),
             parameter_count: 0,
+            paths: vec![None; trace.sites().len()],
+            contexts: HashMap::default(),
             attributes: HashMap::default(),
             sources: HashMap::default(),
             metrics: HashMap::default(),
@@ -85,6 +100,9 @@ impl<'a> Definitions<'a> {
             date,
         })?;
         definitions.string("")?;
+        for key in Key::ALL {
+            definitions.attribute(&[note::PREFIX, key.name()].concat(), Value::I64(0))?;
+        }
         Ok(definitions)
     }
 
@@ -126,6 +144,12 @@ impl<'a> Definitions<'a> {
         let (id, is_new) = number(&mut self.regions, name.to_owned());
         if is_new {
             let file = function.map(|_| "MPI").or(frame.and_then(|frame| frame.file.as_deref()));
+            let canonical_name = match function.filter(|_| !name.starts_with("MPI_")) {
+                Some(_) => {
+                    Some(self.string(&format!("MPI_{}{}", &name[..1], name[1..].to_lowercase()))?)
+                }
+                None => Some(self.string(name)?),
+            };
             let (name, file) = (self.string(name)?, self.string(file.unwrap_or_default())?);
             self.put(Definition::Region {
                 id,
@@ -135,7 +159,7 @@ impl<'a> Definitions<'a> {
                 file,
                 first_line: frame.and_then(|frame| frame.line).unwrap_or(0),
                 last_line: 0,
-                canonical_name: Some(name),
+                canonical_name,
                 role: Some(function.map_or(1, role)),
                 paradigm: Some(if function.is_some() { MPI } else { 1 }),
                 flags: Some(0),
@@ -149,18 +173,32 @@ impl<'a> Definitions<'a> {
         if let Some(id) = self.categories[mark.category.index()] {
             return Ok(id);
         }
-        let (id, name) = (self.parameter_count, self.trace.category(mark.category).name());
-        self.parameter_count += 1;
-        let name = self.string(name)?;
-        self.put(Definition::Parameter { id, name, kind: 0 })?;
+        let id = self.parameter(self.trace.category(mark.category).name(), 0)?;
         Ok(*self.categories[mark.category.index()].insert(id))
+    }
+
+    /// The parameter of a note.
+    pub fn note(&mut self, note: Note) -> Result<u32> {
+        if let Some(&id) = self.notes.get(&note) {
+            return Ok(id);
+        }
+        let id = self.parameter(&[note::PREFIX, note.name()].concat(), 1)?;
+        Ok(*self.notes.entry(note).or_insert(id))
+    }
+
+    /// A parameter whose values are strings if `kind` is 0, and integers if it is 1.
+    fn parameter(&mut self, name: &str, kind: u8) -> Result<u32> {
+        let (id, name) = (self.parameter_count, self.string(name)?);
+        self.parameter_count += 1;
+        self.put(Definition::Parameter { id, name, kind }).map(|()| id)
     }
 
     fn frame(&self, mark: &Mark<'_>) -> Option<&'a Frame> {
         self.trace.sites().get(mark.site?.index())?.frames.first()
     }
 
-    /// Appends the attributes for a mark's cargo and for the line from which it was logged.
+    /// Appends the attributes for a mark's cargo and for the line and the call path from which it
+    /// was logged.
     pub fn attributes_of(&mut self, mark: &Mark<'_>, list: &mut Vec<(u32, Value)>) -> Result<()> {
         let category = self.trace.category(mark.category);
         let mut outcome = Ok(());
@@ -168,7 +206,7 @@ impl<'a> Definitions<'a> {
             let value = match argument {
                 Argument::Integer(integer) => Ok(Value::I64(integer)),
                 Argument::Real(real) => Ok(Value::F64(real)),
-                Argument::Text(text) => {
+                Argument::Text(text) | Argument::Json(text) => {
                     self.string(&text).map(|id| Value::Id { value_type: 11, id })
                 }
                 Argument::True => Ok(Value::U8(1)),
@@ -178,17 +216,56 @@ impl<'a> Definitions<'a> {
                 Err(error) => outcome = Err(error),
             }
         });
-        if let Some(frame) = self.frame(mark).filter(|it| !is_definition(it, category.name()))
-            && let Some((file, line)) = frame.file.as_deref().zip(frame.line)
-        {
-            let (id, is_new) = number(&mut self.sources, (file, line));
-            if is_new {
-                let file = self.string(file)?;
-                self.put(Definition::SourceCodeLocation { id, file, line })?;
-            }
+        let Some(site) = mark.site else { return outcome };
+        let frames = &self.trace.sites()[site.index()].frames;
+        let Some(frame) = frames.first().filter(|it| !is_definition(it, category.name())) else {
+            return outcome;
+        };
+        if frame.file.is_some() && frame.line.is_some() {
+            let id = self.source(frame)?;
             list.push(self.attribute("SOURCE_CODE_LOCATION", Value::Id { value_type: 20, id })?);
         }
+        // A function alone is the region around the call, and a line alone has just been given.
+        if frames.len() > 1
+            || frame.address.is_some()
+            || frame.function.is_some() && frame.line.is_some()
+        {
+            let id = self.path(site)?;
+            list.push(self.attribute("CALLING_CONTEXT", Value::Id { value_type: 21, id })?);
+        }
         outcome
+    }
+
+    fn source(&mut self, frame: &'a Frame) -> Result<u32> {
+        let Some(file) = frame.file.as_deref() else { return Ok(NONE) };
+        let line = frame.line.unwrap_or(0);
+        let (id, is_new) = number(&mut self.sources, (file, line));
+        if is_new {
+            let file = self.string(file)?;
+            self.put(Definition::SourceCodeLocation { id, file, line })?;
+        }
+        Ok(id)
+    }
+
+    /// The calling context of a site. A function that is not known is named by its address.
+    fn path(&mut self, site: SiteId) -> Result<u32> {
+        if let Some(id) = self.paths[site.index()] {
+            return Ok(id);
+        }
+        let mut parent = NONE;
+        for frame in self.trace.sites()[site.index()].frames.iter().rev() {
+            let by_address = || {
+                frame.address.as_ref().filter(|_| frame.line.is_none()).map(|_| frame.to_string())
+            };
+            let name = frame.function.clone().or_else(by_address).unwrap_or_default();
+            let (region, source) = (self.region(&name, None)?, self.source(frame)?);
+            let (id, is_new) = number(&mut self.contexts, [region, source, parent]);
+            if is_new {
+                self.put(Definition::CallingContext { id, region, source, parent })?;
+            }
+            parent = id;
+        }
+        Ok(*self.paths[site.index()].insert(parent))
     }
 
     fn attribute(&mut self, name: &str, value: Value) -> Result<(u32, Value)> {
@@ -253,11 +330,19 @@ impl<'a> Definitions<'a> {
         }
         self.file.finish()?;
         let creator = format!("{CREATOR} {}", env!("CARGO_PKG_VERSION"));
+        let known = note::FACT_NAMES.iter().filter(|it| self.trace.knows(it.0));
+        // OTF2's library takes an empty value for the removal of a property.
+        let facts = ["known"].into_iter().chain(known.map(|it| it.1)).collect::<Vec<_>>().join(" ");
+        let world_size = self.trace.world_size().to_string();
         let mut anchor = Anchor::new(events.len() as u64, self.count);
         anchor.byte_order = ByteOrder::Little;
         anchor.event_chunk_size = EVENT_CHUNK_SIZE;
         anchor.definition_chunk_size = self.chunk_size;
         anchor.creator = creator.as_bytes();
+        let properties = [(note::FACTS, &facts), (note::WORLD_SIZE, &world_size)];
+        anchor
+            .properties
+            .extend(properties.map(|(name, value)| (name.as_bytes(), value.as_bytes())));
         Ok(fs::write(self.anchor, anchor.to_bytes()?)?)
     }
 

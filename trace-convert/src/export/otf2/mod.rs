@@ -3,12 +3,14 @@
 //! Those readers expect a run that went well. They hang or crash on a message with one end, on a
 //! collective call that a member never finished, and on states that overlap or never end. So a first
 //! pass makes a [`Plan`] of what has to be left out or added, and a second writes the events.
+//! [Notes](trace_format::otf2::note) let our own reader undo those changes.
 
 mod collectives;
 mod communicators;
 mod definitions;
 mod events;
 mod file;
+mod frame;
 mod locations;
 mod messages;
 mod placement;
@@ -20,7 +22,7 @@ use std::path::Path;
 
 use trace_format::Warnings;
 
-use super::Options;
+use super::Job;
 use crate::error::Result;
 use crate::selection::Selection;
 use events::Archiver;
@@ -32,7 +34,7 @@ use plan::Plan;
 const CREATOR: &str = "trace-convert";
 
 /// Writes the files of an archive, none of which exists yet.
-pub fn write(selection: &Selection, options: &Options, anchor: &Path) -> Result<Warnings> {
+pub fn write(&Job { selection, options, .. }: &Job<'_>, anchor: &Path) -> Result<Warnings> {
     let (plan, mut warnings) = Plan::make(selection, options.filter.drops_short_states())?;
     fs::create_dir(anchor.with_extension(""))?;
     let mut archiver = Archiver::new(selection, plan, anchor)?;

@@ -1,51 +1,59 @@
 //! The first pass, which finds what the archive must leave out, and what it must add.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use foldhash::HashSet;
+use trace_format::calls::{Channel, Matcher, Stack, Step, Threads};
 use trace_format::mpi::{Form, Operation};
-use trace_format::timeline::{Channel, Matcher};
 use trace_format::{
     CategoryId, Collective, Event, EventKind, Fact, Half, Place, Time, Trace, Warnings,
 };
 
-use super::collectives::{Agreement, Kind, Numbering};
+use super::collectives::{Agreement, Kind, Outcome};
 use super::communicators::Communicators;
+use super::frame::Additions;
 use super::locations::Location;
 use crate::error::Result;
 use crate::export::pairing::PairingCheck;
+use crate::replay::collectives;
 use crate::selection::{Selection, Window};
 
 pub struct Plan<'a> {
+    trace: &'a Trace,
     pub communicators: Communicators<'a>,
     /// By the archive's rank.
-    pub ranks: Vec<RankPlan>,
+    pub ranks: Vec<RankPlan<'a>>,
     /// The locations besides each rank's first thread.
     pub locations: BTreeSet<Location>,
     /// The earliest and the latest time.
     pub span: Option<(Time, Time)>,
     /// Whether the run used MPI at all.
     pub has_mpi: bool,
-    /// The halves without a partner, by their number among all whose peer is written.
+    /// The halves without a partner or with a wrong one, by their number among all whose peer is written.
     pub unmatched: HashSet<u64>,
     /// Whether any send is received after a later one of its channel.
     pub has_overtaking: bool,
+    /// In a run with several threads, the channels that any first thread uses.
+    pub first_thread_channels: HashSet<Option<Channel>>,
     /// By category, the blocking collective operation that it is.
     kinds: Vec<Option<Kind>>,
     pub agreement: Agreement,
     /// Whether damage or a pause may have cost a rank some calls in the middle of its log.
     may_lack_calls: bool,
-    /// The calls that ended before the window.
-    pub numbering: Numbering,
+    /// Numbers the calls on each of the archive's communicators.
+    numbering: collectives::Matcher<u32, ()>,
 }
 
 #[derive(Default)]
-pub struct RankPlan {
-    pub has_init: bool,
-    pub has_finalize: bool,
+pub struct RankPlan<'a> {
+    /// The times of its first and its last event.
+    span: Option<(Time, Time)>,
+    /// On its first thread, the end of `MPI_Init` and the start of `MPI_Finalize`.
+    init: Option<Time>,
+    finalize: Option<Time>,
     root: Root,
-    /// The collective call that each thread is in.
-    calls: BTreeMap<u32, Option<OpenCall>>,
+    /// Each open state comes with the collective call that it is.
+    threads: Threads<Stack<'a, Option<OpenCall>>>,
 }
 
 /// Whether all that a rank's first thread has logged so far lies in one state.
@@ -71,9 +79,15 @@ pub struct OpenCall {
     pub details: Option<Collective>,
 }
 
-impl RankPlan {
-    pub fn has_root(&self) -> bool {
-        matches!(self.root, Root::Open(..) | Root::Ended)
+impl RankPlan<'_> {
+    /// When it leaves its own `MPI_Init` or the one that is added.
+    pub fn initialized(&self) -> Option<Time> {
+        self.init.or(self.span.map(|span| span.0))
+    }
+
+    /// When it has entered its own `MPI_Finalize` or the one that is added.
+    pub fn finalizing(&self) -> Option<Time> {
+        self.finalize.or(self.span.map(|span| span.1))
     }
 
     fn follow_root(&mut self, kind: &EventKind<'_>) {
@@ -97,9 +111,10 @@ impl<'a> Plan<'a> {
         let trace = selection.trace();
         let kind = |category: &trace_format::Category| {
             let is_blocking = category.function()?.form() == Form::Blocking;
-            Kind::of(category).filter(|_| is_blocking && trace.knows(Fact::Communicators))
+            Kind::of(category).filter(|_| is_blocking)
         };
         let mut plan = Self {
+            trace,
             communicators: Communicators::new(selection),
             ranks: selection.ranks().map(|_| RankPlan::default()).collect(),
             locations: BTreeSet::new(),
@@ -108,9 +123,10 @@ impl<'a> Plan<'a> {
             has_mpi: false,
             unmatched: HashSet::default(),
             has_overtaking: false,
+            first_thread_channels: HashSet::default(),
             kinds: trace.categories().iter().map(kind).collect(),
             agreement: Agreement::default(),
-            numbering: Numbering::default(),
+            numbering: Default::default(),
         };
         plan.count_calls_before_window(selection)?;
 
@@ -118,32 +134,48 @@ impl<'a> Plan<'a> {
         let (mut matcher, mut halves) = (Matcher::new(), 0);
         // The send that was last received, on the channels where a receive passes over any.
         let mut latest_received = foldhash::HashMap::default();
-        let (mut pairing, mut changed) = (PairingCheck::default(), Warnings::default());
+        let (mut pairing, mut changed) = (PairingCheck::new(trace), Warnings::default());
+        let has_threads = selection.ranks().any(|rank| rank.thread_count() > 1);
         let mut warnings = selection.events(|event| {
             if let EventKind::Message(half) = &event.kind
                 && plan.has_peer(half)
             {
                 pairing.check(event, &mut changed);
                 let channel = Channel::of(event.place, half);
+                if has_threads && event.place.thread == 0 {
+                    plan.first_thread_channels.insert(channel);
+                }
                 if half.pairing.overtakes() > 0 {
                     latest_received.entry(channel).or_insert(0);
                 }
-                matcher.push(event.place, half, halves, |send, _| {
-                    if let Some(latest) = latest_received.get_mut(&channel) {
-                        plan.has_overtaking |= std::mem::replace(latest, send) > send;
-                    }
-                });
+                matcher.push(
+                    event.place,
+                    half,
+                    (halves, event.time),
+                    |(send, sent), (receive, received)| {
+                        // A send is missing then, and a replay of this pair could wait for ever.
+                        if plan.may_lack_calls && received < sent {
+                            plan.unmatched.extend([send, receive]);
+                        }
+                        if let Some(latest) = latest_received.get_mut(&channel) {
+                            plan.has_overtaking |= std::mem::replace(latest, send) > send;
+                        }
+                    },
+                );
                 halves += 1;
             }
             plan.push(trace, event);
             Ok(())
         })?;
         warnings.merge(changed);
-        plan.unmatched.extend(matcher.into_unmatched());
+        plan.unmatched.extend(matcher.into_unmatched().into_iter().map(|half| half.0));
         plan.numbering = before;
         // Calls pair by their order, so after one that is missing the others find wrong partners.
-        if drops_short_states || plan.may_lack_calls {
-            plan.agreement.distrust(drops_short_states);
+        // Without communicators they are taken to be on the world, unless their times refute that.
+        let is_guess = !trace.knows(Fact::Communicators);
+        if drops_short_states || plan.may_lack_calls || is_guess {
+            plan.agreement
+                .distrust(drops_short_states || is_guess && plan.agreement.has_any_apart());
         }
         Ok((plan, warnings))
     }
@@ -159,12 +191,25 @@ impl<'a> Plan<'a> {
     pub fn open_call(&mut self, category: CategoryId, place: Place) -> Option<OpenCall> {
         let kind = self.kinds[category.index()]?;
         let comm = self.communicators.id(place.comm);
-        let number = self.numbering.next(comm, self.communicators.rank_in(comm, place.rank)?);
+        let (_, number) = self.numbering.enter(comm, self.communicators.rank_in(comm, place.rank)?);
         Some(OpenCall { category, kind, place, comm, number, details: None })
     }
 
-    pub fn root_of(&self, call: &OpenCall, trace: &Trace) -> Option<u32> {
-        call.kind.root(call.details, (call.place, call.comm), trace, &self.communicators)
+    fn root_of(&self, call: &OpenCall) -> Option<u32> {
+        call.kind.root(call.details, (call.place, call.comm), self.trace, &self.communicators)
+    }
+
+    pub fn outcome_of(&self, call: &OpenCall) -> Option<Outcome> {
+        let rank = self.communicators.rank_in(call.comm, call.place.rank)?;
+        let ranks = [rank, self.root_of(call)?, self.communicators.size(call.comm)];
+        Some(call.kind.outcome(call.details, ranks, self.agreement.is_apart(call)))
+    }
+
+    pub fn additions(&self, rank: usize) -> Additions {
+        let rank = &self.ranks[rank];
+        let (init, finalize) = (rank.init.is_none(), rank.finalize.is_none());
+        let root = init || finalize || !matches!(rank.root, Root::Open(..) | Root::Ended);
+        if self.has_mpi { Additions { root, init, finalize } } else { Additions::default() }
     }
 
     /// When the window starts, some members may have left a call that others are still in.
@@ -173,17 +218,18 @@ impl<'a> Plan<'a> {
         selection.events_in(Window { from: None, until: Some(from) }, |event| {
             if let EventKind::Leave(mark) = event.kind
                 && event.time < from
+                && let Some(call) = self.open_call(mark.category, event.place)
             {
-                self.open_call(mark.category, event.place);
+                self.agreement.skip(call.comm, call.number);
             }
             Ok(())
         })?;
-        self.agreement = Agreement::new(&self.numbering);
         Ok(())
     }
 
     #[inline(never)]
-    fn push(&mut self, trace: &Trace, &Event { time, place, ref kind, .. }: &Event<'_>) {
+    fn push(&mut self, trace: &Trace, event: &Event<'a>) {
+        let &Event { time, place, ref kind, .. } = event;
         let Some(number) = self.communicators.number(place.rank) else { return };
         let (start, end) = self.span.unwrap_or((time, time));
         self.span = Some((start.min(time), end.max(time)));
@@ -195,6 +241,7 @@ impl<'a> Plan<'a> {
             _ => None,
         };
         let rank = &mut self.ranks[number as usize];
+        rank.span = Some(rank.span.map_or((time, time), |span| (span.0, span.1.max(time))));
         let is_drawn = matches!(
             kind,
             EventKind::Enter(_)
@@ -205,26 +252,33 @@ impl<'a> Plan<'a> {
         if is_drawn && place.thread == 0 {
             rank.follow_root(kind);
         }
-        let call = rank.calls.entry(place.thread).or_default();
+        let stack = rank.threads.get_mut(place.thread);
+        let step = stack.push(trace, event);
         match kind {
             EventKind::Enter(mark) => {
-                *call = entered.or(*call);
-                let operation = trace.category(mark.category).function().map(|it| it.operation());
+                stack.open_mut().last_mut().into_iter().for_each(|state| state.data = entered);
+                let operation = trace.category(mark.category).operation();
                 self.has_mpi |= operation.is_some();
-                rank.has_init |= operation == Some(Operation::Init);
-                rank.has_finalize |= operation == Some(Operation::Finalize);
-            }
-            EventKind::Collective(details) => {
-                call.iter_mut().for_each(|call| call.details = Some(*details));
-            }
-            EventKind::Leave(mark) => {
-                if let Some(call) = call.take_if(|call| call.category == mark.category) {
-                    let (root, size) =
-                        (self.root_of(&call, trace), self.communicators.size(call.comm));
-                    let operation = (call.category, call.kind);
-                    self.agreement.finish((call.comm, size), call.number, operation, root);
+                match operation.filter(|_| place.thread == 0) {
+                    Some(Operation::Init) => rank.init = rank.init.or(Some(time)),
+                    Some(Operation::Finalize) => rank.finalize = Some(time),
+                    _ => {}
                 }
             }
+            EventKind::Leave(_) => match step {
+                Step::Leave(state, Some(call)) => {
+                    let call = OpenCall { details: state.collective, ..call };
+                    let (root, size) = (self.root_of(&call), self.communicators.size(call.comm));
+                    self.agreement.finish(&call, size, [state.start, state.end], root);
+                }
+                Step::Leave(state, None)
+                    if rank.init == Some(state.start)
+                        && trace.category(state.category).operation() == Some(Operation::Init) =>
+                {
+                    rank.init = Some(time);
+                }
+                _ => {}
+            },
             EventKind::Message(_) => self.has_mpi = true,
             EventKind::Counter(_) => drop(self.locations.insert(Location::meter(number))),
             EventKind::Resume => self.may_lack_calls = true,

@@ -1,37 +1,43 @@
 //! One thread's event file, in which states must nest and end, and time must not run backwards.
 
+use trace_format::calls::Stack;
+use trace_format::otf2::note::Key;
 use trace_format::otf2::{Body, Record, Value};
-use trace_format::{CategoryId, Pairing};
 
+use super::definitions::keyed;
 use super::file::FileWriter;
+use super::plan::OpenCall;
 use crate::error::Result;
 
-/// The most states that are started again after an end that they overlap. Any more are starts that
-/// never end, and stay ended.
-const RESTARTS: usize = 8;
+/// The most states that are shown again after an end that they overlap. Starts that never end pile
+/// up, and showing all of them would make the file grow with the square of their number.
+const RESTARTS: usize = 64;
 
-/// How far down the open states an end looks for its start.
-const SEARCH: usize = 1 << 10;
-
-#[derive(Clone, Copy)]
-pub struct Open {
-    /// What its end will have.
-    pub key: (CategoryId, Pairing),
+/// What the file has of an open state.
+#[derive(Clone, Copy, Default)]
+pub struct Written {
     pub region: u32,
-    pub is_mpi: bool,
+    /// Whether the region is open for other readers too.
+    pub is_shown: bool,
+    /// Whether its start is a note, and so its end must be.
+    pub is_noted: bool,
+    /// The collective operation whose beginning follows its start.
+    pub call: Option<OpenCall>,
 }
 
-pub struct States {
+pub struct States<'a> {
     pub file: FileWriter,
     /// The ticks of the records that are written next.
     pub now: u64,
-    open: Vec<Open>,
-    open_calls: u32,
+    /// A record outside these ticks is moved to the nearer, with a key that keeps its true time.
+    pub earliest: u64,
+    pub latest: u64,
+    pub stack: Stack<'a, Written>,
 }
 
-impl States {
+impl States<'_> {
     pub fn new(file: FileWriter) -> Self {
-        Self { file, now: 0, open: Vec::new(), open_calls: 0 }
+        Self { file, now: 0, earliest: 0, latest: u64::MAX, stack: Stack::default() }
     }
 
     #[inline]
@@ -41,45 +47,43 @@ impl States {
 
     #[inline]
     pub fn put_with(&mut self, body: Body<'_>, attributes: &[(u32, Value)]) -> Result<()> {
-        Ok(self.file.write(&Record { time: self.now, attributes: attributes.into(), body })?)
-    }
-
-    /// Writes a region of no length, with any event in it.
-    pub fn put_moment(&mut self, region: u32, body: Option<Body<'_>>) -> Result<()> {
-        let bodies = [Some(Body::Enter { region }), body, Some(Body::Leave { region })];
-        bodies.into_iter().flatten().try_for_each(|body| self.put(body))
-    }
-
-    pub fn is_in_mpi(&self) -> bool {
-        self.open_calls > 0
-    }
-
-    pub fn enter(&mut self, state: Open, attributes: &[(u32, Value)]) -> Result<()> {
-        self.open.push(state);
-        self.open_calls += u32::from(state.is_mpi);
-        self.put_with(Body::Enter { region: state.region }, attributes)
-    }
-
-    /// How many states have started since the one that `key` ends, if that is open.
-    pub fn find(&self, key: (CategoryId, Pairing)) -> Option<usize> {
-        self.open.iter().rev().take(SEARCH).position(|open| open.key == key)
-    }
-
-    /// Ends the state that `later` others have started in. Those are cut in two at this time.
-    pub fn leave(&mut self, later: usize, attributes: &[(u32, Value)]) -> Result<()> {
-        if later == 0 {
-            return self.leave_latest(attributes).map(drop);
+        let (time, moved) = (self.now.min(self.latest).max(self.earliest), self.now as i64);
+        if time == self.now {
+            return Ok(self.file.write(&Record { time, attributes: attributes.into(), body })?);
         }
-        let overlapping = self.open[self.open.len() - later..].to_vec();
-        (0..later).try_for_each(|_| self.leave_latest(&[]).map(drop))?;
-        self.leave_latest(attributes)?;
-        overlapping.into_iter().take(RESTARTS).try_for_each(|state| self.enter(state, &[]))
+        let attributes = [attributes, &[keyed(Key::Time, moved)]].concat();
+        Ok(self.file.write(&Record { time, attributes: attributes[..].into(), body })?)
     }
 
-    /// Ends the latest open state, and returns it.
-    pub fn leave_latest(&mut self, attributes: &[(u32, Value)]) -> Result<Option<Open>> {
-        let Some(state) = self.open.pop() else { return Ok(None) };
-        self.open_calls -= u32::from(state.is_mpi);
-        self.put_with(Body::Leave { region: state.region }, attributes).map(|()| Some(state))
+    /// Writes a record that is only there for other readers.
+    pub fn add(&mut self, body: Body<'_>) -> Result<()> {
+        self.put_with(body, &[keyed(Key::Added, 1)])
+    }
+
+    /// The depth of the innermost MPI call that is shown.
+    #[inline]
+    pub fn innermost_call(&self) -> Option<usize> {
+        self.stack.call()?;
+        self.stack.open().iter().rposition(|it| it.function.is_some() && it.data.is_shown)
+    }
+
+    /// Writes a record that must lie outside the open states from `depth` on. Those are cut in two
+    /// at this time, and it returns their number.
+    #[inline]
+    pub fn put_at(
+        &mut self,
+        depth: usize,
+        body: Body<'_>,
+        attributes: &[(u32, Value)],
+    ) -> Result<usize> {
+        let mut cut = Vec::new();
+        for state in self.stack.open_mut()[depth..].iter_mut().filter(|it| it.data.is_shown) {
+            state.data.is_shown = cut.len() < RESTARTS;
+            cut.push(state.data.region);
+        }
+        cut.iter().rev().try_for_each(|&region| self.add(Body::Leave { region }))?;
+        self.put_with(body, attributes)?;
+        cut.iter().take(RESTARTS).try_for_each(|&region| self.add(Body::Enter { region }))?;
+        Ok(cut.len())
     }
 }

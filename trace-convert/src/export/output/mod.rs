@@ -4,10 +4,10 @@
 mod encoder;
 
 use std::io::{self, Seek, SeekFrom, Write};
-use std::sync::mpsc;
+use std::sync::{Mutex, PoisonError, mpsc};
 use std::thread;
 
-use crate::context::{Context, joined};
+use crate::context::{Context, joined, new_thread};
 use crate::error::Result;
 pub use encoder::{Compression, Encoder, Sink, Unseekable};
 
@@ -17,7 +17,7 @@ const CHUNK: usize = 1 << 20;
 const BACKLOG: usize = 4;
 
 /// Writes a chunk at a position, and leaves an empty buffer in its place.
-type Deliver<'a> = &'a mut dyn FnMut(u64, &mut Vec<u8>) -> io::Result<()>;
+type Deliver<'a> = &'a mut (dyn FnMut(u64, &mut Vec<u8>) -> io::Result<()> + Send);
 
 /// What an exporter writes to.
 pub struct Output<'a> {
@@ -30,35 +30,39 @@ pub struct Output<'a> {
 impl<'a> Output<'a> {
     /// Lets `write` write to `encoder`, which works on another thread if the context allows one.
     pub fn to<R>(
-        mut encoder: Encoder<'_>,
+        encoder: Encoder<'_>,
         context: &Context,
         write: impl FnOnce(&mut Output<'_>) -> Result<R>,
     ) -> Result<R> {
-        if context.threads == 1 {
-            let result = Output::run(write, &mut |position, chunk| encoder.write(position, chunk))?;
-            return Ok(encoder.finish().map(|()| result)?);
-        }
+        let encoder = Mutex::new(encoder);
+        let lock = || encoder.lock().unwrap_or_else(PoisonError::into_inner);
         let (full, chunks) = mpsc::sync_channel::<(u64, Vec<u8>)>(BACKLOG);
         let (recycle, spent) = mpsc::channel();
-        thread::scope(|scope| {
-            let writer = scope.spawn(move || -> io::Result<_> {
-                for (position, mut chunk) in chunks {
-                    encoder.write(position, &mut chunk)?;
-                    // The buffer is not needed if the exporter has finished.
-                    let _ = recycle.send(chunk);
-                }
-                Ok(encoder)
-            });
-            let result = Output::run(write, &mut |position, chunk| {
+        let write_chunks = move || -> io::Result<()> {
+            for (position, mut chunk) in chunks {
+                lock().write(position, &mut chunk)?;
+                // The buffer is not needed if the exporter has finished.
+                let _ = recycle.send(chunk);
+            }
+            Ok(())
+        };
+        let result = thread::scope(|scope| {
+            let writer =
+                (context.threads > 1).then(|| new_thread().spawn_scoped(scope, write_chunks));
+            let Some(Ok(writer)) = writer else {
+                return Output::run(write, &mut |position, chunk| lock().write(position, chunk));
+            };
+            let result = Output::run(write, &mut move |position, chunk| {
                 let empty = spent.try_recv().unwrap_or_else(|_| Vec::with_capacity(2 * CHUNK));
                 let sent = full.send((position, std::mem::replace(chunk, empty)));
                 sent.map_err(|_| io::Error::other("the writer has failed"))
             });
-            drop(full);
             // The writer's error comes first, since it is the cause of any in the exporter.
-            let (encoder, result) = (joined(writer)?, result?);
-            Ok(encoder.finish().map(|()| result)?)
-        })
+            joined(writer)?;
+            result
+        })?;
+        encoder.into_inner().unwrap_or_else(PoisonError::into_inner).finish()?;
+        Ok(result)
     }
 
     fn run<R>(write: impl FnOnce(&mut Self) -> Result<R>, deliver: Deliver<'a>) -> Result<R> {

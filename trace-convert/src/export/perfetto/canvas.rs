@@ -4,17 +4,23 @@
 //! joined the calls themselves whenever the receiver came first.
 
 use std::io;
+use std::num::NonZero;
 
 use foldhash::HashMap;
-use trace_format::timeline::{Endpoint, Instant, Item, Message, Sample, State};
-use trace_format::{CounterId, Partner, Place, Time, Trace, Warnings};
+use smallvec::SmallVec;
+use trace_format::timeline::{Endpoint, Instant, Item, LinkEnd, Message, Sample, State};
+use trace_format::{CounterId, Link, Partner, Place, Time, Trace, Warnings};
 
 use super::colors::Color;
 use super::encoder::{Anchor, Encoder, Slice, Span, shown_name};
 use super::pace::{self, Nanos, SLIGHT};
 use super::tracks::{Parent, Row, TrackId, Tracks};
 use crate::export::arguments::{self, Argument};
-use crate::selection::{RankSet, Selection};
+use crate::rank_set::RankSet;
+use crate::selection::Selection;
+
+/// The ends of the links at one state.
+type Links = SmallVec<[(Nanos, Link); 2]>;
 
 pub struct Canvas<'a, E> {
     trace: &'a Trace,
@@ -27,6 +33,8 @@ pub struct Canvas<'a, E> {
     /// By rank, thread and counter.
     counters: HashMap<(u32, u32, CounterId), TrackId>,
     flows: u64,
+    /// Those of the states that are open, by rank and the number of the state.
+    links: HashMap<(u32, NonZero<u64>), Links>,
     /// How many slices have been written, for which Perfetto's importer takes about equal time.
     pub slices: u64,
     pub warnings: Warnings,
@@ -44,6 +52,7 @@ impl<'a, E: Encoder> Canvas<'a, E> {
             last_ends: Vec::new(),
             counters: HashMap::default(),
             flows: 0,
+            links: HashMap::default(),
             slices: 0,
             warnings: Warnings::default(),
         }
@@ -75,6 +84,11 @@ impl<'a, E: Encoder> Canvas<'a, E> {
         self.tracks.of_thread(place, |track| self.encoder.track(track))
     }
 
+    /// Another track of a thread.
+    pub fn row_track(&mut self, place: Place, row: Row) -> io::Result<TrackId> {
+        self.tracks.find(place.rank, place.thread, row, |track| self.encoder.track(track))
+    }
+
     #[inline(always)]
     pub fn item(&mut self, item: &Item<'_>) -> io::Result<()> {
         match item {
@@ -91,7 +105,31 @@ impl<'a, E: Encoder> Canvas<'a, E> {
     pub fn state(&mut self, state: &State<'_>) -> io::Result<()> {
         let (track, span) = self.place(state)?;
         self.note_written(track, span);
+        self.write_state(track, span, state)
+    }
+
+    #[inline(always)]
+    fn write_state(&mut self, track: TrackId, span: Span, state: &State<'_>) -> io::Result<()> {
+        if !self.links.is_empty()
+            && let Some(links) = self.links.remove(&(state.place.rank, state.number))
+        {
+            return self.encoder.linked_state(track, span, state, &links);
+        }
         self.encoder.state(track, span, state)
+    }
+
+    /// Keeps the end of a link for its state, which must then be drawn.
+    pub fn link(&mut self, &LinkEnd { link, place, time, state, .. }: &LinkEnd) {
+        let Some(state) = state else {
+            let example = || format!("{place} at {time:.6} s");
+            return self.warnings.warn(
+                "lost_flows",
+                "ends of flows outside any state, left out",
+                example,
+            );
+        };
+        let end = (self.nanos(time), link);
+        self.links.entry((place.rank, state)).or_default().push(end);
     }
 
     /// A state with the `targets` of a one-sided call as arguments, and with `parts` inside it.
@@ -122,7 +160,7 @@ impl<'a, E: Encoder> Canvas<'a, E> {
         }
         self.note_written(track, span);
         match targets {
-            [] => self.encoder.state(track, span, state),
+            [] => self.write_state(track, span, state),
             _ => self.encoder.slice(track, span, &self.one_sided(state, targets)),
         }
     }

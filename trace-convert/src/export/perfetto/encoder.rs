@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::io;
 
-use trace_format::Rank;
 use trace_format::timeline::{Endpoint, Instant, State};
+use trace_format::{Link, Rank};
 
 use super::colors::Color;
 use super::pace::Nanos;
@@ -18,6 +18,14 @@ pub trait Encoder {
     fn process(&mut self, rank: &Rank) -> io::Result<()>;
     fn track(&mut self, track: &Track) -> io::Result<()>;
     fn state(&mut self, track: TrackId, span: Span, state: &State<'_>) -> io::Result<()>;
+    /// A state at which `links` start or end.
+    fn linked_state(
+        &mut self,
+        track: TrackId,
+        span: Span,
+        state: &State<'_>,
+        links: &[(Nanos, Link)],
+    ) -> io::Result<()>;
     fn slice(&mut self, track: TrackId, span: Span, slice: &Slice<'_>) -> io::Result<()>;
     fn instant(&mut self, track: TrackId, time: Nanos, instant: &Instant<'_>) -> io::Result<()>;
     fn anchor(&mut self, track: TrackId, anchor: &Anchor<'_>) -> io::Result<()>;
@@ -105,6 +113,16 @@ impl Encoder for &mut dyn Encoder {
 
     fn state(&mut self, track: TrackId, span: Span, state: &State<'_>) -> io::Result<()> {
         (**self).state(track, span, state)
+    }
+
+    fn linked_state(
+        &mut self,
+        track: TrackId,
+        span: Span,
+        state: &State<'_>,
+        links: &[(Nanos, Link)],
+    ) -> io::Result<()> {
+        (**self).linked_state(track, span, state, links)
     }
 
     fn slice(&mut self, track: TrackId, span: Span, slice: &Slice<'_>) -> io::Result<()> {

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use foldhash::HashMap;
 use trace_format::timeline::{Instant, State};
-use trace_format::{Category, Direction, Rank, Shape, Site, SiteId, Trace};
+use trace_format::{Category, CommId, Direction, Fact, Link, Rank, Shape, Site, SiteId, Trace};
 
 use super::encoder::{Anchor, Encoder, Slice, Span, shown_name};
 use super::pace::Nanos;
@@ -14,6 +15,10 @@ use crate::export::output::Output;
 
 /// JSON has no tracks but threads, so those about the whole run are the threads of this process.
 const PID_OF_RUN: u32 = 0;
+
+/// Perfetto numbers the flows of links from 0, in the range that the `bind_id`s of messages have
+/// too. In a trace with links, those start here.
+const PAST_LINKS: u64 = 1 << 40;
 
 pub struct Json<'a, 'o> {
     trace: &'a Trace,
@@ -30,13 +35,18 @@ pub struct Json<'a, 'o> {
     /// Of two slices with the same times Perfetto takes the first for the outer, and ours come
     /// inner first. These wait for the slice around them, by its track and start.
     held: BTreeMap<(u32, Nanos), Vec<u8>>,
+    /// By id, where the links lie of which one end has been drawn. Perfetto takes an end without
+    /// a start for a fault.
+    links: HashMap<u64, (Nanos, TrackId)>,
+    first_bind_id: u64,
 }
 
 impl<'a, 'o> Json<'a, 'o> {
     pub fn new(trace: &'a Trace, out: &'a mut Output<'o>) -> io::Result<Self> {
         out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
         let of_category = |category: &Category| {
-            opening(if category.shape() == Shape::State { 'X' } else { 'i' }, category.name())
+            let phase = if category.shape() == Shape::State { 'X' } else { 'i' };
+            opening_in_group(phase, category)
         };
         let of_site = |site: &Site| {
             let mut text = Vec::new();
@@ -54,7 +64,37 @@ impl<'a, 'o> Json<'a, 'o> {
             tracks: Vec::new(),
             separator: "\n",
             held: BTreeMap::new(),
+            links: HashMap::default(),
+            first_bind_id: if trace.knows(Fact::Links) { PAST_LINKS } else { 0 },
         })
+    }
+
+    /// Appends a link's start at once, and its end once the start has come.
+    fn push_link(
+        &mut self,
+        out: &mut Vec<u8>,
+        here: (Nanos, TrackId),
+        link: Link,
+    ) -> io::Result<()> {
+        let other = self.links.remove(&link.id);
+        self.links.extend(other.is_none().then_some((link.id, here)));
+        // Perfetto drops a flow that ends before it starts, as one does if a device's clock lags.
+        let ends = match (link.direction, other) {
+            (Direction::Send, None) => [Some(here), None],
+            (Direction::Receive, None) => [None, None],
+            (Direction::Receive, Some(start)) => [None, Some((here.0.max(start.0), here.1))],
+            (Direction::Send, Some(end)) if end.0 < here.0 => [Some(end), Some(here)],
+            (Direction::Send, Some(end)) => [Some(here), Some(end)],
+        };
+        for (end, (phase, binding)) in ends.into_iter().zip([('s', ""), ('f', r#","bp":"e""#)]) {
+            let Some((time, track)) = end else { continue };
+            out.extend(opening_in_group(phase, self.trace.category(link.category)));
+            write!(out, r#"{binding},"id":{}"#, link.id)?;
+            out.extend_from_slice(&self.tracks[track.0 as usize]);
+            push_micros(out, time);
+            out.push(b'}');
+        }
+        Ok(())
     }
 
     /// Names a process or a thread, and gives it its place in order.
@@ -125,7 +165,15 @@ impl Encoder for Json<'_, '_> {
 
     #[inline]
     fn state(&mut self, track: TrackId, span: Span, state: &State<'_>) -> io::Result<()> {
-        let texts = [&self.openings[state.category.index()][..], &self.tracks[track.0 as usize]];
+        let (mut opening, place) = (&self.openings[state.category.index()][..], state.place);
+        // Perfetto ignores this member. Without it, the file could not be analysed when read back.
+        let with_comm;
+        if place.comm != CommId::WORLD && self.trace.category(state.category).is_mpi() {
+            let comm = format!(r#","comm":[{},{}]"#, place.comm.index(), place.comm_rank);
+            with_comm = [opening, comm.as_bytes()].concat();
+            opening = &with_comm;
+        }
+        let texts = [opening, &self.tracks[track.0 as usize]];
         self.out.append(|out| {
             push_slice(out, &mut self.held, (track, span), texts, |args| {
                 arguments::of_state(self.trace, state, |name, value| args.add(name, &value));
@@ -135,6 +183,29 @@ impl Encoder for Json<'_, '_> {
                 args.add_site(&self.sites, state.site);
             });
         })
+    }
+
+    fn linked_state(
+        &mut self,
+        track: TrackId,
+        span: Span,
+        state: &State<'_>,
+        links: &[(Nanos, Link)],
+    ) -> io::Result<()> {
+        let mut flows = Vec::new();
+        links
+            .iter()
+            .try_for_each(|&(time, link)| self.push_link(&mut flows, (time, track), link))?;
+        // A flow takes the latest slice of its time, and slices of no length keep their order in the file.
+        if span.end > span.start {
+            self.out.write_all(&flows)?;
+            return self.state(track, span, state);
+        }
+        self.state(track, span, state)?;
+        match self.held.get_mut(&(track.0, span.start)) {
+            Some(held) => held.write_all(&flows),
+            None => self.out.write_all(&flows),
+        }
     }
 
     fn slice(&mut self, track: TrackId, span: Span, slice: &Slice<'_>) -> io::Result<()> {
@@ -181,7 +252,7 @@ impl Encoder for Json<'_, '_> {
                 } else {
                     br#","flow_in":true,"bind_id":"#
                 });
-                push_integer(out, flow);
+                push_integer(out, self.first_bind_id + flow);
             }
             out.extend_from_slice(br#","args":{"tag":"#);
             push_integer(out, anchor.described.half.tag);
@@ -224,6 +295,16 @@ impl Encoder for Json<'_, '_> {
 fn opening(phase: char, name: &str) -> Vec<u8> {
     let mut text = format!(",\n{{\"ph\":\"{phase}\",\"name\":").into_bytes();
     push_json_string(&mut text, shown_name(name));
+    text
+}
+
+/// The same with the name of `category`, and with its group if it has one.
+fn opening_in_group(phase: char, category: &Category) -> Vec<u8> {
+    let mut text = opening(phase, category.name());
+    if let Some(group) = category.group() {
+        text.extend_from_slice(br#","cat":"#);
+        push_json_string(&mut text, group);
+    }
     text
 }
 

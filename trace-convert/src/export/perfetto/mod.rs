@@ -12,22 +12,23 @@ mod json;
 pub mod overview;
 mod pace;
 mod protobuf;
+mod samples;
 mod scene;
 mod schema;
 mod tracks;
 mod wire;
 
 use trace_format::timeline::{Item, State};
-use trace_format::{Partner, Time, Warnings};
+use trace_format::{Event, Partner, Time, Warnings};
 
+use super::Job;
 use super::output::Output;
 use super::waits::{self, Waits};
-use crate::analysis::Report;
 use crate::error::Result;
-use crate::selection::Selection;
 use crate::text::{decimal_bytes, grouped};
 use canvas::Canvas;
 use encoder::Encoder;
+use samples::Samples;
 use scene::Viewer;
 
 /// Perfetto takes a quarter of a minute or so to import this many slices.
@@ -36,39 +37,29 @@ const MANY_SLICES: u64 = 2_000_000;
 /// memory gives Perfetto.
 const TOO_MANY_SLICES: u64 = 20_000_000;
 
-pub fn write_json(
-    selection: &Selection,
-    report: Option<&Report>,
-    out: &mut Output<'_>,
-) -> Result<Warnings> {
-    draw(selection, report, json::Json::new(selection.trace(), out)?)
+pub fn write_json(job: &Job<'_>, out: &mut Output<'_>) -> Result<Warnings> {
+    draw(job, json::Json::new(job.selection.trace(), out)?)
 }
 
-pub fn write_protobuf(
-    selection: &Selection,
-    report: Option<&Report>,
-    out: &mut Output<'_>,
-) -> Result<Warnings> {
-    draw(selection, report, protobuf::Protobuf::new(selection.trace(), out)?)
+pub fn write_protobuf(job: &Job<'_>, out: &mut Output<'_>) -> Result<Warnings> {
+    draw(job, protobuf::Protobuf::new(job.selection.trace(), out)?)
 }
 
-/// With a `report`, its waits and its critical path are drawn too.
-fn draw(
-    selection: &Selection,
-    report: Option<&Report>,
-    mut encoder: impl Encoder,
-) -> Result<Warnings> {
+/// With a report, its waits and its critical path are drawn too.
+fn draw(&Job { selection, report, .. }: &Job<'_>, mut encoder: impl Encoder) -> Result<Warnings> {
     selection.ranks().try_for_each(|rank| encoder.process(rank))?;
     let mut canvas = Canvas::new(selection, encoder);
     if let Some(report) = report {
         diagnosis::draw_top(&mut canvas, selection, report, 0)?;
     }
-    let mut full = Full { canvas, waits: report.map(|report| Waits::new(selection, report)) };
+    let waits = report.map(|report| Waits::new(selection, report));
+    let mut full = Full { canvas, waits, samples: Samples::new(selection.trace()) };
     let mut warnings = scene::play(selection, &mut full)?;
     for wait in full.waits.iter_mut().flat_map(Waits::rest) {
         let wait = wait?;
         full.canvas.last_part(waits::place(&wait), &diagnosis::wait(&wait))?;
     }
+    full.samples.finish(&mut full.canvas)?;
     let Canvas { mut encoder, slices, warnings: found, .. } = full.canvas;
     encoder.finish()?;
     warnings.merge(found);
@@ -88,6 +79,7 @@ fn draw(
 struct Full<'a, E> {
     canvas: Canvas<'a, E>,
     waits: Option<Waits<'a>>,
+    samples: Samples<'a>,
 }
 
 impl<'a, E: Encoder> Viewer<'a> for Full<'a, E> {
@@ -95,6 +87,10 @@ impl<'a, E: Encoder> Viewer<'a> for Full<'a, E> {
     fn item(&mut self, item: &Item<'a>) -> Result<()> {
         match item {
             Item::State(state) if self.waits.is_some() => self.call(state, &[]),
+            Item::Link(end) => {
+                self.canvas.link(end);
+                Ok(())
+            }
             _ => Ok(self.canvas.item(item)?),
         }
     }
@@ -104,6 +100,11 @@ impl<'a, E: Encoder> Viewer<'a> for Full<'a, E> {
         let waits = self.waits.as_mut().map_or(Ok(&[][..]), |waits| waits.of(call))?;
         let parts: Vec<_> = waits.iter().map(diagnosis::wait).collect();
         Ok(self.canvas.detailed_state(call, targets, &parts)?)
+    }
+
+    #[inline(never)]
+    fn sampled(&mut self, event: &Event<'a>) -> Result<()> {
+        Ok(self.samples.add(event, &mut self.canvas)?)
     }
 
     fn pause(&mut self, rank: u32, start: Time, end: Time) -> Result<()> {

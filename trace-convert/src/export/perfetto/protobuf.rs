@@ -1,11 +1,12 @@
 //! Perfetto's own format: a sequence of `TracePacket`s that hold `TrackEvent`s.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use foldhash::HashMap;
 use trace_format::timeline::{Instant, State};
-use trace_format::{CategoryId, Direction, Rank, SiteId, Trace};
+use trace_format::{CategoryId, Direction, Link, Rank, SiteId, Trace};
 
 use super::colors::Color;
 use super::encoder::{Anchor, Encoder, Slice, Span, shown_name};
@@ -31,6 +32,12 @@ mod known {
 
 /// Tracks take the short ids, and processes those from here.
 const PROCESS_UUIDS: u64 = 1 << 32;
+
+/// Messages take the flow ids below this, and links those from here.
+const LINK_IDS: u64 = 1 << 62;
+
+/// The most names of arguments that are interned as they are met.
+const MOST_NAMES: usize = 1 << 12;
 
 pub struct Protobuf<'a, 'o> {
     out: &'a mut Output<'o>,
@@ -75,12 +82,13 @@ impl<'a, 'o> Protobuf<'a, 'o> {
         &mut self,
         track: TrackId,
         span: Span,
-        fill: impl FnOnce(&Interned<'_>, &mut Vec<u8>),
+        fill: impl FnOnce(&mut Interned<'_>, &mut Vec<u8>),
     ) -> io::Result<()> {
         let key = (track.0, span.start);
         self.out.append(|out| {
+            self.texts.intern_new_names(out);
             let begin = out.len();
-            push_event(out, span.start, track, event::BEGIN, |event| fill(&self.texts, event));
+            push_event(out, span.start, track, event::BEGIN, |event| fill(&mut self.texts, event));
             if !self.held.is_empty() {
                 out.extend(self.held.remove(&key).unwrap_or_default());
             }
@@ -149,8 +157,21 @@ impl Encoder for Protobuf<'_, '_> {
         if !has_company && !arguments::has_any(state) {
             return self.plain_state(track, span, state);
         }
+        self.linked_state(track, span, state, &[])
+    }
+
+    /// Both ends of a link have the same field, so that Perfetto keeps it whichever comes first.
+    #[inline(never)]
+    fn linked_state(
+        &mut self,
+        track: TrackId,
+        span: Span,
+        state: &State<'_>,
+        links: &[(Nanos, Link)],
+    ) -> io::Result<()> {
         self.any_slice(track, span, |texts, event| {
             texts.name(event, state.category, state.site);
+            links.iter().for_each(|(_, link)| event.fixed64(event::FLOW_ID, LINK_IDS + link.id));
             arguments::of_state(texts.trace, state, |name, value| {
                 texts.annotate(event, name, &value)
             });
@@ -172,7 +193,7 @@ impl Encoder for Protobuf<'_, '_> {
     }
 
     fn instant(&mut self, track: TrackId, time: Nanos, instant: &Instant<'_>) -> io::Result<()> {
-        let texts = &self.texts;
+        let texts = &mut self.texts;
         self.out.append(|out| {
             push_event(out, time, track, event::INSTANT, |event| {
                 texts.name(event, instant.category, instant.site);
@@ -232,7 +253,11 @@ impl Encoder for Protobuf<'_, '_> {
 /// The texts that the first packet gives ids to, so that events need not repeat them.
 struct Interned<'a> {
     trace: &'a Trace,
-    argument_names: HashMap<&'a str, u64>,
+    argument_names: HashMap<Cow<'a, str>, u64>,
+    /// Names that JSON cargoes have brought since the last slice, and which have no id yet.
+    new_names: Vec<String>,
+    /// For each category, the id of its group, or 0.
+    groups: Vec<u64>,
     colors: Vec<Color>,
     /// For each call site, the ids of the name and of the text of each of its arguments.
     sites: Vec<Vec<[u64; 2]>>,
@@ -254,12 +279,23 @@ impl<'a> Interned<'a> {
         }
         (1..).zip(Color::SEEDS).for_each(|(id, seed)| intern(interned::CORRELATION_ID, id, seed));
 
+        let (mut group_ids, mut groups) = (HashMap::default(), vec![0; categories.len()]);
+        for (category, id) in categories.clone().zip(&mut groups) {
+            let (Some(group), next) = (category.group(), group_ids.len() as u64 + 1) else {
+                continue;
+            };
+            *id = *group_ids.entry(group).or_insert_with(|| {
+                intern(interned::EVENT_CATEGORY, next, group);
+                next
+            });
+        }
+
         let mut argument_names = HashMap::default();
         let cargo = categories.flat_map(|category| category.format().fields());
         let cargo = cargo.map(|field| field.name());
         for name in ANCHOR_ARGUMENTS.into_iter().chain(arguments::NAMES).chain(cargo) {
             let id = argument_names.len() as u64 + 1;
-            if *argument_names.entry(name).or_insert(id) == id {
+            if *argument_names.entry(Cow::from(name)).or_insert(id) == id {
                 intern(interned::ANNOTATION_NAME, id, name);
             }
         }
@@ -274,7 +310,27 @@ impl<'a> Interned<'a> {
                 }
             });
         }
-        Self { trace, argument_names, colors: Color::of_categories(trace), sites }
+        let colors = Color::of_categories(trace);
+        Self { trace, argument_names, new_names: Vec::new(), groups, colors, sites }
+    }
+
+    /// Appends a packet that gives the new names ids, if there are any.
+    #[inline]
+    fn intern_new_names(&mut self, out: &mut Vec<u8>) {
+        while let Some(name) = self.new_names.pop() {
+            let id = self.argument_names.len() as u64 + 1;
+            out.message(packet::IN_TRACE, |packet| {
+                packet.varint(packet::SEQUENCE_ID, 1);
+                packet.varint(packet::SEQUENCE_FLAGS, packet::NEEDS_STATE);
+                packet.message(packet::INTERNED_DATA, |data| {
+                    data.message(interned::ANNOTATION_NAME, |entry| {
+                        entry.varint(interned::IID, id);
+                        push_string(entry, interned::TEXT, &name);
+                    });
+                });
+            });
+            self.argument_names.insert(name.into(), id);
+        }
     }
 
     /// Gives an event the name and the colour of its category, and its call site.
@@ -282,6 +338,9 @@ impl<'a> Interned<'a> {
     fn name(&self, event: &mut impl Fields, category: CategoryId, site: Option<SiteId>) {
         event.varint(event::NAME_IID, (ANCHOR_NAMES.len() + category.index() + 1) as u64);
         push_color(event, self.colors[category.index()]);
+        if let group @ 1.. = self.groups[category.index()] {
+            event.varint(event::CATEGORY_IID, group);
+        }
         for &[name, text] in site.map_or(&[][..], |site| &self.sites[site.index()]) {
             event.message(event::ANNOTATION, |fields| {
                 fields.varint(annotation::NAME_IID, name);
@@ -290,16 +349,24 @@ impl<'a> Interned<'a> {
         }
     }
 
-    fn annotate(&self, event: &mut Vec<u8>, name: &str, value: &Argument) {
+    fn annotate(&mut self, event: &mut Vec<u8>, name: &str, value: &Argument) {
         event.message(event::ANNOTATION, |fields| {
             match self.argument_names.get(name) {
                 Some(&id) => fields.varint(annotation::NAME_IID, id),
-                None => push_string(fields, annotation::NAME, name),
+                None => {
+                    push_string(fields, annotation::NAME, name);
+                    let has_room = self.argument_names.len() + self.new_names.len() < MOST_NAMES;
+                    if has_room && self.new_names.iter().all(|new| new != name) {
+                        self.new_names.push(name.to_owned());
+                    }
+                }
             }
             match value {
                 Argument::Integer(integer) => fields.varint(annotation::INT, *integer as u64),
                 Argument::Real(real) => fields.fixed64(annotation::DOUBLE, real.to_bits()),
-                Argument::Text(text) => push_string(fields, annotation::STRING, text),
+                Argument::Text(text) | Argument::Json(text) => {
+                    push_string(fields, annotation::STRING, text)
+                }
                 Argument::True => fields.varint(annotation::BOOL, 1),
             }
         });

@@ -20,6 +20,11 @@ pub trait Viewer<'a> {
     /// A stretch in which a rank logged nothing, since its log was paused.
     fn pause(&mut self, rank: u32, start: Time, end: Time) -> Result<()>;
 
+    /// A sample of a thread's stack, or its usage.
+    fn sampled(&mut self, _event: &Event<'a>) -> Result<()> {
+        Ok(())
+    }
+
     /// The time of each event, before whatever that event completes.
     #[inline(always)]
     fn tick(&mut self, _rank: u32, _time: Time) {}
@@ -46,6 +51,8 @@ pub fn play<'a>(selection: &'a Selection, viewer: &mut impl Viewer<'a>) -> Resul
         viewer.tick(event.place.rank, time);
         if let EventKind::Partner(_) | EventKind::Pause | EventKind::Resume = event.kind {
             extras.note(shown, viewer)?;
+        } else if let EventKind::Stack(_) | EventKind::Usage(_) = event.kind {
+            viewer.sampled(shown)?;
         }
         let mut lacks_send =
             matches!(event.kind, EventKind::Message(Half { direction: Direction::Receive, .. }));

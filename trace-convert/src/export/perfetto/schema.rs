@@ -14,6 +14,7 @@ pub mod packet {
 }
 
 pub mod event {
+    pub const CATEGORY_IID: u32 = 3;
     pub const ANNOTATION: u32 = 4;
     pub const TYPE: u32 = 9;
     pub const NAME_IID: u32 = 10;
@@ -41,6 +42,7 @@ pub mod annotation {
 }
 
 pub mod interned {
+    pub const EVENT_CATEGORY: u32 = 1;
     pub const EVENT_NAME: u32 = 2;
     pub const ANNOTATION_NAME: u32 = 3;
     pub const ANNOTATION_TEXT: u32 = 29;

@@ -7,7 +7,7 @@ use std::io;
 
 use foldhash::HashMap;
 use trace_format::timeline::State;
-use trace_format::{Place, Trace};
+use trace_format::{Helper, Place, Trace};
 
 use super::pace::Nanos;
 
@@ -60,6 +60,8 @@ pub enum Row {
     /// The nested states from this multiple of [`DEPTH_OF_TRACK`].
     Band(u32),
     Lane(u32),
+    /// The stacks that were sampled of it, or of a helper of its rank.
+    Samples(Option<Helper>),
     Pauses,
 }
 
@@ -179,11 +181,15 @@ impl<'a> Tracks<'a> {
         let (suffix, order) = match row {
             Row::Band(0) => (String::new(), 0),
             Row::Band(band) => (format!(" (depth {}+)", band * DEPTH_OF_TRACK), band),
-            Row::Lane(lane) => (format!(" (overlapping {})", lane + 1), (200 + lane).min(998)),
+            Row::Lane(lane) => (format!(" (overlapping {})", lane + 1), (200 + lane).min(699)),
+            Row::Samples(helper) => {
+                (" (samples)".to_owned(), (700 + u32::from(helper.map_or(0, Helper::get))).min(998))
+            }
             Row::Pauses => (" (log paused)".to_owned(), 999),
         };
         let position = self.trace.position(rank);
         let name = match position.and_then(|at| self.trace.ranks()[at].thread_name(thread)) {
+            _ if let Row::Samples(Some(helper)) = row => format!("helper {helper}{suffix}"),
             Some(name) => format!("thread {thread} ({name}){suffix}"),
             None => format!("thread {thread}{suffix}"),
         };

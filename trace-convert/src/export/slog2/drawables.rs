@@ -9,6 +9,7 @@ use trace_format::{CategoryId, Place, Size, Time, Trace, Warnings};
 
 use super::legend;
 use super::lines::Lines;
+use crate::export::stand_ins::{Drawn, StandIns};
 use crate::relay::Sender;
 
 /// A drawable on its way to the writer.
@@ -18,7 +19,7 @@ pub enum Drawing<'a> {
     /// Its cargo has yet to be made.
     Arrow { vertices: [Vertex; 2], tag: i32, size: Size },
     /// A wait, with the rank that it waits for and the one that causes it, or else a part of the
-    /// critical path.
+    /// critical path or a stand-in.
     Analysed { category: i32, vertices: [Vertex; 2], ranks: Option<[u32; 2]> },
 }
 
@@ -45,6 +46,7 @@ impl Drawing<'_> {
 pub struct Translator<'a> {
     pub trace: &'a Trace,
     pub lines: Lines,
+    pub stand_ins: StandIns,
     pub warnings: Warnings,
 }
 
@@ -55,6 +57,8 @@ impl Translator<'_> {
         item: &Item<'a>,
         sender: &mut Sender<'_, Drawing<'a>>,
     ) -> Result<()> {
+        let stand_in = self.stand_ins.of(item);
+        stand_in.map_or(Ok(()), |it| self.draw_stand_in(it, sender))?;
         match item {
             Item::State(state) => {
                 let start = self.vertex(state.start, state.place);
@@ -64,7 +68,8 @@ impl Translator<'_> {
                     cargo: self.safe_cargo(state.category, state.cargo),
                     vertices: [start, Vertex { time: state.end, ..start }],
                 };
-                sender.send(Drawing::Mark(drawable, state.self_time))
+                let inner = stand_in.map_or(0.0, |it| it.end - it.start);
+                sender.send(Drawing::Mark(drawable, state.self_time - inner))
             }
             Item::Instant(instant) => {
                 let drawable = Drawable {
@@ -84,6 +89,17 @@ impl Translator<'_> {
         }
     }
 
+    #[cold]
+    pub fn draw_stand_in(
+        &mut self,
+        drawn: Drawn,
+        sender: &mut Sender<'_, Drawing<'_>>,
+    ) -> Result<()> {
+        let category = legend::stand_in_index(self.trace, drawn.kind);
+        let vertices = [drawn.start, drawn.end].map(|time| self.vertex(time, drawn.place));
+        sender.send(Drawing::Analysed { category, vertices, ranks: None })
+    }
+
     #[inline(always)]
     fn vertex(&mut self, time: Time, place: Place) -> Vertex {
         Vertex { time, line: self.lines.number(place) }
@@ -98,6 +114,11 @@ impl Translator<'_> {
     fn accepts(&mut self, category: CategoryId, cargo: &[u8]) -> bool {
         let category = self.trace.category(category);
         let format = category.format();
+        if format.is_json() {
+            let example = || format!("{:?}", category.name());
+            self.warnings.warn("lost_cargoes", "arguments of JSON events, left out", example);
+            return false;
+        }
         let fits =
             cargo.len() <= legend::LONGEST && format.decode(cargo).count() == format.fields().len();
         let what = "cargoes too short for their format or too long for SLOG2, left out";

@@ -40,6 +40,11 @@ pub fn index(position: usize, finished: bool) -> i32 {
     (ARROWS.len() + 2 * position + usize::from(!finished)) as i32
 }
 
+/// The index for a kind of stand-in. Those follow the trace's own.
+pub fn stand_in_index(trace: &Trace, kind: usize) -> i32 {
+    index(trace.categories().len(), true) + kind as i32
+}
+
 pub struct Legend<'a> {
     trace: &'a Trace,
     /// For each of the trace's categories, its name with the suffix of unfinished states.

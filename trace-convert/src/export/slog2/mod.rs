@@ -6,15 +6,14 @@ mod legend;
 mod lines;
 
 use crate::error::Result;
-use trace_format::Warnings;
-use trace_format::slog2::Writer;
+use trace_format::slog2::{Category, Shape, Writer};
 use trace_format::timeline::Item;
+use trace_format::{Color, Warnings};
 
-use super::options::Options;
-use crate::analysis::Report;
+use super::Job;
+use super::stand_ins::{self, StandIns};
 use crate::export::output::Output;
 use crate::relay::relay;
-use crate::selection::Selection;
 use analysis::Analysis;
 use drawables::Translator;
 use legend::Legend;
@@ -23,9 +22,7 @@ use lines::Lines;
 const DEFAULT_CHILDREN: u16 = 2;
 
 pub fn write(
-    selection: &Selection,
-    options: &Options,
-    report: Option<&Report>,
+    &Job { selection, options, report }: &Job<'_>,
     out: &mut Output<'_>,
 ) -> Result<Warnings> {
     let trace = selection.trace();
@@ -34,12 +31,15 @@ pub fn write(
     let mut warnings = Warnings::default();
     let legend = Legend::new(trace, &mut warnings);
     let mut writer = Writer::new(out, leaf_size, options.children.unwrap_or(DEFAULT_CHILDREN))?;
-    let mut translator = Translator { trace, lines: Lines::new(trace), warnings };
+    let mut translator =
+        Translator { trace, lines: Lines::new(trace), stand_ins: StandIns::default(), warnings };
     // Filling the tree is half of the work, so it has a thread to itself.
     let (found, used) = relay(
         selection.context(),
         |sender| {
-            let first_free = legend::index(trace.categories().len(), true);
+            let first = translator.stand_ins.first(selection);
+            first.into_iter().try_for_each(|it| translator.draw_stand_in(it, sender))?;
+            let first_free = legend::stand_in_index(trace, stand_ins::KINDS);
             let mut analysis = report.map(|report| {
                 Analysis::new(selection, report, first_free, translator.lines.add_beyond_ranks())
             });
@@ -62,13 +62,18 @@ pub fn write(
         |drawing| Ok(drawing.write(&mut writer)?),
     )?;
 
-    let Translator { lines, mut warnings, .. } = translator;
+    let Translator { lines, stand_ins, mut warnings, .. } = translator;
     if lines.is_empty() {
         warnings.warn("empty_output", "outputs with nothing to draw", || {
             "no state, event or message".to_owned()
         });
     }
+    let names: Vec<_> = stand_ins.used.iter().map(ToString::to_string).collect();
     let mut categories = legend.categories();
+    categories.extend(names.iter().enumerate().map(|(kind, name)| {
+        let color = Color::from_rgb(stand_ins::COLOR.1);
+        Category::new(legend::stand_in_index(trace, kind), name.as_bytes(), Shape::State, color)
+    }));
     categories.extend(used.iter().map(analysis::category));
     writer.finish(&categories, &lines.maps())?;
     warnings.merge(found);

@@ -3,11 +3,12 @@
 use std::io::Write;
 use std::num::NonZero;
 
+use trace_format::calls::{Channel, Numbering};
+use trace_format::mpi::Operation;
 use trace_format::timeline::{Endpoint, Instant, Item, Message, Sample, State};
-use trace_format::{Direction, Place, Role, SiteId, Time, Trace, Warnings};
+use trace_format::{Direction, Pairing, Place, SiteId, Time, Trace, Warnings};
 
 use super::columns::{BATCH_ROWS, Batch, Builder, Cells, Field, Labels, Texts, columns};
-use super::keys::Keys;
 use super::{Rows, Sink, Table, sites};
 use crate::analysis::Report;
 use crate::error::Result;
@@ -15,7 +16,7 @@ use crate::export::arguments::{self, Argument};
 use crate::export::waits::Waits;
 
 columns! {
-    /// `docs/outputs.md` says what each holds. New ones go at the end.
+    /// `docs/reference/outputs.md` says what each holds. New ones go at the end.
     ItemColumns {
         kind: Labels,
         name: Labels,
@@ -44,6 +45,7 @@ columns! {
         wait_pattern: Labels,
         wait_cause_rank: Cells<i32>,
         message_key: Texts,
+        call_path: Labels,
     }
 }
 
@@ -77,12 +79,13 @@ impl ItemColumns {
         let categories = trace.categories().iter().map(|category| category.name());
         let counters = trace.counters().iter().map(|counter| counter.name());
         let names: Vec<_> = categories.chain(counters).chain(["message"]).map(Some).collect();
-        let [function, file] = sites::labels(trace);
+        let [function, file, call_path] = sites::labels(trace);
         Self {
             kind: Labels::new(&KINDS.map(Some)),
             name: Labels::new(&names),
             function,
             file,
+            call_path,
             wait_pattern: super::waits::patterns(),
             ..Self::default()
         }
@@ -100,7 +103,7 @@ pub fn stream(table: &Table, report: Option<&Report>, sink: Sink<'_>) -> Result<
         columns: ItemColumns::new(trace),
         row: 0,
         waits: report.map(|report| Waits::new(&selection, report)),
-        keys: Keys::default(),
+        numbering: Numbering::default(),
     };
     let warnings = selection.items(|item| {
         match item {
@@ -130,7 +133,7 @@ struct RowWriter<'a> {
     columns: ItemColumns,
     row: usize,
     waits: Option<Waits<'a>>,
-    keys: Keys,
+    numbering: Numbering,
 }
 
 impl RowWriter<'_> {
@@ -146,7 +149,7 @@ impl RowWriter<'_> {
 
         let Some(waits) = &mut self.waits else { return Ok(()) };
         let waits = waits.of(state)?.iter().map(|wait| (wait.end - wait.start, wait));
-        if state.call.is_none() && trace.category(state.category).role().is_mpi() {
+        if state.call.is_none() && trace.category(state.category).is_mpi() {
             self.columns.wait_s.set(row, waits.clone().fold(0.0, |sum, wait| sum + wait.0));
         }
         if let Some((_, longest)) = waits.max_by(|one, other| one.0.total_cmp(&other.0)) {
@@ -191,15 +194,21 @@ impl RowWriter<'_> {
 
     fn half(&mut self, end: &Endpoint) -> Result<()> {
         // A persistent send may have left at any time since its call began.
-        let starting =
-            end.call.filter(|call| self.trace.category(call.category).role() == Role::Start);
+        let starting = end.call.filter(|call| {
+            self.trace.category(call.category).operation() == Some(Operation::Start)
+        });
         let (kind, start) = match end.half.direction {
             Direction::Send => (Kind::Send, starting.map_or(end.time, |call| call.start)),
             Direction::Receive => (Kind::Receive, end.time),
         };
         self.endpoint(kind, end, [start, end.time], arguments::peer_of(self.trace, end));
-        if let Some(key) = self.keys.next(end) {
-            write!(self.columns.message_key.cell(self.row), "{key}")?;
+        // The key that the two halves share, which each rank can work out by itself.
+        if let Some((Channel { from, to, comm, tag, .. }, number)) =
+            self.numbering.next(end.place, &end.half)
+        {
+            let sign = if let Pairing::Known(_) = end.half.pairing { '=' } else { '#' };
+            let key = self.columns.message_key.cell(self.row);
+            write!(key, "{from}>{to}:{}:{tag}{sign}{number}", comm.index())?;
         }
         Ok(())
     }
@@ -244,6 +253,7 @@ impl RowWriter<'_> {
         let Some(site) = site else { return };
         self.columns.function.set(self.row, site.index());
         self.columns.file.set(self.row, site.index());
+        self.columns.call_path.set(self.row, site.index());
         self.columns.line.set(self.row, sites::line(self.trace, site));
     }
 

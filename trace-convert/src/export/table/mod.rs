@@ -3,7 +3,6 @@
 
 mod columns;
 mod items;
-mod keys;
 mod sites;
 mod waits;
 

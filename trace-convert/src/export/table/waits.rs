@@ -25,14 +25,22 @@ columns! {
         function: Labels,
         file: Labels,
         line: Cells<i64>,
+        call_path: Labels,
     }
 }
 
 impl WaitColumns {
     pub fn new(trace: &Trace) -> Self {
         let names: Vec<_> = trace.categories().iter().map(|it| Some(it.name())).collect();
-        let [function, file] = sites::labels(trace);
-        Self { pattern: patterns(), name: Labels::new(&names), function, file, ..Self::default() }
+        let [function, file, call_path] = sites::labels(trace);
+        Self {
+            pattern: patterns(),
+            name: Labels::new(&names),
+            function,
+            file,
+            call_path,
+            ..Self::default()
+        }
     }
 
     fn set(&mut self, row: usize, trace: &Trace, wait: &Wait) {
@@ -49,6 +57,7 @@ impl WaitColumns {
         if let Some(site) = wait.site {
             self.function.set(row, site.index());
             self.file.set(row, site.index());
+            self.call_path.set(row, site.index());
             self.line.set(row, sites::line(trace, site));
         }
     }

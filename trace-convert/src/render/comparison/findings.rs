@@ -2,11 +2,11 @@
 
 use super::rows::{CALLS, CRITICAL_PATH, Kind, PARTS, PHASES, Row, Rows, SITES};
 use crate::analysis::DiagnosisKind;
+use crate::analysis::comparison::repeats::Repeats;
 use crate::analysis::comparison::summary::{Fault, Part, Subject, Summary};
 use crate::analysis::diagnosis::ClockTrust;
-use crate::analysis::numbers::ratio;
+use crate::analysis::numbers::{descending, ratio};
 use crate::render::{diagnosis, place};
-use crate::sorting::descending;
 use crate::text::{counted, duration, share};
 
 /// Runs of one program differ by up to about this share of their time without any change.
@@ -28,7 +28,14 @@ pub fn of(rows: &Rows<'_>) -> Vec<String> {
         true => scaling(rows),
         false => headline(rows, &mut faults),
     }];
+    findings.extend(prediction(rows));
+    findings.extend(repeats(rows));
+    findings.extend(forecasts(rows));
     findings.extend(doubts(rows));
+    // A diagnosis that comes and goes among repeats is noise too.
+    faults.retain(|fault| {
+        fault.is_in_both || fault.seconds > rows.comparison.noise_s(rows.comparison.ends())
+    });
     findings.extend(faults.into_iter().map(|fault| fault.text));
     findings.extend(details(rows));
     findings
@@ -37,7 +44,58 @@ pub fn of(rows: &Rows<'_>) -> Vec<String> {
 /// The least change, in seconds, that is worth a sentence.
 fn notable(rows: &Rows<'_>) -> f64 {
     let [before, after] = rows.ends();
-    NOISE * after.runtime_s.max(before.runtime_s * rows.comparison.ideal_factor(after))
+    let longest = after.runtime_s.max(before.runtime_s * rows.comparison.ideal_factor(after));
+    (NOISE * longest).max(rows.comparison.noise_s(rows.comparison.ends()))
+}
+
+/// What the baseline's report predicted for its first diagnosis, if that has gone.
+fn prediction(rows: &Rows<'_>) -> Option<String> {
+    let [before, after] = rows.ends();
+    let cured = before.diagnoses.first().filter(|old| {
+        old.diagnosis.kind != DiagnosisKind::Unexplained
+            && !after.diagnoses.iter().any(|new| is_same(old, new))
+    })?;
+    let gain = before.runtime_s - after.runtime_s;
+    (!rows.comparison.has_several_sizes() && gain > notable(rows)).then(|| {
+        format!(
+            "The report of {} predicted a gain of {} from its first diagnosis, and the measured gain is {}.",
+            before.name,
+            duration(cured.diagnosis.gain_s),
+            duration(gain)
+        )
+    })
+}
+
+fn is_same(Fault { diagnosis: a, .. }: &Fault, Fault { diagnosis: b, .. }: &Fault) -> bool {
+    a.kind == b.kind && (a.kind != DiagnosisKind::SlowRank || a.ranks == b.ranks)
+}
+
+/// What the baseline and the compared run stand for, if either was repeated.
+fn repeats(rows: &Rows<'_>) -> Option<String> {
+    let runs = &rows.comparison.runs;
+    let sentence = |position: usize| {
+        let repeats = Repeats::of(runs, position);
+        let ([least, most], count) = (repeats.range(runs).map(duration), repeats.0.len());
+        let name = &runs[position].name;
+        (count > 1).then(|| {
+            format!("{name} is the median of {count} repeats, which take from {least} to {most}.")
+        })
+    };
+    let sentences: Vec<_> = rows.comparison.ends().into_iter().filter_map(sentence).collect();
+    (!sentences.is_empty()).then(|| sentences.join(" "))
+}
+
+fn forecasts(rows: &Rows<'_>) -> Option<String> {
+    let sizes = rows.comparison.forecasts().into_iter();
+    let sizes: Vec<_> = sizes
+        .map(|it| format!("{} on {}", duration(it.runtime_s), counted(it.ranks as u64, "rank")))
+        .collect();
+    (!sizes.is_empty()).then(|| {
+        format!(
+            "A forecast, not a measurement: if the trend holds, the run takes {}.",
+            sizes.join(" and ")
+        )
+    })
 }
 
 /// The largest notable change of a kind that has the sign of `direction`.
@@ -58,6 +116,9 @@ fn headline(rows: &Rows<'_>, faults: &mut Vec<FaultChange>) -> String {
     let [before, after] = rows.ends();
     let change = after.runtime_s - before.runtime_s;
     let verdict = match change {
+        _ if change.abs() <= notable(rows) && repeats(rows).is_some() => {
+            "the same within noise".to_owned()
+        }
         _ if change.abs() <= notable(rows) => {
             "the same within what one run of each can tell".to_owned()
         }
@@ -181,14 +242,14 @@ struct FaultChange {
     /// By how much its cost to an average rank has changed.
     seconds: f64,
     is_of_waiting: bool,
+    is_in_both: bool,
     text: String,
 }
 
 impl FaultChange {
     fn new(fault: &Fault, seconds: f64, text: String) -> Self {
-        use DiagnosisKind::{Io, Transfer, Unexplained};
-        let is_of_waiting = !matches!(fault.diagnosis.kind, Io | Transfer | Unexplained);
-        Self { seconds: seconds.abs(), is_of_waiting, text }
+        let is_of_waiting = fault.diagnosis.kind.is_of_waiting();
+        Self { seconds: seconds.abs(), is_of_waiting, is_in_both: false, text }
     }
 }
 
@@ -197,10 +258,6 @@ fn fault_changes(rows: &Rows<'_>) -> Vec<FaultChange> {
     let [before, after] = rows.ends();
     let cost = |run: &Summary, fault: &Fault| ratio(fault.diagnosis.cost_s, run.ranks as f64);
     let part = |run: &Summary, fault: &Fault| share(ratio(cost(run, fault), run.runtime_s));
-    let is_same = |a: &Fault, b: &Fault| {
-        let (a, b) = (&a.diagnosis, &b.diagnosis);
-        a.kind == b.kind && (a.kind != DiagnosisKind::SlowRank || a.ranks == b.ranks)
-    };
     let mut changes = Vec::new();
     for old in
         before.diagnoses.iter().filter(|old| !after.diagnoses.iter().any(|new| is_same(old, new)))
@@ -221,7 +278,10 @@ fn fault_changes(rows: &Rows<'_>) -> Vec<FaultChange> {
             None => format!("New is {what}, which costs {now}."),
         };
         let seconds = cost(after, new) - old.map_or(0.0, |old| cost(before, old));
-        changes.push(FaultChange::new(new, seconds, text));
+        changes.push(FaultChange {
+            is_in_both: old.is_some(),
+            ..FaultChange::new(new, seconds, text)
+        });
     }
     descending(changes, |change| change.seconds)
 }
@@ -238,6 +298,13 @@ fn fault(Fault { diagnosis, place }: &Fault) -> String {
         DiagnosisKind::LateProgress => "the stalling of messages outside MPI".to_owned(),
         DiagnosisKind::Transfer => "a high cost of transfer".to_owned(),
         DiagnosisKind::Io => "a high cost of MPI-IO".to_owned(),
+        DiagnosisKind::SlowHost => format!("the slowness of {}", diagnosis.hosts.join(", ")),
+        DiagnosisKind::SlowLink => format!("the slow link of {}", diagnosis.hosts.join(" and ")),
+        DiagnosisKind::SmallMessages => "a high cost of small messages".to_owned(),
+        DiagnosisKind::SlowSteps => "a loss in slow steps".to_owned(),
+        DiagnosisKind::NoCore => "a lack of cores".to_owned(),
+        DiagnosisKind::FileIo => "a high cost of file I/O".to_owned(),
+        DiagnosisKind::PageFaults => "a high cost of page faults".to_owned(),
         DiagnosisKind::Unexplained => "a loss that the trace cannot explain".to_owned(),
     };
     match place {

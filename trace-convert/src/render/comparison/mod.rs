@@ -13,6 +13,8 @@ use super::{Form, json, text};
 use crate::analysis::Comparison;
 use crate::analysis::comparison::Scaling;
 use crate::analysis::comparison::changes::Change;
+use crate::analysis::comparison::forecast::Forecast;
+use crate::analysis::comparison::repeats::Repeats;
 use crate::analysis::comparison::summary::Summary;
 use rows::Rows;
 
@@ -42,6 +44,8 @@ struct Json<'a> {
     compared: usize,
     weak_scaling: bool,
     runs: Vec<RunJson<'a>>,
+    slowdown: Option<f64>,
+    forecasts: Vec<Forecast>,
     changes: Vec<ChangeJson<'a>>,
 }
 
@@ -49,6 +53,7 @@ struct Json<'a> {
 struct RunJson<'a> {
     #[serde(flatten)]
     run: &'a Summary,
+    repeats: Vec<usize>,
     scaling: Option<Scaling>,
     warnings: Vec<String>,
     warning_codes: Vec<&'static str>,
@@ -68,8 +73,9 @@ fn write_json(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let [baseline, compared] = comparison.ends();
-    let runs = comparison.runs.iter().map(|run| RunJson {
+    let runs = comparison.runs.iter().enumerate().map(|(position, run)| RunJson {
         run,
+        repeats: Repeats::of(&comparison.runs, position).0,
         scaling: comparison.scaling(run),
         warnings: run.warnings.iter().map(ToString::to_string).collect(),
         warning_codes: run.warnings.iter().map(|warning| warning.code()).collect(),
@@ -78,5 +84,9 @@ fn write_json(
         .iter()
         .map(|change| ChangeJson { change, exponent: change.exponent(&comparison.runs) });
     let (weak_scaling, runs, changes) = (comparison.is_weak, runs.collect(), changes.collect());
-    json::write(&Json { findings, baseline, compared, weak_scaling, runs, changes }, out)
+    let (slowdown, forecasts) = (comparison.slowdown(), comparison.forecasts());
+    json::write(
+        &Json { findings, baseline, compared, weak_scaling, runs, slowdown, forecasts, changes },
+        out,
+    )
 }

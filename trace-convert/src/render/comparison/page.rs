@@ -9,7 +9,6 @@ use crate::render::html::card::{Card, FULL, HALF};
 use crate::render::html::page;
 use crate::render::html::plot::{Series, Unit, slot_ticks};
 use crate::render::tables::table::Table;
-use crate::sorting::sorted_by;
 use crate::text::counted;
 
 pub struct Page<'a> {
@@ -40,7 +39,8 @@ impl Display for Page<'_> {
 
 /// The speed-up and the POP efficiencies, over the runs in the order of their sizes.
 fn scaling(comparison: &Comparison, f: &mut Formatter<'_>) -> fmt::Result {
-    let runs = sorted_by(&comparison.runs, |a, b| a.ranks.cmp(&b.ranks));
+    let mut runs = Vec::from_iter(&comparison.runs);
+    runs.sort_by_key(|run| run.ranks);
     let names: Vec<_> = runs.iter().map(|run| counted(run.ranks as u64, "rank")).collect();
     let series = |name, class, value: &dyn Fn(&Summary) -> Option<f64>| Series {
         name,

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use crate::analysis::Comparison;
 use crate::analysis::comparison::changes::Change;
 use crate::analysis::comparison::summary::{Part, Subject, Summary};
+use crate::analysis::numbers::descending;
 use crate::render::place;
-use crate::sorting::descending;
 
 pub struct Rows<'a> {
     pub comparison: &'a Comparison,

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::hang::{Absent, Blocked, Hang};
-use crate::analysis::site::SiteKeys;
-use crate::sorting::sort_by_key;
+use crate::analysis::site::NamedSite;
 
 /// Up to this many groups, calls that wait for different ranks or tags are kept apart.
 const MOST_DETAILED: usize = 10;
@@ -41,7 +40,7 @@ pub fn blocked(hang: &Hang) -> Vec<Vec<&Blocked>> {
         groups = grouped(false);
     }
     let in_cycle: BTreeMap<_, _> = hang.cycle.iter().zip(0..).collect();
-    sort_by_key(&mut groups, |group| {
+    groups.sort_by_key(|group| {
         let first = group[0];
         let place = in_cycle.get(&first.rank).copied().unwrap_or(usize::MAX);
         (!is_cause(first), position(group, place), first.rank)
@@ -59,15 +58,17 @@ pub fn absent(hang: &Hang) -> Vec<Vec<&Absent>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for absent in &hang.absent {
         let key = (absent.reason, &absent.after, path(absent.site.as_deref()), &absent.state);
+        let key = (key, super::stacks::outline(&absent.seen));
         groups.entry(key).or_default().push(absent);
     }
     groups.into_values().collect()
 }
 
 /// Where a call was made, as ` at halo.c:17 (from main.c:74)`, or nothing if that is not known.
-pub fn path(site: Option<&SiteKeys>) -> String {
+pub fn path(site: Option<&NamedSite>) -> String {
     let Some(site) = site else { return String::new() };
-    let callers: Vec<_> = site.callers.iter().take(FRAMES - 1).map(ToString::to_string).collect();
+    let shown = site.callers.iter().skip(site.depth_of_user());
+    let callers: Vec<_> = shown.take(FRAMES - 1).map(ToString::to_string).collect();
     match &callers[..] {
         [] => format!(" at {site}"),
         _ => format!(" at {site} (from {})", callers.join(", ")),

@@ -1,13 +1,16 @@
 //! A hang in words, and as a picture.
 
 mod groups;
+mod stacks;
 mod svg;
 
 use std::fmt;
 
-use crate::analysis::hang::{Absence, Absent, Blocked, Difference, Hang, HangKind, Variant, Want};
+use crate::analysis::hang::{
+    Absence, Absent, Blocked, Crash, CrashEvidence, Difference, Hang, HangKind, Variant, Want,
+};
 use crate::text::{counted, duration, printable};
-use groups::{path, ranks};
+pub(super) use groups::{path, ranks};
 pub use svg::svg;
 
 /// The most groups of each kind that get a line.
@@ -23,11 +26,41 @@ impl fmt::Display for Hang {
     }
 }
 
+impl fmt::Display for Crash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (who, is_one) = (ranks(self.ranks.iter().copied()), self.ranks.len() == 1);
+        let what = match self.evidence {
+            CrashEvidence::Aborted => format!("The job was aborted by {who}."),
+            CrashEvidence::DiedEarlier => format!("The job ended after {who} had died."),
+            CrashEvidence::NotWaiting => {
+                format!(
+                    "The failure seems to come from {}{who}, since all others were only waiting.",
+                    if is_one { "" } else { "one of " }
+                )
+            }
+        };
+        let host = self.host.as_ref().map(|host| format!(", on {host},")).unwrap_or_default();
+        let place = match &self.call {
+            Some(call) if self.is_in_call => format!("in {call}"),
+            Some(call) => format!("in its own code, after {call}"),
+            None => "in its own code".to_owned(),
+        };
+        let text =
+            format!("{what} Rank {}{host} was {place}{}.", self.ranks[0], path(self.site.as_ref()));
+        f.write_str(&printable(&text))
+    }
+}
+
 /// What is wrong, in a sentence or two.
 pub fn headline(hang: &Hang) -> String {
     let culprits = ranks(hang.ranks.iter().copied());
     let is_one = hang.ranks.len() == 1;
     match hang.kind {
+        HangKind::Deadlock if hang.blocked.iter().any(is_on_wrong_communicator) && is_one => {
+            format!(
+                "Deadlock: {culprits} waits for a message that was sent on another communicator."
+            )
+        }
         HangKind::Deadlock if is_one => format!("Deadlock: {culprits} waits for itself."),
         HangKind::Deadlock => format!("Deadlock: {culprits} wait for each other{}.", cycle(hang)),
         HangKind::Mismatch => {
@@ -52,9 +85,26 @@ pub fn headline(hang: &Hang) -> String {
             let is_sure = known.is_some_and(|group| group[0].reason != Absence::InOwnCode);
             let hangs = if is_sure { "hangs" } else { "seems to hang" };
             match known.filter(|group| group.len() == hang.ranks.len()) {
-                Some(group) => format!("The job {hangs}: {}{waiting}.", absence(group)),
+                Some(group) => {
+                    let seen = Some(&group[0].seen).filter(|it| !it.stack.is_empty());
+                    let doing = seen.and_then(|it| stacks::doing(it, is_one));
+                    let doing = doing.map(|it| format!(" R{} {it}.", &culprits[1..]));
+                    format!(
+                        "The job {hangs}: {}{waiting}.{}",
+                        absence(group),
+                        doing.unwrap_or_default()
+                    )
+                }
                 None => format!("The job {hangs}: {culprits} are outside MPI{waiting}."),
             }
+        }
+        HangKind::Unknown
+            if let Some([from, to]) =
+                hang.blocked.iter().find_map(|it| it.undelivered.as_ref()) =>
+        {
+            format!(
+                "The job seems to hang in the network: a message was sent from {from} to {to}, and has not arrived."
+            )
         }
         HangKind::Unknown if hang.cycle.len() > 1 => format!(
             "The job may hang: {culprits} seem to wait for one another{}. The logs cannot rule \
@@ -71,16 +121,30 @@ pub fn headline(hang: &Hang) -> String {
     }
 }
 
+fn is_on_wrong_communicator(call: &Blocked) -> bool {
+    call.near_miss.is_some_and(|miss| miss.differs_in == Difference::Communicator)
+}
+
 /// Who waits for whom, with a line for each group of ranks in the same state.
 pub fn lines(hang: &Hang) -> Vec<String> {
     let differing = hang.differing.iter().map(|variant| {
         let (who, what) = (ranks(variant.ranks.iter().copied()), called(variant, &hang.differing));
         format!("{who} called {what}{}", path(variant.site.as_deref()))
     });
-    let absent =
-        groups::absent(hang).into_iter().map(|group| absence(&group) + &last_seen(group[0]));
+    let groups = groups::absent(hang);
+    let absent = capped(groups.iter().map(|group| absence(group) + &last_seen(group[0])));
+    let stacks = groups.iter().take(MOST_LINES).map(|group| stacks::lines(group));
+    let absent = absent.into_iter().zip(stacks.chain([Vec::new()]));
+    let absent = Vec::from_iter(absent.flat_map(|(line, stacks)| [line].into_iter().chain(stacks)));
     let blocked = groups::blocked(hang).into_iter().map(|group| waiting(&group));
-    let mut lines = [capped(differing), capped(absent), capped(blocked)].concat();
+    let mut lines = [capped(differing), absent, capped(blocked)].concat();
+    if let Some(first) = hang.origin.first() {
+        let place = |it: &Variant| {
+            format!("{}{}", ranks(it.ranks.iter().copied()), path(it.site.as_deref()))
+        };
+        let places = Vec::from_iter(hang.origin.iter().take(3).map(place)).join(", but ");
+        lines.push(format!("It may have begun earlier, with the first {} that was called from different places: by {places}.", first.call));
+    }
     if hang.kind == HangKind::OutsideMpi
         && hang.absent.iter().any(|it| it.reason == Absence::InOwnCode)
     {
@@ -108,7 +172,7 @@ fn cycle(hang: &Hang) -> String {
 }
 
 /// A collective call, with whatever tells it from the others of the same name.
-fn called(variant: &Variant, all: &[Variant]) -> String {
+pub(super) fn called(variant: &Variant, all: &[Variant]) -> String {
     let namesakes = || all.iter().filter(|other| other.call == variant.call);
     match (variant.root, variant.bytes) {
         (Some(root), _) if namesakes().any(|other| other.root != variant.root) => {
@@ -116,6 +180,12 @@ fn called(variant: &Variant, all: &[Variant]) -> String {
         }
         (_, Some(bytes)) if namesakes().any(|other| other.bytes != variant.bytes) => {
             format!("{} with {}", variant.call, counted(bytes.unsigned_abs(), "byte"))
+        }
+        _ if namesakes().any(|other| other.operator != variant.operator) => {
+            match variant.operator {
+                Some(operator) => format!("{} with MPI_{operator}", variant.call),
+                None => format!("{} with an operator of its own", variant.call),
+            }
         }
         _ => variant.call.clone(),
     }
@@ -130,7 +200,14 @@ fn absence(group: &[&Absent]) -> String {
         Absence::InOwnCode => {
             format!("{who} {has} been in {its} own code for {}", duration(seconds))
         }
-        Absence::Died => format!("{who} died, exited or {is} stopped"),
+        Absence::Died => {
+            let host =
+                group[0].host.as_ref().filter(|_| group.iter().all(|it| it.host == group[0].host));
+            format!(
+                "{who} died, exited or {is} stopped{}",
+                host.map(|it| format!(" on {it}")).unwrap_or_default()
+            )
+        }
         Absence::Finished => format!("{who} {has} already finished"),
         Absence::Unrecorded => format!("{who} {is} not recorded up to this point"),
     }
@@ -186,13 +263,21 @@ fn object(group: &[&Blocked]) -> String {
     let tag = tag.map(|tag| format!(" with tag {tag}")).unwrap_or_default();
     let is_elsewhere =
         first.communicator > 0 && group.iter().all(|it| it.communicator == first.communicator);
-    let on = if is_elsewhere {
-        format!(" on communicator {}", first.communicator)
-    } else {
-        String::new()
+    let made =
+        first.created_at.as_ref().map(|site| format!(" (made at {site})")).unwrap_or_default();
+    let named = first
+        .peer_as_named
+        .filter(|_| group.len() == 1)
+        .map(|it| format!(", where that is rank {it}"));
+    let on = match is_elsewhere {
+        true => {
+            format!(" on communicator {}{made}{}", first.communicator, named.unwrap_or_default())
+        }
+        false => String::new(),
     };
     match first.want {
         Want::Message => format!(" for a message from {peers}{tag}{on}"),
+        Want::Lock => format!(" for {peers} to release a lock on the window{made}"),
         Want::Receiver => format!(" for {peers} to receive a message{tag}{on}"),
         Want::Members => match first.operation.as_ref().filter(|&name| *name != first.call) {
             Some(operation) => format!(" for {peers} to call {operation}{on}"),

@@ -4,7 +4,6 @@ use std::fmt::{self, Formatter};
 
 use super::plot::{Plot, Series, Tick, Unit, slot_ticks};
 use crate::render::escape::Text;
-use crate::sorting::sort_by;
 
 /// The widths of a chart that fills a line, and of one that shares it.
 pub const FULL: f64 = 1040.0;
@@ -50,7 +49,7 @@ impl Card<'_> {
         let group = ranks.len().div_ceil(if self.width == FULL { 256 } else { 128 }).max(1);
         let sum = |index: usize| series.iter().map(|series| series.values[index]).sum::<f64>();
         let mut sums: Vec<_> = (0..ranks.len()).map(sum).collect();
-        sort_by(&mut sums, f64::total_cmp);
+        sums.sort_by(f64::total_cmp);
         let Some(&median) = sums.get(sums.len() / 2) else { return Ok(()) };
         let oddity = |index: &usize| (sum(*index) - median).abs();
         let oddest = |first: usize| {

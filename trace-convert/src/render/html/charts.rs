@@ -9,10 +9,13 @@ use crate::analysis::numbers::{Bin, Spread, ratio};
 use crate::analysis::overview::Layer;
 use crate::analysis::ranks::RankRow;
 use crate::clock::RankSummary;
+use crate::render::sketches::thinned;
 use crate::text::{binary_bytes, counted, duration, share};
 
 /// The most cells along a side of the matrix. More ranks share them.
 const MATRIX_SIDE: usize = 128;
+/// The most columns of steps.
+const STEP_COLUMNS: usize = 480;
 /// The classes of the calls that take the most time.
 const CALL_CLASSES: [&str; 5] = ["mpi", "second", "third", "fourth", "fifth"];
 
@@ -20,7 +23,8 @@ pub fn write(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     if !report.calls.is_empty() {
         overview(report, f)?;
     }
-    if !report.waits.is_empty() {
+    steps(report, f)?;
+    if !report.wait_sums.is_empty() {
         waits(report, f)?;
     }
     if !report.calls.is_empty() {
@@ -39,7 +43,7 @@ fn rank_numbers(report: &Report) -> Vec<u32> {
 
 fn overview(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     let overview = &report.overview;
-    let group = overview.ranks_per_row();
+    let group = overview.ranks_per_row;
     let rows = report.ranks.len().div_ceil(group);
     let note = match group {
         1 => "A row is a rank.".to_owned(),
@@ -69,6 +73,36 @@ fn overview(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
         let down = slot_ticks(rows, 8, |row| report.ranks[row * group].rank.to_string());
         Ok([Unit::Seconds.ticks(overview.window.clone(), 10), down])
     })
+}
+
+fn steps(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
+    let Some(steps) = &report.steps else { return Ok(()) };
+    let (seconds, group) = thinned(&steps.seconds, STEP_COLUMNS);
+    let each = group as u64 * steps.count.div_ceil(steps.seconds.len() as u64).next_power_of_two();
+    let first = |column: usize| column as u64 * each;
+    let is_slow = |column: usize| {
+        steps.slow.iter().any(|run| run.first < first(column + 1) && first(column) <= run.last)
+    };
+    let series = |name, class, of_slow: bool| {
+        let own = |(column, &seconds)| if is_slow(column) == of_slow { seconds } else { 0.0 };
+        Series { name, class, values: seconds.iter().enumerate().map(own).collect() }
+    };
+    let series = [series("usual", "second", false), series("slow", "wait", true)];
+    let names: Vec<_> =
+        (0..seconds.len()).map(|column| format!("step {}", first(column))).collect();
+    let note = match each {
+        1 => "A column is a step of the main loop.".to_owned(),
+        _ => format!("A column shows the slowest of {each} steps of the main loop."),
+    };
+    let legend = series.iter().map(|series| (series.class, series.name));
+    Card { title: "Time of each step", note: &note, width: FULL, height: 150.0 }.write(
+        f,
+        legend,
+        |plot| {
+            let across = slot_ticks(names.len(), 12, |column| first(column).to_string());
+            Ok([across, plot.columns(&names, &series, Unit::Seconds)?])
+        },
+    )
 }
 
 fn waits(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
@@ -128,8 +162,8 @@ fn matrix(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     let ranks = rank_numbers(report);
     let group = ranks.len().div_ceil(MATRIX_SIDE);
     let side = ranks.len().div_ceil(group);
-    let in_bytes = report.pairs.iter().all(|pair| pair.flow.bytes.is_some())
-        && report.pairs.iter().any(|pair| pair.flow.bytes > Some(0));
+    let in_bytes = report.pairs.iter().all(|pair| pair.bytes.is_some())
+        && report.pairs.iter().any(|pair| pair.bytes > Some(0));
     let describe = |amount: f64| match in_bytes {
         true => binary_bytes(amount as u64),
         false => counted(amount as u64, "message"),
@@ -138,7 +172,7 @@ fn matrix(report: &Report, f: &mut Formatter<'_>) -> fmt::Result {
     for pair in &report.pairs {
         if let (Ok(from), Ok(to)) = (ranks.binary_search(&pair.from), ranks.binary_search(&pair.to))
         {
-            let amount = pair.flow.bytes.filter(|_| in_bytes).unwrap_or(pair.flow.messages);
+            let amount = pair.bytes.filter(|_| in_bytes).unwrap_or(pair.messages);
             *cells[from / group * side + to / group].get_or_insert(0.0) += amount as f64;
         }
     }

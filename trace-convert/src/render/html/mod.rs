@@ -3,6 +3,7 @@
 pub mod card;
 mod causes;
 mod charts;
+mod flames;
 pub mod page;
 pub mod plot;
 
@@ -31,13 +32,16 @@ impl Display for Page<'_> {
             page::list("warnings", &hang::lines(hang), f)?;
             writeln!(f, "</section>")?;
         }
-        tiles(report, f)?;
-        causes::write(report, f)?;
-        writeln!(f, r#"<div class="charts">"#)?;
-        charts::write(report, f)?;
-        writeln!(f, "</div>")?;
+        if report.training.is_none() {
+            tiles(report, f)?;
+            causes::write(report, f)?;
+            writeln!(f, r#"<div class="charts">"#)?;
+            flames::write(report, f)?;
+            charts::write(report, f)?;
+            writeln!(f, "</div>")?;
+        }
         let verbose = self.verbose || report.ranks.len() <= FEW_RANKS;
-        page::tables(&tables::of(report, verbose), false, f)?;
+        page::tables(&tables::of(report, verbose), report.training.is_some(), f)?;
         page::close(&report.warnings.iter().map(ToString::to_string).collect::<Vec<_>>(), f)
     }
 }

@@ -1,9 +1,8 @@
 //! The tables of waits and their causes, which mpiP does not have.
 
 use super::table::{Maker, Table, cells, fixed, ms, optional};
-use crate::analysis::numbers::percent;
-use crate::render::place::describe;
-use crate::sorting::descending;
+use crate::analysis::numbers::{descending, percent};
+use crate::render::place::describe_all;
 
 /// A row below this share of its table's first is shown only with `--verbose`.
 const MINOR: f64 = 0.01;
@@ -20,6 +19,8 @@ impl Maker<'_> {
         let delays = &self.report.delays;
         let columns = ["Task", "Cost", "Run%", "ShortTerm", "LongTerm", "EachVisit", "Where"];
         let maker = self.of_major(10, delays.iter().map(|row| row.cost_s));
+        let mut wheres =
+            describe_all(delays.iter().take(maker.limit).map(|row| &row.place)).into_iter();
         let table = maker.table("Delay Costs (milliseconds)", &columns, delays, |row| {
             let [cost, short, long, each] =
                 [row.cost_s, row.short_term_s, row.long_term_s, row.delay_s].map(ms);
@@ -30,17 +31,20 @@ impl Maker<'_> {
                 short,
                 long,
                 each,
-                describe(&row.place)
+                optional(wheres.next())
             ]
         });
         Table { ends_in_words: true, ..table }
     }
 
     pub fn critical_path(&self) -> Table {
-        let places = self.report.critical_path.iter().filter(|_| !self.report.waits.is_empty());
+        let places =
+            self.report.critical_places.iter().filter(|_| !self.report.wait_sums.is_empty());
         let length = self.report.ranks.iter().map(|row| row.critical_path_s).sum();
         let columns = ["Time", "Path%", "Imbalance", "MainTask", "Where"];
         let maker = self.of_major(10, places.clone().map(|row| row.total_s));
+        let mut wheres =
+            describe_all(places.clone().take(maker.limit).map(|row| &row.place)).into_iter();
         let table = maker.table("Critical Path (milliseconds)", &columns, places, |row| {
             let rank = optional(row.ranks.first().map(|it| it.rank));
             cells![
@@ -48,7 +52,7 @@ impl Maker<'_> {
                 fixed(percent(row.total_s, length)),
                 ms(row.imbalance_s),
                 rank,
-                describe(&row.place)
+                optional(wheres.next())
             ]
         });
         Table { labels: 0, ends_in_words: true, ..table }
@@ -79,18 +83,19 @@ impl Maker<'_> {
 
     pub fn waits(&self) -> Table {
         let columns = ["Pattern", "Call", "Time", "App%", "Count", "Uncertain"];
-        let table = self.table("Wait States (milliseconds)", &columns, &self.report.waits, |row| {
-            let sum = row.sum;
-            let share = self.run_percent(sum.total_s);
-            cells![
-                row.pattern.title(),
-                row.call,
-                ms(sum.total_s),
-                share,
-                sum.count,
-                ms(sum.uncertain_s)
-            ]
-        });
+        let table =
+            self.table("Wait States (milliseconds)", &columns, &self.report.wait_sums, |row| {
+                let sum = row.sum;
+                let share = self.run_percent(sum.total_s);
+                cells![
+                    row.pattern.title(),
+                    row.call,
+                    ms(sum.total_s),
+                    share,
+                    sum.count,
+                    ms(sum.uncertain_s)
+                ]
+            });
         Table { labels: 2, ..table }
     }
 
@@ -126,7 +131,7 @@ impl Maker<'_> {
             "Caused",
             "Critical",
         ];
-        let ranks = self.report.ranks.iter().filter(|_| !self.report.waits.is_empty());
+        let ranks = self.report.ranks.iter().filter(|_| !self.report.wait_sums.is_empty());
         self.table("Waiting of Each Task (milliseconds)", &columns, ranks, |row| {
             let waits = &row.waits;
             cells![

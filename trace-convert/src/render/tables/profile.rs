@@ -3,10 +3,9 @@
 use trace_format::SiteId;
 
 use super::table::{Maker, Table, cells, digits, fixed, ms, optional, seconds};
-use crate::analysis::numbers::{Bin, Spread};
+use crate::analysis::numbers::{Bin, Spread, descending};
 use crate::analysis::profile::{CallRow, CallTime, Volume, VolumeRow};
 use crate::analysis::ranks::RankRow;
-use crate::sorting::descending;
 
 impl Maker<'_> {
     /// A row for each call site if the trace has them, and else one for each function.
@@ -54,11 +53,14 @@ impl Maker<'_> {
     pub fn efficiency(&self) -> Table {
         let metrics = self.report.efficiency.iter().flat_map(|all| {
             [
-                ("Parallel efficiency", all.parallel),
-                ("Load balance", all.load_balance),
-                ("Communication efficiency", all.communication),
+                ("Parallel efficiency", Some(all.parallel)),
+                ("Load balance", Some(all.load_balance)),
+                ("Communication efficiency", Some(all.communication)),
+                ("Serialisation efficiency", all.serialization),
+                ("Transfer efficiency", all.transfer),
             ]
         });
+        let metrics = metrics.filter_map(|(name, value)| Some((name, value?)));
         self.table("POP Efficiency", &["Metric", "%"], metrics, |(name, value)| {
             cells![name, fixed(100.0 * value)]
         })
@@ -170,12 +172,12 @@ impl Maker<'_> {
 
     pub fn pairs(&self) -> Table {
         let pairs = descending(&self.report.pairs, |row| {
-            row.flow.bytes.or(row.flow.elements).unwrap_or(row.flow.messages) as f64
+            row.bytes.or(row.elements).unwrap_or(row.messages) as f64
         });
         let columns = ["Src-Rank", "Dest-Rank", "Messages", "Bytes", "Elements"];
         let table = self.table("Aggregate Point-To-Point Stats", &columns, pairs, |row| {
-            let [bytes, elements] = [row.flow.bytes, row.flow.elements].map(optional);
-            cells![row.from, row.to, row.flow.messages, bytes, elements]
+            let [bytes, elements] = [row.bytes, row.elements].map(optional);
+            cells![row.from, row.to, row.messages, bytes, elements]
         });
         Table { labels: 0, ..table }
     }

@@ -2,6 +2,8 @@
 
 use trace_format::{Rank, Trace};
 
+use crate::rank_index::RankIndex;
+
 pub fn has_gap(rank: &Rank) -> bool {
     rank.events_before_gap().is_some()
 }
@@ -15,4 +17,9 @@ pub fn stops_cleanly(rank: &Rank) -> bool {
 /// a single file stop together, so there the counts must `differ` to raise any doubt.
 pub fn hides_losses(trace: &Trace, rank: &Rank, differ: bool) -> bool {
     !rank.is_complete() && (differ || trace.paths().len() > 1)
+}
+
+/// Whether a gap may have taken sends from one rank to another, though no receive is left over.
+pub fn may_lack_sends(trace: &Trace, from: RankIndex, to: RankIndex, differ: bool) -> bool {
+    has_gap(from.rank(trace)) && hides_losses(trace, to.rank(trace), differ)
 }

@@ -1,55 +1,97 @@
 //! Lining up the ranks' collective calls, and finding from where on they may be out of step.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::ops::Range;
 
-use trace_format::{Fact, Rank, Role, Trace};
+use foldhash::HashMap;
+use trace_format::{Rank, Trace};
 
+use super::count::{Count, RankCount};
 use super::losses::{has_gap, hides_losses, stops_cleanly};
-use super::rank::RankCount;
 use crate::rank_index::{PerRank, RankIndex};
-use crate::replay::segments::CallCount;
-use crate::replay::series::{Series, Trust};
-use crate::sorting::sort_by_key;
+use crate::replay::series::SeriesKey;
 
-/// The series that have at least two members.
-pub fn find(trace: &Trace, ranks: &PerRank<RankCount>) -> Vec<Series> {
-    let mut found = BTreeMap::<_, Vec<_>>::new();
+/// A series whose calls have been counted.
+pub struct UnevenSeries {
+    /// The numbers of the operations whose calls may be out of step.
+    pub suspect: Range<u64>,
+    /// Each rank with the number of its calls, most first.
+    pub members: Vec<(RankIndex, u64)>,
+    /// The numbers of the operations whose calls a rank has lost in its gaps.
+    pub lost: HashMap<RankIndex, Range<u64>>,
+}
+
+impl UnevenSeries {
+    /// The number of the operation that a rank's call is part of, if so many come before it in its log.
+    pub fn number(&self, rank: RankIndex, calls: u64) -> u64 {
+        let lost = self.lost.get(&rank).filter(|lost| calls >= lost.start);
+        calls + lost.map_or(0, |lost| lost.end - lost.start)
+    }
+
+    /// The ranks whose logs have a call of an operation.
+    pub fn ranks_in(&self, number: u64) -> Vec<RankIndex> {
+        let has_call = |&&(rank, calls): &&(RankIndex, u64)| {
+            number < self.number(rank, calls)
+                && self.lost.get(&rank).is_none_or(|it| !it.contains(&number))
+        };
+        self.members.iter().filter(has_call).map(|member| member.0).collect()
+    }
+}
+
+pub fn find_uneven(trace: &Trace, ranks: &PerRank<RankCount>) -> HashMap<SeriesKey, UnevenSeries> {
+    let mut found = HashMap::<_, Vec<_>>::default();
     for (index, rank) in ranks.indexed() {
-        for (&key, &count) in &rank.calls.0 {
+        for (&key, &count) in &rank.calls {
             found.entry(key).or_default().push((index, count));
         }
     }
-    let shared = found.into_iter().filter(|(_, members)| members.len() > 1);
-    let series = shared.filter_map(|(key, mut members)| {
-        sort_by_key(&mut members, |(_, count)| std::cmp::Reverse(count.entered));
-        let category = trace.category(key.category);
-        let has_details = members.iter().any(|(_, count)| count.is_described);
-        let role = match category.role() {
-            Role::FromRoot | Role::ToRoot if !has_details => Role::Call,
-            _ if key.is_inter => Role::Call,
-            role => role,
-        };
-        let is_barrier = role == Role::Barrier && trace.knows(Fact::Communicators);
-        Some(Series {
-            key,
-            function: category.function()?,
-            role,
-            trust: if is_barrier { Trust::Barrier } else { Trust::Assumed },
-            sound: sound_calls(trace, &members),
-            members: members.iter().map(|&(index, count)| (index, count.entered)).collect(),
-        })
+    let series = found.into_iter().map(|(key, mut counts)| {
+        counts.sort_by_key(|(_, count)| Reverse(count.all));
+        let members = counts.iter().map(|&(index, count)| (index, count.all)).collect();
+        let suspect = sound_calls(trace, &counts)..u64::MAX;
+        let mut series = UnevenSeries { suspect, members, lost: HashMap::default() };
+        let is_whole =
+            |&(rank, _): &(RankIndex, _)| rank.rank(trace).is_complete() && !ranks[rank].pauses;
+        if counts.iter().all(is_whole) {
+            count_from_the_end(trace, &counts, &mut series);
+        }
+        (key, series)
     });
     series.collect()
 }
 
+/// All members make the last call together, so the calls after their last gaps line up from the end.
+fn count_from_the_end(trace: &Trace, members: &[(RankIndex, Count)], series: &mut UnevenSeries) {
+    let (holed, intact): (Vec<_>, Vec<_>) =
+        members.iter().partition(|(rank, _)| has_gap(rank.rank(trace)));
+    let most =
+        |of: fn(&Count) -> u64| holed.iter().map(|it: &(_, Count)| of(&it.1)).max().unwrap_or(0);
+    // If every log has a gap, nothing tells whether a call before one goes with a call after another.
+    let total = match intact.first() {
+        None => most(|count| count.all - count.after_gap) + most(|count| count.after_gap),
+        Some(_) if intact.iter().all(|it| it.1.all == members[0].1.all) => members[0].1.all,
+        Some(_) => return,
+    };
+    series.suspect = total..0;
+    for (rank, Count { all, before_gap, after_gap }) in
+        holed.into_iter().filter(|it| it.1.all < total)
+    {
+        series.lost.insert(rank, all - after_gap..total - after_gap);
+        // Its calls between two gaps may belong anywhere between the two.
+        if before_gap + after_gap < all {
+            series.suspect =
+                series.suspect.start.min(before_gap)..series.suspect.end.max(all - after_gap);
+        }
+    }
+}
+
 /// How many calls of a series come before any that one of its `members`, most first, may lack.
-fn sound_calls(trace: &Trace, members: &[(RankIndex, CallCount)]) -> u64 {
-    let most = members[0].1.entered;
+fn sound_calls(trace: &Trace, members: &[(RankIndex, Count)]) -> u64 {
+    let most = members[0].1.all;
     let ranks = members.iter().map(|&(index, count)| (index.rank(trace), count));
-    let is_open =
-        ranks.clone().any(|(rank, count)| hides_losses(trace, rank, count.entered < most));
-    let may_lack = |(rank, count): &(&Rank, CallCount)| {
-        !stops_cleanly(rank) && count.entered < most || is_open && has_gap(rank)
+    let is_open = ranks.clone().any(|(rank, count)| hides_losses(trace, rank, count.all < most));
+    let may_lack = |(rank, count): &(&Rank, Count)| {
+        !stops_cleanly(rank) && count.all < most || is_open && has_gap(rank)
     };
     ranks.filter(may_lack).map(|(_, count)| count.before_gap).min().unwrap_or(u64::MAX)
 }

@@ -7,11 +7,13 @@ use super::catalog::Call;
 use super::communicators::{Side, Subject};
 use super::events::{AnyOut, Out, Sink, Translator};
 use super::locations::Kind;
+use super::notes::Keys;
 use super::requests::{Handle, Hindsight};
 use super::survey::Pass;
 use crate::otf2::Body;
+use crate::otf2::note::Key;
 use crate::otf2::usual::Usual;
-use crate::{Collective, EventKind, Mark, Other, Partner, Relation, Request, RequestId};
+use crate::{CategoryId, Collective, EventKind, Mark, Partner, Relation, Request, RequestId};
 
 /// The most records that are read ahead. Samples, metrics and nested calls may lie in between.
 const LOOK_AHEAD: usize = 1 << 12;
@@ -22,27 +24,44 @@ pub(super) struct Details {
     operation: u8,
     root: u32,
     sizes: [u64; 2],
+    /// The bytes of this rank, if a note gives them. They are negative if they are not known.
+    own_part: Option<i64>,
 }
 
 impl Details {
     fn foreseen(hindsight: &Hindsight) -> (Subject, Self) {
         let [comm, root, operation] = hindsight.channel;
-        (Subject::Comm(comm), Self { operation: operation as u8, root, sizes: hindsight.sizes })
+        (
+            Subject::Comm(comm),
+            Self { operation: operation as u8, root, sizes: hindsight.sizes, own_part: None },
+        )
     }
 
-    /// The event, unless the operation only creates or frees something.
+    /// The event of a call of `category`, unless the operation only creates or frees something.
     #[inline(always)]
-    fn event(self, pass: &Pass<'_, '_>, side: &Side) -> Option<EventKind<'static>> {
+    fn event(
+        self,
+        pass: &Pass<'_, '_>,
+        side: &Side,
+        category: CategoryId,
+    ) -> Option<EventKind<'static>> {
         let [sent, received] = self.sizes.map(|size| if size >> 60 == 0 { size } else { 0 });
         let peers = u64::from(side.size.max(1));
-        // Score-P counts a block once for each rank that it goes to or comes from.
-        let bytes = match self.operation {
-            17.. => return None,
+        let others = (peers - 1).max(1);
+        // Score-P counts a block once for each rank that it goes to or comes from. With
+        // `MPI_IN_PLACE`, a rank leaves itself out.
+        let bytes = match (self.operation, self.own_part) {
+            (17.., _) => return None,
+            (_, Some(bytes)) => u64::try_from(bytes).ok()?,
             _ if !pass.catalog().counts_partners => sent,
-            1 | 4 | 5 => received,
-            6..=8 | 11 => sent / peers,
-            14 => (sent + received) / (peers + 1),
-            15 => (sent + received) / (peers - 1).max(1),
+            _ if pass.catalog().among_neighbors.contains(&category) => sent,
+            (4, _) if received == 0 => sent / others,
+            (1 | 4 | 5, _) => received,
+            (2 | 12, _) if sent == 0 => received / others,
+            (6..=8 | 11, _) if sent % peers != 0 && sent % others == 0 => sent / others,
+            (6..=8 | 11, _) => sent / peers,
+            (14, _) => (sent + received) / (peers + 1),
+            (15, _) => (sent + received) / others,
             _ => sent,
         };
         let root = pass.catalog().subjects.peer(side, self.root).1.max(-1);
@@ -65,7 +84,7 @@ impl<'a> Translator<'a> {
         else {
             return None;
         };
-        Some((comm, Details { operation, root, sizes: [sent, received] }))
+        Some((comm, Details { operation, root, sizes: [sent, received], own_part: None }))
     }
 
     /// Starts a call with what [`Self::prompt_end`] found.
@@ -80,17 +99,18 @@ impl<'a> Translator<'a> {
         self.enter_on(pass, side, mark, Some(details), out);
     }
 
-    /// Starts a call on its communicator, window or file.
+    /// Starts a call on its communicator, window or file, which a note may have `named`.
     #[inline(never)]
     pub fn enter_placed_call(
         &mut self,
         pass: &mut Pass<'_, '_>,
         call: Call,
+        named: Option<Side>,
         mark: Mark<'a>,
         out: &mut AnyOut<'_, 'a>,
     ) {
-        let (subject, details) = self.look_ahead(call);
-        let side = subject.and_then(|subject| pass.side(subject, self.rank));
+        let (subject, details) = self.look_ahead(pass, call);
+        let side = named.or_else(|| pass.side(subject?, self.rank));
         self.enter_on(pass, side, mark, details, out);
     }
 
@@ -106,14 +126,16 @@ impl<'a> Translator<'a> {
         let place = side.map_or(self.lane.place, |side| side.place(self.lane.place));
         self.lane.call = Some((mark.category, place));
         out.push(place, EventKind::Enter(mark));
-        if let Some(kind) = side.zip(details).and_then(|(side, it)| it.event(pass, &side)) {
+        if let Some(kind) =
+            side.zip(details).and_then(|(side, it)| it.event(pass, &side, mark.category))
+        {
             out.push(place, kind);
         }
     }
 
     /// What the call that has just started is on. A non-blocking collective stays on the world, and
     /// its request is placed instead.
-    fn look_ahead(&self, call: Call) -> (Option<Subject>, Option<Details>) {
+    fn look_ahead(&self, pass: &Pass<'_, '_>, call: Call) -> (Option<Subject>, Option<Details>) {
         let global = |kind, id| self.lane.location.global(kind, id);
         let mut depth = 0;
         for record in self.lane.records.clone().take(LOOK_AHEAD).map_while(Result::ok) {
@@ -130,7 +152,8 @@ impl<'a> Translator<'a> {
                 _ if depth > 0 => continue,
                 Body::NonBlockingCollectiveRequest { .. } => return (None, None),
                 Body::MpiCollectiveEnd { operation, comm, root, sent, received } => {
-                    let details = Details { operation, root, sizes: [sent, received] };
+                    let own_part = Keys::of(pass, &record).get(Key::Bytes);
+                    let details = Details { operation, root, sizes: [sent, received], own_part };
                     return (Some(Subject::Comm(global(Kind::Comm, comm))), Some(details));
                 }
                 Body::RmaWinCreate { window }
@@ -259,9 +282,10 @@ impl<'a> Translator<'a> {
         let side = foreseen.and_then(|(subject, _)| pass.side(subject, self.rank));
         let place = side.map_or(self.lane.place, |side| side.place(self.lane.place));
         let start = side.map(|_| Request::Collective(RequestId(request), category));
-        let details = side.zip(foreseen).and_then(|(side, (_, it))| it.event(pass, &side));
+        let details =
+            side.zip(foreseen).and_then(|(side, (_, it))| it.event(pass, &side, category));
         for kind in [start.map(EventKind::Request), details] {
-            out.push(place, kind.unwrap_or(EventKind::Other(Other::default())));
+            out.push(place, kind.unwrap_or(EventKind::Alive));
         }
         true
     }

@@ -1,12 +1,15 @@
 //! The regions, calling contexts and metrics that events use, as categories, sites and counters.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::communicators::Subjects;
 use super::definitions::{Context, Definitions};
+use super::notes::Legend;
+use crate::calls::Channel;
 use crate::cargo::CargoFormat;
 use crate::mpi::{Form, Function, Operation};
-use crate::{Category, CategoryId, Counter, CounterId, Frame, Shape, Site, SiteId};
+use crate::sample::StackList;
+use crate::{Category, CategoryId, Counter, CounterId, Frame, Shape, Site, SiteId, StackId};
 
 /// Region ids below this are looked up by index. EZTrace's go up to 2³¹.
 const DENSE_IDS: u32 = 1 << 16;
@@ -61,6 +64,9 @@ pub(super) struct Catalog {
     dense_regions: Vec<Option<Region>>,
     sparse_regions: HashMap<u32, Region>,
     pub contexts: HashMap<u32, Region>,
+    /// The stack of each calling context that was sampled, and the seconds between two samples.
+    pub stacks: HashMap<u32, Option<StackId>>,
+    pub sampling_period: Option<f32>,
     /// The counter of each value of a metric, and the factor that gives its unit.
     pub metrics: HashMap<u32, Vec<(CounterId, f64)>>,
     /// The world ranks in the groups of one-sided epochs.
@@ -68,6 +74,12 @@ pub(super) struct Catalog {
     pub subjects: Subjects,
     /// Whether the sizes of collective calls count every partner, as Score-P's do.
     pub counts_partners: bool,
+    /// The neighbourhood collectives, whose partners are not all members of their communicator.
+    pub among_neighbors: Vec<CategoryId>,
+    pub legend: Option<Legend>,
+    /// What notes say: by rank, the events before each gap, and the channels that were realigned.
+    pub gaps: HashMap<u32, Vec<u64>>,
+    pub realigned: HashSet<Channel>,
 }
 
 impl Catalog {
@@ -95,6 +107,7 @@ pub(super) struct Lists<'d> {
     definitions: &'d Definitions<'d>,
     pub categories: Vec<Category>,
     pub sites: Vec<Site>,
+    pub stacks: StackList,
     pub counters: Vec<Counter>,
     states: HashMap<String, CategoryId>,
     /// By name and cargo format.
@@ -109,6 +122,7 @@ impl<'d> Lists<'d> {
             definitions,
             categories: Vec::new(),
             sites: Vec::new(),
+            stacks: StackList::default(),
             counters: Vec::new(),
             states: HashMap::default(),
             instants: HashMap::default(),
@@ -168,6 +182,13 @@ impl<'d> Lists<'d> {
         self.site(path.take(FRAMES).map(frame).collect())
     }
 
+    /// The same path as the stack of a sample.
+    pub fn stack(&mut self, id: u32) -> Option<StackId> {
+        let site = self.path(id)?;
+        let frames = self.sites[site.index()].frames.iter().rev();
+        frames.fold(None, |caller, frame| Some(self.stacks.push(caller, frame.clone())))
+    }
+
     /// The site of a source code location.
     pub fn source(&mut self, id: u32) -> Option<SiteId> {
         let source = self.definitions.sources.get(&id)?;
@@ -175,8 +196,12 @@ impl<'d> Lists<'d> {
     }
 
     fn frame(&self, region: Option<u32>, source: Option<(u32, u32)>) -> Frame {
+        let name = |id| match self.definitions.regions.get(&id) {
+            Some(region) => self.definitions.text(region.name),
+            None => Some(self.region_name(id)),
+        };
         Frame {
-            function: region.map(|region| self.region_name(region)),
+            function: region.and_then(name),
             file: source.and_then(|(file, _)| self.definitions.text(file)),
             line: source.map(|(_, line)| line).filter(|line| (1..u32::MAX).contains(line)),
             ..Frame::default()

@@ -116,6 +116,13 @@ impl Subjects {
         }
     }
 
+    pub fn communicator(&self, subject: Subject) -> Option<CommId> {
+        match self.shapes.get(&subject)? {
+            &Shape::Whole(comm) | &Shape::Part(comm, _) => Some(comm),
+            _ => None,
+        }
+    }
+
     /// The world rank of the peer that an event names, and its rank in its own communicator.
     #[inline(always)]
     pub fn peer(&self, side: &Side, logged: u32) -> (Option<u32>, i32) {
@@ -142,6 +149,8 @@ pub(super) struct Resolver<'d> {
     /// The id of `MPI_COMM_WORLD`, and whether no other communicator has several ranks.
     world_id: Option<u32>,
     is_only_world: bool,
+    /// Whether every call that is not on the world says so, as in an archive with notes.
+    has_notes: bool,
     /// The ids of communicators that are not defined but taken to have all ranks in order.
     guessed: HashSet<u32>,
     /// The positions in [`Subjects::groups`] of the definitions' groups.
@@ -152,13 +161,19 @@ pub(super) struct Resolver<'d> {
 }
 
 impl<'d> Resolver<'d> {
-    pub fn new(definitions: &'d Definitions<'d>, world: World, guessed: Vec<u32>) -> Self {
+    pub fn new(
+        definitions: &'d Definitions<'d>,
+        world: World,
+        guessed: Vec<u32>,
+        has_notes: bool,
+    ) -> Self {
         let mut resolver = Self {
             communicators: vec![Communicator::default()],
             definitions,
             world,
             world_id: None,
             is_only_world: false,
+            has_notes,
             guessed: guessed.iter().copied().collect(),
             groups: HashMap::default(),
             files: HashMap::default(),
@@ -215,6 +230,7 @@ impl<'d> Resolver<'d> {
             }
             Subject::WindowParent(id) => self.shape(subjects, Subject::Comm(of_window(id))),
             Subject::FileParent(id) => self.shape(subjects, Subject::Comm(of_file(id))),
+            Subject::Unstated | Subject::Unknown if self.has_notes => Shape::Whole(CommId::WORLD),
             Subject::Unstated if self.is_only_world => Shape::Whole(CommId::WORLD),
             Subject::Unstated | Subject::Unknown => Shape::Unknown,
         };

@@ -40,6 +40,8 @@ pub(super) struct Definitions<'a> {
     /// The file and the line of each source code location.
     pub sources: HashMap<u32, (u32, u32)>,
     pub contexts: HashMap<u32, Context>,
+    /// The seconds between two samples of a thread, if a timer takes them.
+    pub sampling_period: Option<f32>,
     /// Every group of ranks, even one whose id is used again, and the latest for each id.
     pub groups: Vec<Group<'a>>,
     group_ids: HashMap<u32, usize>,
@@ -190,6 +192,11 @@ impl<'a> Definitions<'a> {
             }
             Definition::CallingContext { id, region, source, parent } => {
                 self.contexts.insert(id, Context { region, source, parent });
+            }
+            Definition::InterruptGenerator { mode: 0, base, exponent, period, .. } => {
+                let base: f32 = if base == 0 { 2.0 } else { 10.0 };
+                let seconds = period as f32 * base.powf(exponent as f32);
+                self.sampling_period = Some(seconds).filter(|it| (1e-9..1e3).contains(it));
             }
             Definition::Group { id, old_kind, members, kind, paradigm, flags, .. } => {
                 let kind = kind.unwrap_or(match old_kind {

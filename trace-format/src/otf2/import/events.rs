@@ -9,11 +9,14 @@ use super::catalog::{Call, Region};
 use super::clock::{self, Timer};
 use super::communicators::Side;
 use super::locations::{Kind, Location};
+use super::notes::Keys;
 use super::requests::{Channel, Handle, Hindsight, Postings};
 use super::survey::Pass;
+use crate::otf2::note::Key;
 use crate::otf2::{Body, Reader, Record, Records};
 use crate::{
-    CategoryId, Error, ErrorKind, Event, EventKind, Mark, Other, Place, Reading, SiteId, Time,
+    CategoryId, Error, ErrorKind, Event, EventKind, Mark, Pairing, Place, Reading, SiteId,
+    StackSample, ThreadState, Time,
 };
 
 /// The most open regions with a source file that a thread keeps track of.
@@ -23,7 +26,7 @@ const DEPTH: usize = 1024;
 #[derive(Clone, Debug)]
 pub(super) struct Translator<'a> {
     pub rank: u32,
-    timer: Timer,
+    pub timer: Timer,
     /// The location that is being read, which goes on until its time passes `horizon`.
     pub lane: Lane<'a>,
     horizon: i64,
@@ -34,6 +37,8 @@ pub(super) struct Translator<'a> {
     pub postings: Postings<'a>,
     /// What each matched probe found, until the message is received.
     pub probed: HashMap<Handle, Channel>,
+    /// That of any half in the current record, unless the order of the postings says more.
+    pub pairing: Pairing,
     /// What is left of the survey's notes.
     pub notes: &'a [u8],
 }
@@ -59,6 +64,8 @@ pub(super) struct Lane<'a> {
     pub comms: [Option<(u32, u32, Side)>; 4],
     /// The open regions whose source is known, each with the site of the MPI calls in it.
     callers: Vec<(CategoryId, SiteId)>,
+    /// When it was last sampled.
+    sampled: Option<Time>,
 }
 
 /// Where events go. The survey only counts them, and the compiler then drops the work of making them.
@@ -104,6 +111,11 @@ impl<'a, S: Sink<'a> + ?Sized> Out<'_, S> {
     #[inline(always)]
     pub fn push(&mut self, place: Place, kind: EventKind<'a>) {
         self.sink.put(Event { time: self.time, place, kind });
+    }
+
+    /// How many events the survey has met on this rank.
+    pub fn count(&self) -> usize {
+        self.sink.count()
     }
 }
 
@@ -159,6 +171,7 @@ impl<'a> Translator<'a> {
             call: None,
             comms: [None; 4],
             callers: Vec::new(),
+            sampled: None,
         };
         let mut translator = Self {
             rank,
@@ -170,6 +183,7 @@ impl<'a> Translator<'a> {
             queue: BinaryHeap::new(),
             postings: Postings::default(),
             probed: HashMap::default(),
+            pairing: Pairing::InOrder,
             notes: &[],
         };
         if locations.len() > 1 {
@@ -204,7 +218,7 @@ impl<'a> Translator<'a> {
             let mut next = position;
             let Some(body) = next.take_event() else { break };
             let ticks = clock::correct(next.time, &location.clock, timer);
-            if ticks > horizon || ticks < -timer.range {
+            if ticks > horizon || ticks < -timer.range || next.time > location.latest {
                 break;
             }
             let out = &mut Out { sink, time: timer.time(ticks) };
@@ -243,6 +257,7 @@ impl<'a> Translator<'a> {
     #[inline(never)]
     fn step(&mut self, pass: &mut Pass<'_, '_>, sink: &mut dyn Sink<'a>) -> bool {
         let ticks = match self.lane.records.next_time() {
+            Some(Ok(raw)) if raw > self.lane.location.latest => i64::MAX,
             Some(Ok(raw)) => clock::correct(raw, &self.lane.location.clock, self.timer),
             Some(Err(error)) => {
                 self.damage(pass, error, sink.count());
@@ -275,9 +290,24 @@ impl<'a> Translator<'a> {
         ticks: i64,
         out: &mut AnyOut<'_, 'a>,
     ) {
-        let Record { attributes, body, .. } = record;
-        let place = self.lane.place;
+        let body = pass.catalog().legend.as_ref().map_or(record.body, |it| it.reveal(record.body));
+        let record @ Record { attributes, body, .. } = &Record { body, ..*record };
+        let (place, keys) = (self.lane.place, Keys::of(pass, record));
+        if keys.get(Key::Added).is_some() {
+            return;
+        }
+        if let Some(ticks) = keys.get(Key::Time) {
+            out.time = self.timer.time(ticks.clamp(0, self.timer.range));
+        }
+        if let Body::CallingContextSample { context, .. } = *body {
+            self.sample(pass, context, out);
+        }
+        self.pairing = keys.pairing();
+        let is_message =
+            self.message_record(pass, *body, out) || self.note_record(pass, body, &keys, out);
+        self.pairing = Pairing::InOrder;
         match *body {
+            _ if is_message => {}
             Body::Metric { metric, values } => {
                 let id = self.lane.location.global(Kind::Metric, metric);
                 for (&(counter, scale), value) in pass.metric(id, values.len()).iter().zip(values) {
@@ -288,18 +318,29 @@ impl<'a> Translator<'a> {
             Body::MeasurementOnOff { mode: 1 } => out.push(place, EventKind::Resume),
             Body::MeasurementOnOff { mode: 2 } => out.push(place, EventKind::Pause),
             Body::BufferFlush { end } => self.schedule_flush(pass, ticks, end),
-            _ if self.message_record(pass, *body, out)
-                || self.request_record(pass, body, out)
-                || self.call_record(pass, body, out) => {}
-            _ if self.mark_record(pass, record, out) => return,
+            _ if self.request_record(pass, body, out) || self.call_record(pass, body, out) => {}
+            _ if self.mark_record(pass, record, &keys, out) => return,
             _ => {
                 pass.leave_out(1, body.name(), place);
-                out.push(place, EventKind::Other(Other::default()));
+                out.push(place, EventKind::Alive);
             }
         }
-        if attributes.len() > 0 {
-            pass.leave_out(attributes.len(), "an attribute", place);
+        if attributes.len() > keys.count() {
+            pass.leave_out(attributes.len() - keys.count(), "an attribute", place);
         }
+    }
+
+    /// Where a counter of cycles or the like sets samples off, each stands for the time since the last.
+    fn sample(&mut self, pass: &mut Pass<'_, '_>, context: u32, out: &mut AnyOut<'_, 'a>) {
+        let stack = pass.stack(self.lane.location.global(Kind::Context, context));
+        let gap =
+            self.lane.sampled.replace(out.time).map_or(0.0, |last| (out.time - last).max(0.0));
+        let seconds = pass.catalog().sampling_period.unwrap_or(gap as f32);
+        let (state, helper, age) = (ThreadState::Running, None, 0.0);
+        out.push(
+            self.lane.place,
+            EventKind::Stack(StackSample { stack, state, helper, age, seconds }),
+        );
     }
 
     /// The tracer stops the thread while it writes out its buffer. That becomes a state, so that

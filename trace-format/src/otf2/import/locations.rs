@@ -7,8 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::archive::Archive;
 use super::clock::Segment;
 use super::definitions::{Definitions, Node, group_kind, paradigm};
-use crate::otf2::{IdMap, LocalDefinition};
-use crate::sorting::sort_by_key;
+use crate::otf2::{IdMap, LocalDefinition, Reader};
 use crate::{Error, ErrorKind, Result, Warnings, limits};
 
 const METRICS_ONLY: u8 = 3;
@@ -56,6 +55,8 @@ pub(super) struct Location {
     pub source: usize,
     pub chunk_size: u64,
     pub thread: u32,
+    /// The greatest raw time that it can have.
+    pub latest: u64,
     pub clock: Vec<Segment>,
     /// By kind. Most locations of a run have the same tables, and share them.
     mappings: Vec<Option<Arc<Mapping>>>,
@@ -96,7 +97,7 @@ pub(super) fn arrange(
     }
 
     let mut locations: Vec<_> = definitions.locations.iter().collect();
-    sort_by_key(&mut locations, |&(id, location)| (!main_threads.contains(id), location.kind));
+    locations.sort_by_key(|&(id, location)| (!main_threads.contains(id), location.kind));
     let mut shared = HashSet::default();
     for (id, location) in locations {
         let process = &mut processes[ranks[&process_of(definitions, location.group)] as usize];
@@ -117,6 +118,7 @@ pub(super) fn arrange(
             source: source.index,
             chunk_size: archive.event_chunk_size(),
             thread: thread as u32,
+            latest: latest_time(source.bytes, archive.event_chunk_size()),
             clock: Segment::between(&[]),
             mappings: Vec::new(),
         };
@@ -135,6 +137,13 @@ pub(super) fn arrange(
         }
     }
     Ok((processes, world))
+}
+
+/// No run lasts for 2⁶³ ticks. So if a location starts in the lower half of the timer's range, a time
+/// in the upper half is a negative one that has wrapped around.
+fn latest_time(events: &[u8], chunk_size: u64) -> u64 {
+    let first = Reader::with_chunk_size(events, chunk_size).records().flatten().next();
+    if first.is_some_and(|record| record.time >> 63 == 0) { u64::MAX >> 1 } else { u64::MAX }
 }
 
 /// The location group of the process that `group` is, or that created it.

@@ -7,11 +7,13 @@ use super::catalog::Region;
 use super::definitions::{Definitions, UNDEFINED};
 use super::events::{AnyOut, Translator};
 use super::locations::{Kind, Location};
+use super::notes::Keys;
 use super::survey::{Pass, Survey};
 use super::values::{TEXT_BYTES, Values};
 use crate::cargo::CargoFormat;
+use crate::otf2::note::PREFIX;
 use crate::otf2::{Body, Field, Record, Value};
-use crate::{CategoryId, EventKind, Mark, SiteId};
+use crate::{CategoryId, EventKind, Mark, Place, SiteId};
 
 const STRING_ID: u8 = 11;
 const SOURCE_ID: u8 = 20;
@@ -31,6 +33,7 @@ impl Values {
             let name = definitions.attributes.get(&id).and_then(|&name| definitions.text(name));
             let name = name.unwrap_or_else(|| format!("attribute {id}"));
             match value {
+                _ if name.starts_with(PREFIX) => {}
                 Value::Id { value_type: STRING_ID, id } => {
                     self.add(&name, definitions.bytes(location.global(Kind::String, id)));
                 }
@@ -53,9 +56,11 @@ impl<'a> Translator<'a> {
         &mut self,
         pass: &mut Pass<'_, '_>,
         record: &Record<'_>,
+        keys: &Keys,
         out: &mut AnyOut<'_, 'a>,
     ) -> bool {
-        let location = self.lane.location;
+        let (location, side) = (self.lane.location, keys.side(pass, self.rank));
+        let place = side.map_or(self.lane.place, |side| side.place(self.lane.place));
         let (region, is_enter) = match record.body {
             Body::Enter { region } => (pass.region(location.global(Kind::Region, region)), true),
             Body::Leave { region } => (pass.region(location.global(Kind::Region, region)), false),
@@ -65,7 +70,7 @@ impl<'a> Translator<'a> {
             Body::CallingContextLeave { context } => {
                 (pass.context(location.global(Kind::Context, context)), false)
             }
-            _ => return self.instant(pass, record, out),
+            _ => return self.instant(pass, record, place, out),
         };
         let Some(region) = region else { return false };
         let mark = self.attributes(pass, region.category, record);
@@ -77,9 +82,9 @@ impl<'a> Translator<'a> {
         let site = mark.and_then(|mark| mark.site).or(region.site);
         let mark = self.lane.start(&Region { site, ..region }, cargo);
         if region.call.is_placed() {
-            self.enter_placed_call(pass, region.call, mark, out);
+            self.enter_placed_call(pass, region.call, side, mark, out);
         } else {
-            out.push(self.lane.place, EventKind::Enter(mark));
+            out.push(place, EventKind::Enter(mark));
         }
         true
     }
@@ -115,6 +120,7 @@ impl<'a> Translator<'a> {
         &mut self,
         pass: &mut Pass<'_, '_>,
         record: &Record<'_>,
+        place: Place,
         out: &mut AnyOut<'_, 'a>,
     ) -> bool {
         let location = self.lane.location;
@@ -136,7 +142,7 @@ impl<'a> Translator<'a> {
             values.add_attributes(survey, location, record);
             Some((survey.lists.instant(name, std::mem::take(&mut values.format)), values))
         });
-        mark.map(|mark| out.push(self.lane.place, EventKind::Instant(mark))).is_some()
+        mark.map(|mark| out.push(place, EventKind::Instant(mark))).is_some()
     }
 
     pub fn flush_category(&mut self, pass: &mut Pass<'_, '_>) -> Option<CategoryId> {

@@ -88,7 +88,8 @@ impl<'a> Translator<'a> {
     /// Once no more hindsight is to come, a later pass has no use for the numbers.
     #[inline(always)]
     fn numbers_postings(&self, pass: &mut Pass<'_, '_>) -> bool {
-        pass.survey().is_some() || !self.postings.is_orderly()
+        // In an archive with notes, each receive says how it pairs.
+        (pass.survey().is_some() || !self.postings.is_orderly()) && pass.catalog().legend.is_none()
     }
 
     #[inline(always)]
@@ -123,18 +124,18 @@ impl<'a> Translator<'a> {
 
     /// One side of a message on a channel whose communicator id is local, and the global id.
     #[inline(always)]
-    fn half(
+    pub fn half(
         &mut self,
         pass: &mut Pass<'_, '_>,
         direction: Direction,
         [comm, peer, tag]: Channel,
         bytes: u64,
     ) -> Option<(Place, Half, u32)> {
-        let place = self.lane.place;
+        let (place, pairing) = (self.lane.place, self.pairing);
         let (id, side) = self.comm(pass, comm)?;
         let (peer, peer_comm_rank) = pass.catalog().subjects.peer(side, peer);
         let size = if bytes >> 60 == 0 { Size::from_bytes(bytes as i64) } else { Size::UNKNOWN };
-        let (peer_comm, tag, pairing) = (side.peer_comm, tag.cast_signed(), Pairing::InOrder);
+        let (peer_comm, tag) = (side.peer_comm, tag.cast_signed());
         let half = Half { direction, peer, peer_comm, peer_comm_rank, tag, size, pairing };
         Some((side.place(place), half, id))
     }
@@ -213,6 +214,7 @@ impl<'a> Translator<'a> {
         bytes: u64,
         out: &mut Out<'_, impl Sink<'a> + ?Sized>,
     ) -> bool {
+        pass.survey().into_iter().for_each(|survey| survey.logs_matched_receives = true);
         let channel = self.probed.remove(&handle);
         channel.map(|channel| self.receive(pass, channel, bytes, Some(handle), out)).is_some()
     }

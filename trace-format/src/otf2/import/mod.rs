@@ -14,7 +14,9 @@ mod definitions;
 mod events;
 mod locations;
 mod marks;
+mod matched;
 mod messages;
+mod notes;
 mod requests;
 mod salvage;
 mod survey;
@@ -30,12 +32,15 @@ use communicators::Resolver;
 use definitions::Definitions;
 use events::Translator;
 use locations::Location;
+use matched::{Census, Receive};
+use notes::Legend;
 use requests::Hindsight;
 use survey::{Pass, Survey};
 
 use super::FileKind;
+use crate::calls::Channel;
 use crate::trace::{Buffer, Contents, Layout, OpenOptions, Roster, Source, Store};
-use crate::{Event, Result, Warnings};
+use crate::{Event, Fact, Result, Warnings};
 
 /// The events that are made at once.
 const BATCH: usize = 28;
@@ -53,10 +58,12 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
 
     let timer = definitions.timer.unwrap_or_default();
     let guessed = salvage::world_sized_comms(&definitions, &archive, world.size, &mut warnings);
-    let resolver = Resolver::new(&definitions, world, guessed);
-    let mut survey = Survey::new(&definitions, resolver, sources, options, warnings);
+    let legend = archive.anchor.as_ref().and_then(|anchor| Legend::of(anchor, &definitions));
+    let resolver = Resolver::new(&definitions, world, guessed, legend.is_some());
     let mut roster = Roster::default();
     roster.claim_world_size(processes.len() as u32);
+    roster.claim_world_size(legend.as_ref().map_or(0, |legend| legend.world_size));
+    let mut survey = Survey::new(&definitions, resolver, legend, sources, options, warnings);
     let mut ranks = BTreeMap::new();
     for (number, process) in (0..).zip(processes) {
         let Some(first) = process.locations.first() else { continue };
@@ -78,8 +85,13 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
             ranks.insert(number, (process.locations, found.notes));
         }
     }
-    let (contents, catalog, notes, hindsight) = survey.finish(roster)?;
-    Ok((contents, Streams { ranks, timer, catalog, notes, hindsight }))
+    let lacks_receives = survey.lacks_matched_receives();
+    let (mut contents, catalog, notes, hindsight) = survey.finish(roster)?;
+    let mut streams = Streams { ranks, timer, catalog, notes, hindsight, matched: BTreeMap::new() };
+    if lacks_receives {
+        streams.add_matched_receives(&mut contents, sources);
+    }
+    Ok((contents, streams))
 }
 
 /// All that is needed to read any rank of an archive.
@@ -91,15 +103,53 @@ pub(crate) struct Streams {
     catalog: Catalog,
     notes: Buffer,
     hindsight: Buffer,
+    /// By rank, what its calls of `MPI_Mrecv` receive, where the tracer did not log that.
+    matched: BTreeMap<u32, Receive>,
 }
 
 impl Streams {
     pub fn events<'a>(&'a self, rank: u32, store: &'a Store) -> Option<Events<'a>> {
+        self.read(rank, |index| store.bytes(index))
+    }
+
+    pub fn gaps(&self, rank: u32) -> Vec<u64> {
+        self.catalog.gaps.get(&rank).cloned().unwrap_or_default()
+    }
+
+    pub fn is_realigned(&self, channel: Channel) -> bool {
+        self.catalog.realigned.contains(&channel)
+    }
+
+    fn add_matched_receives(&mut self, contents: &mut Contents, sources: &[Source<'_>]) {
+        let mut census = Census::default();
+        for mut events in
+            self.ranks.keys().filter_map(|&rank| self.read(rank, |it| sources[it].bytes))
+        {
+            let mut batch = Vec::new();
+            events.fill(&mut batch);
+            while !batch.is_empty() {
+                batch.drain(..).for_each(|event| census.add(&event, &contents.categories));
+                events.fill(&mut batch);
+            }
+        }
+        for (number, receive) in census.finish() {
+            if let Some((receive, rank)) = receive.zip(contents.roster.get_mut(number)) {
+                rank.events += receive.count;
+                self.matched.insert(number, receive);
+            } else {
+                contents.knowledge.retract(Fact::EveryMessage);
+                let what = "ranks whose matched receives the tracer did not log, after which arrows may be wrong";
+                contents.warnings.warn("unlogged_halves", what, || format!("rank {number}"));
+            }
+        }
+    }
+
+    fn read<'a>(&'a self, rank: u32, bytes: impl Fn(usize) -> &'a [u8]) -> Option<Events<'a>> {
         let (locations, notes) = self.ranks.get(&rank)?;
-        let translator = Translator::new(rank, locations, self.timer, |index| store.bytes(index));
+        let translator = Translator::new(rank, locations, self.timer, bytes);
         let hindsight = Hindsight::of_rank(self.hindsight.items(), rank);
         let translator = translator.after_survey(&self.notes[notes.clone()], hindsight);
-        Some(Events { translator, catalog: &self.catalog })
+        Some(Events { translator, catalog: &self.catalog, matched: self.matched.get(&rank) })
     }
 }
 
@@ -108,6 +158,7 @@ impl Streams {
 pub(crate) struct Events<'a> {
     translator: Translator<'a>,
     catalog: &'a Catalog,
+    matched: Option<&'a Receive>,
 }
 
 impl<'a> Events<'a> {
@@ -115,6 +166,10 @@ impl<'a> Events<'a> {
     pub fn fill(&mut self, out: &mut Vec<Event<'a>>) {
         // The last record may add a few more.
         out.reserve(BATCH + 4);
+        let first = out.len();
         self.translator.fill(&mut Pass::Later(self.catalog), out, BATCH);
+        if let Some(matched) = self.matched {
+            matched.insert(out, first);
+        }
     }
 }

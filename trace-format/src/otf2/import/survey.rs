@@ -8,11 +8,14 @@ use super::catalog::{Catalog, Lists, Region};
 use super::communicators::{Resolver, Side, Subject};
 use super::definitions::Definitions;
 use super::locations::Location;
+use super::matched::is_matched_receive;
+use super::notes::Legend;
 use super::requests::{Completions, Hindsight};
 use super::values::Values;
 use crate::knowledge::Knowledge;
+use crate::mpi::{Flow, Operation};
 use crate::trace::{Buffer, Contents, OpenOptions, Roster, Scratch, Source};
-use crate::{CounterId, Error, ErrorKind, Fact, Place, Result, Warnings};
+use crate::{CommId, CounterId, Error, ErrorKind, Fact, Place, Result, StackId, Warnings};
 
 /// The survey looks things up in the definitions, and later passes find them in its catalog.
 pub(super) enum Pass<'p, 'd> {
@@ -48,11 +51,25 @@ impl<'d> Pass<'_, 'd> {
         })
     }
 
+    pub fn stack(&mut self, context: u32) -> Option<StackId> {
+        if let Some(Survey { catalog, lists, definitions, .. }) = self.survey() {
+            catalog.sampling_period = definitions.sampling_period;
+            catalog.stacks.entry(context).or_insert_with(|| lists.stack(context));
+        }
+        *self.catalog().stacks.get(&context)?
+    }
+
     pub fn side(&mut self, subject: Subject, rank: u32) -> Option<Side> {
         self.catalog().subjects.side(subject, rank).or_else(|| {
             let Survey { catalog, resolver, .. } = self.survey()?;
             Some(resolver.resolve(&mut catalog.subjects, subject, rank))
         })
+    }
+
+    /// The communicator that a subject is, of which the rank need not be a member.
+    pub fn communicator(&mut self, subject: Subject, rank: u32) -> Option<CommId> {
+        self.side(subject, rank);
+        self.catalog().subjects.communicator(subject)
     }
 
     pub fn metric(&mut self, id: u32, count: usize) -> &[(CounterId, f64)] {
@@ -103,9 +120,10 @@ pub(super) struct Survey<'d> {
     pub warnings: Warnings,
     pub completions: Completions,
     pub completed_requests: u64,
+    pub logs_matched_receives: bool,
     /// The rank's I/O operations that are under way, by handle and matching id, with their modes.
     pub transfers: HashMap<(u32, u64), (u8, Values)>,
-    catalog: Catalog,
+    pub catalog: Catalog,
     resolver: Resolver<'d>,
     sources: &'d [Source<'d>],
     rank: Findings,
@@ -120,11 +138,13 @@ impl<'d> Survey<'d> {
     pub fn new(
         definitions: &'d Definitions<'d>,
         resolver: Resolver<'d>,
+        legend: Option<Legend>,
         sources: &'d [Source<'d>],
         options: &OpenOptions,
         warnings: Warnings,
     ) -> Self {
         let mut catalog = Catalog::default();
+        catalog.legend = legend;
         catalog.counts_partners = definitions.regions.values().any(|region| region.is_mpi);
         Self {
             definitions,
@@ -132,6 +152,7 @@ impl<'d> Survey<'d> {
             warnings,
             completions: Completions::new(),
             completed_requests: 0,
+            logs_matched_receives: false,
             transfers: HashMap::default(),
             catalog,
             resolver,
@@ -157,6 +178,14 @@ impl<'d> Survey<'d> {
         Ok(Findings { notes: start..self.notes.len(), ..std::mem::take(&mut self.rank) })
     }
 
+    /// Whether Score-P has logged calls of `MPI_Mrecv` or `MPI_Imrecv`, and not their messages.
+    pub fn lacks_matched_receives(&self) -> bool {
+        self.catalog.counts_partners
+            && self.catalog.legend.is_none()
+            && !self.logs_matched_receives
+            && self.lists.categories.iter().any(is_matched_receive)
+    }
+
     /// Returns the trace's contents, the catalog, the notes and the sorted hindsight.
     pub fn finish(self, roster: Roster) -> Result<(Contents, Catalog, Buffer, Buffer)> {
         let mut knowledge = Knowledge::default();
@@ -171,12 +200,21 @@ impl<'d> Survey<'d> {
                 knowledge.declare(Fact::Requests);
             }
         }
+        let knowledge = self.catalog.legend.as_ref().map_or(knowledge, |legend| legend.knowledge);
         let mut hindsight = self.hindsight.finish()?;
         hindsight.items_mut::<Hindsight>().sort_unstable_by_key(|it| (it.rank, it.posting));
-        let Lists { categories, sites, counters, .. } = self.lists;
+        let Lists { categories, sites, stacks, counters, .. } = self.lists;
         let (communicators, warnings) = (self.resolver.communicators, self.warnings);
-        let contents =
-            Contents { categories, communicators, sites, counters, knowledge, roster, warnings };
+        let contents = Contents {
+            categories,
+            communicators,
+            sites,
+            stacks: stacks.stacks,
+            counters,
+            knowledge,
+            roster,
+            warnings,
+        };
         Ok((contents, self.catalog, self.notes.finish()?, hindsight))
     }
 
@@ -188,17 +226,26 @@ impl<'d> Survey<'d> {
         }
         let region = self.lists.region(id);
         self.catalog.add_region(id, region);
+        let operation = self.lists.categories[region.category.index()].operation();
+        if operation == Some(Operation::Collective(Flow::Neighbors)) {
+            self.catalog.among_neighbors.push(region.category);
+        }
         region
     }
 
     /// Reports damage in a location's file, after so many events of the rank.
     #[cold]
     pub fn damage(&mut self, error: Error, location: &Location, events: usize) {
-        match error.kind() {
-            ErrorKind::Cut => self.rank.is_cut = true,
-            _ => drop(self.rank.gap.get_or_insert(events as u64)),
-        }
+        self.note_loss(error.kind() == ErrorKind::Cut, events);
         self.warnings.note_damage(&error.in_file(self.sources[location.source].path));
+    }
+
+    /// Notes that the rank's log stops early, or else that it has lost records after so many events.
+    pub fn note_loss(&mut self, is_cut: bool, events: usize) {
+        match is_cut {
+            true => self.rank.is_cut = true,
+            false => _ = self.rank.gap.get_or_insert(events as u64),
+        }
     }
 
     pub fn note(&mut self, bytes: &[u8]) {

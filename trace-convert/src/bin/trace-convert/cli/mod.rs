@@ -1,9 +1,11 @@
 //! The command line.
 
 mod inputs;
+mod values;
 
 use std::ffi::OsString;
 use std::fmt;
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -13,10 +15,12 @@ use trace_convert::{Filter, RankSet, clock};
 use trace_format::Warnings;
 
 pub use inputs::check_exist;
+use values::{byte_count, percentage, positive_seconds, seconds};
 
 /// Merges MPI traces, repairs their clocks, and converts them for Perfetto or Jumpshot.
 ///
-/// Reads CLOG2, OTF2, SLOG2, RLOG, DLOG, legacy CLOG and mpiP traces, plain or compressed with zstd
+/// Reads CLOG2, OTF2, Paraver, PyTorch's and other Chrome JSON, SLOG2, RLOG, DLOG, legacy CLOG and
+/// mpiP traces, plain or compressed with zstd
 /// or gzip. A file's format comes from its content. Damaged files give all that can be read.
 #[derive(Debug, Parser)]
 #[command(
@@ -81,10 +85,18 @@ Examples:
   trace-convert report logs/ -o run.html")]
     Report(ReportArgs),
 
+    /// Find errors in the use of MPI that a recorded run has survived; the status is 3 if there are any
+    #[command(after_help = "\
+Examples:
+  trace-convert check trace/
+  trace-convert check run.clog2 --json")]
+    Check(CheckArgs),
+
     /// Show what got faster or slower between runs, or how a program scales
     #[command(after_help = "\
 Examples:
   trace-convert compare before/ after/
+  trace-convert compare baseline.json after/ --fail-above 10
   trace-convert compare run4/ run16/ run64/ -o scaling.html")]
     Compare(CompareArgs),
 
@@ -94,6 +106,10 @@ Examples:
   trace-convert record -o run -- mpiexec -n 4 ./app
   trace-convert record --hang-after 60 -- srun ./app input.dat")]
     Record(RecordArgs),
+
+    /// Read a run on behalf of `record`, which must outlive whatever goes wrong in that
+    #[command(hide = true)]
+    Summarize(SummaryArgs),
 
     /// Fit the clocks of a run and save them, so that many jobs can each convert some of its ranks
     #[command(after_help = "\
@@ -178,6 +194,16 @@ pub struct InfoArgs {
 }
 
 #[derive(Debug, Args)]
+pub struct CheckArgs {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub trace: TraceArgs,
+}
+
+#[derive(Debug, Args)]
 pub struct DumpArgs {
     /// The file, or the anchor or the folder of an OTF2 archive
     #[arg(value_hint = ValueHint::FilePath)]
@@ -220,7 +246,7 @@ pub struct ReportArgs {
 
 #[derive(Debug, Args)]
 pub struct CompareArgs {
-    /// Two runs or more, the oldest first; each is a folder or one file with all its ranks
+    /// Two runs or more, the oldest first; each is a folder, one file with all its ranks, or a saved `report --json`
     #[arg(required = true, value_name = "RUN", value_hint = ValueHint::AnyPath)]
     pub runs: Vec<PathBuf>,
 
@@ -234,6 +260,10 @@ pub struct CompareArgs {
     /// The problem grows with the ranks, so that the time should stay the same
     #[arg(long)]
     pub weak: bool,
+
+    /// Exit with 3 if the last run is more than this much slower than the first
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    pub fail_above: Option<f64>,
 
     /// What to do about the ranks' clocks
     #[arg(long, value_enum, default_value_t, value_name = "MODE")]
@@ -256,9 +286,44 @@ pub struct RecordArgs {
     #[arg(long, value_name = "SECONDS", value_parser = positive_seconds)]
     pub hang_after: Option<f64>,
 
+    /// Only record: do not read the logs when the job ends
+    #[arg(long)]
+    pub no_report: bool,
+
+    /// How many threads may read the logs [default: all the cores that the process may use]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZero<usize>>,
+
     /// The command that starts the program, with its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "LAUNCHER", value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct SummaryArgs {
+    pub folder: PathBuf,
+
+    /// Read the logs of only so many ranks
+    #[arg(long)]
+    pub ranks: Option<u32>,
+
+    /// Read only about so many of the last bytes of each packed log
+    #[arg(long)]
+    pub latest: u64,
+
+    /// The job has failed by itself
+    #[arg(long)]
+    pub failed: bool,
+
+    /// Only print why the job hangs, on standard output
+    #[arg(long)]
+    pub hang_only: bool,
+
+    #[arg(long)]
+    pub hang_after: Option<f64>,
+
+    #[arg(long)]
+    pub threads: Option<NonZero<usize>>,
 }
 
 /// Which trace to read, and how.
@@ -307,9 +372,13 @@ pub struct ReadingArgs {
     /// Read the files into memory, for a file system that refuses to map them
     #[arg(long)]
     pub no_mmap: bool,
+
+    /// How many threads may work at once [default: all the cores that the process may use]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZero<usize>>,
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 #[command(next_help_heading = "Cutting (clocks are repaired on the whole trace first)")]
 pub struct CutArgs {
     /// Keep only these ranks, such as 0-3,8
@@ -400,29 +469,6 @@ impl ReadingArgs {
             _ => Ok(()),
         }
     }
-}
-
-fn seconds(text: &str) -> Result<f64, &'static str> {
-    let valid = text.parse().ok().filter(|seconds: &f64| seconds.is_finite() && *seconds >= 0.0);
-    valid.ok_or("expected seconds, such as 1.5")
-}
-
-fn positive_seconds(text: &str) -> Result<f64, &'static str> {
-    seconds(text)
-        .ok()
-        .filter(|&seconds| seconds > 0.0)
-        .ok_or("expected seconds above 0, such as 60")
-}
-
-fn byte_count(text: &str) -> Result<u32, &'static str> {
-    let (digits, unit) = match text.strip_suffix(['k', 'K']) {
-        Some(digits) => (digits, 1 << 10),
-        None => text.strip_suffix(['m', 'M']).map_or((text, 1), |digits| (digits, 1 << 20)),
-    };
-    let bytes = digits.parse::<u32>().ok().and_then(|count| count.checked_mul(unit));
-    bytes
-        .filter(|bytes| (128..=1 << 30).contains(bytes))
-        .ok_or("expected 128 bytes to 1024m, such as 64k")
 }
 
 /// A mistake on the command line that only shows once the arguments are taken together.

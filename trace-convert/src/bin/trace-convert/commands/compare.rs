@@ -1,6 +1,9 @@
 //! `compare`.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use trace_convert::analysis::{Comparison, Report};
@@ -11,19 +14,33 @@ use crate::cli::{CompareArgs, TraceArgs, UsageError, check_exist};
 use crate::console::Console;
 use crate::opening;
 
-pub fn run(args: &CompareArgs, console: &Console) -> Result<()> {
+/// The exit status if the last run is too slow.
+const SLOWER: u8 = 3;
+/// The bytes at the start of a file that tell a saved report from a trace.
+const HEAD: u64 = 4096;
+
+pub fn run(args: &CompareArgs, console: &Console) -> Result<ExitCode> {
     let [first, others @ ..] = &args.runs[..] else { unreachable!("clap asks for a run") };
     if others.is_empty() {
         bail!(UsageError("compare needs two runs or more; for one, use report".to_owned()));
     }
     check_exist(&args.runs)?;
     let document = Document::new(&args.document, &args.runs)?;
-    let report = |run: &Path| {
-        report_of(run, args, &document, console).with_context(|| format!("run {}", run.display()))
+    let report = |run: &Path| report_of(run, args, &document, console);
+    let start = |run: &Path| match is_saved_report(run) {
+        true => Ok(Comparison::of_saved(run.to_string_lossy(), File::open(run)?)?),
+        false => report(run).map(|report| Comparison::new(run.to_string_lossy(), &report)),
     };
-    let mut comparison = Comparison::new(first.to_string_lossy(), &report(first)?);
+    let mut comparison = start(first).with_context(|| format!("run {}", first.display()))?;
     for run in others {
-        comparison.add(run.to_string_lossy(), &report(run)?);
+        let mut add = || -> Result<()> {
+            match is_saved_report(run) {
+                true => comparison.add_saved(run.to_string_lossy(), File::open(run)?)?,
+                false => comparison.add(run.to_string_lossy(), &report(run)?),
+            };
+            Ok(())
+        };
+        add().with_context(|| format!("run {}", run.display()))?;
     }
     comparison.weak_scaling(args.weak);
 
@@ -32,7 +49,30 @@ pub fn run(args: &CompareArgs, console: &Console) -> Result<()> {
         warnings.iter().for_each(|warning| console.tell(&format!("warning: {name}: {warning}")));
     }
     document.announce(console);
-    Ok(())
+
+    let Some(limit) = args.fail_above else { return Ok(ExitCode::SUCCESS) };
+    let slowdown =
+        comparison.slowdown().context("a run did not finish, so --fail-above cannot be judged")?;
+    if 100.0 * slowdown <= limit {
+        return Ok(ExitCode::SUCCESS);
+    }
+    console.tell(&format!(
+        "the last run is {:.1}% slower than the first, which is over {limit}%",
+        100.0 * slowdown
+    ));
+    Ok(SLOWER.into())
+}
+
+/// Traces in JSON have neither of these keys, one of which comes early in any order.
+fn is_saved_report(run: &Path) -> bool {
+    let mut head = Vec::new();
+    let is_read = run.is_file()
+        && File::open(run).and_then(|it| it.take(HEAD).read_to_end(&mut head)).is_ok();
+    let head = String::from_utf8_lossy(&head);
+    is_read
+        && head.trim_start().starts_with('{')
+        && !head.contains("\"traceEvents\"")
+        && ["\"duration_s\"", "\"breakdown\""].iter().any(|key| head.contains(key))
 }
 
 fn report_of(

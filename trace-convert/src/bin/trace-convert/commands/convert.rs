@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use trace_convert::Selection;
-use trace_convert::export::{self, Compression, Format, Target};
-use trace_convert::text::{counted, decimal_bytes};
+use trace_convert::export::{self, Compression, Content, Format, Target};
+use trace_convert::text::{counted, decimal_bytes, shell_word};
 
 use crate::cli::{ConvertArgs, UsageError};
 use crate::console::Console;
@@ -42,6 +42,7 @@ fn run(args: &ConvertArgs, stem: OsString, format: Format, console: &Console) ->
         )));
     }
     destination.check(&args.trace.inputs)?;
+    destination.check_is_not(args.saved_clocks.as_deref())?;
     let selection = select(args, destination.folder(), console)?;
 
     let mut output = Output::create(&destination)?;
@@ -77,8 +78,8 @@ fn run(args: &ConvertArgs, stem: OsString, format: Format, console: &Console) ->
     ));
     console.say(&selection.run().describe_clocks());
     description.iter().for_each(|description| console.say(description));
-    if destination.folder().is_some() {
-        console.say(&advice(target, &destination.to_string()));
+    if let (Destination::File(path), Some(_)) = (&destination, destination.folder()) {
+        console.say(&advice(target, &shell_word(path)));
     }
     if warnings.iter().any(|warning| warning.code() == "large_for_perfetto") {
         let inputs = shell_words(&args.trace.inputs);
@@ -100,9 +101,9 @@ fn check_options_fit(args: &ConvertArgs, target: Target) -> Result<()> {
         "--leaf-size and --children shape SLOG2 output"
     } else if args.overview && !target.format.is_perfetto() {
         "--overview writes .pftrace or .json"
-    } else if args.waits && !target.format.shows_waits() {
+    } else if args.waits && !target.format.holds(Content::Waits) {
         "--waits goes with .pftrace, .json, .slog2, .csv or .parquet"
-    } else if args.halves && !target.format.is_table() {
+    } else if args.halves && !target.format.holds(Content::Halves) {
         "--halves goes with .csv or .parquet"
     } else {
         return Ok(());
@@ -113,10 +114,7 @@ fn check_options_fit(args: &ConvertArgs, target: Target) -> Result<()> {
 /// The inputs as one would type them. Many become a glob, such as `logs/rank*.clog2`.
 fn shell_words(inputs: &[PathBuf]) -> String {
     let quoted =
-        |text: &str| match text.contains(|c: char| !c.is_alphanumeric() && !"/._-".contains(c)) {
-            true => format!("'{}'", text.replace('\'', r"'\''")),
-            false => text.to_owned(),
-        };
+        |text: &str| if text.is_empty() { String::new() } else { shell_word(text.as_ref()) };
     let names: Vec<_> = inputs.iter().map(|path| path.to_string_lossy()).collect();
     let [first, _, _, _, ..] = &names[..] else {
         return names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(" ");
@@ -125,7 +123,8 @@ fn shell_words(inputs: &[PathBuf]) -> String {
     let start = edges().rfind(|&at| names.iter().all(|name| name.starts_with(&first[..at])));
     let end = edges()
         .find(|&at| Some(at) >= start && names.iter().all(|name| name.ends_with(&first[at..])));
-    format!("{}*{}", quoted(&first[..start.unwrap_or(0)]), quoted(&first[end.unwrap_or(0)..]))
+    let ending = quoted(&first[end.unwrap_or(0)..]);
+    format!("{}*{}", quoted(&first[..start.unwrap_or(0)]), ending.trim_start_matches("./"))
 }
 
 /// An OTF2 archive is several files, so it cannot go to a stream or through a compressor.
@@ -144,7 +143,8 @@ fn write_archive(
     };
     let folder = destination.folder().filter(|folder| folder.exists());
     if folder.is_some() {
-        destination.check(&args.trace.inputs)?;
+        destination.check_for_archive(&args.trace.inputs)?;
+        destination.check_is_not(args.saved_clocks.as_deref())?;
     }
     let selection = select(args, folder, console)?;
     let mut warnings = selection.warnings();
@@ -232,7 +232,8 @@ mod tests {
     fn inputs_are_quoted_and_many_become_a_glob() {
         let words =
             |names: &[&str]| shell_words(&names.iter().map(PathBuf::from).collect::<Vec<_>>());
-        assert_eq!(words(&["logs/", "it's"]), r"logs/ 'it'\''s'");
+        assert_eq!(words(&["logs/", "it's"]), "logs/ \"it's\"");
+        assert_eq!(words(&["-x", "$(id)"]), "./-x '$(id)'");
         let ranks = ["a b/rank0.clog2", "a b/rank1.clog2", "a b/rank10.clog2", "a b/rank2.clog2"];
         assert_eq!(words(&ranks), "'a b/rank'*.clog2");
     }

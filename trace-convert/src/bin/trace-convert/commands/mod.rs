@@ -1,5 +1,6 @@
 //! One module for each subcommand.
 
+mod check;
 mod clocks;
 mod compare;
 mod convert;
@@ -23,15 +24,18 @@ pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
     let done = match command {
         #[cfg(target_os = "linux")]
         Command::Record(args) => return record::run(&args, console),
+        #[cfg(target_os = "linux")]
+        Command::Summarize(args) => return record::summary::run(&args, console),
         #[cfg(not(target_os = "linux"))]
-        Command::Record(_) => anyhow::bail!("recording needs Linux"),
+        Command::Record(_) | Command::Summarize(_) => anyhow::bail!("recording needs Linux"),
+        Command::Check(args) => return check::run(&args, console),
         Command::Merge(args) => convert::merge(&args, console),
         Command::Convert(args) => convert::convert(&args, console),
         Command::Clocks(args) => clocks::run(&args, console),
         Command::Info(args) => info::run(&args, console),
         Command::Dump(args) => dump::run(&args, console),
         Command::Report(args) => report::run(&args, console),
-        Command::Compare(args) => compare::run(&args, console),
+        Command::Compare(args) => return compare::run(&args, console),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(

@@ -37,8 +37,27 @@ impl Destination {
         }
     }
 
-    /// Refuses to write over or into one of `inputs` or the log of a rank, or where nothing can be.
+    /// Refuses to write over or into one of `inputs`, the log of a rank or a part of an OTF2
+    /// archive, or where nothing can be.
     pub fn check(&self, inputs: &[PathBuf]) -> Result<()> {
+        self.check_sparing(inputs, true)
+    }
+
+    /// The same for the anchor of an archive, which as a whole may replace another.
+    pub fn check_for_archive(&self, inputs: &[PathBuf]) -> Result<()> {
+        self.check_sparing(inputs, false)
+    }
+
+    /// Refuses to write over or into the saved clocks that are being applied.
+    pub fn check_is_not(&self, saved_clocks: Option<&Path>) -> Result<()> {
+        let path = if let Self::File(path) = self { path } else { Path::new("/dev/stdout") };
+        if path.is_file() && saved_clocks.is_some_and(|saved| is_same_file(saved, path)) {
+            bail!("{self} holds the saved clocks and is not replaced; choose another name with -o");
+        }
+        Ok(())
+    }
+
+    fn check_sparing(&self, inputs: &[PathBuf], spares_archives: bool) -> Result<()> {
         let path = match self {
             Self::Stdout => Path::new("/dev/stdout"),
             Self::File(path) if path.is_dir() => bail!("{self} is a folder; name a file with -o"),
@@ -57,10 +76,6 @@ impl Destination {
         if !path.is_file() {
             return Ok(());
         }
-        let extension = target.extension().unwrap_or_default();
-        // Only an archive as a whole may replace another, by the name of its anchor.
-        let is_part =
-            extension == "evt" || extension == "def" || extension == "otf2" && !is_replaced;
         let what = if inputs.iter().any(|input| is_same_file(input, path)) {
             // If it is no trace, that is the mistake.
             Input::open(&target)?;
@@ -69,7 +84,7 @@ impl Destination {
             .or_else(|it| if is_replaced { Err(it) } else { Ok(false) })?
         {
             "the log of a rank"
-        } else if is_part && otf2::archive_files(&target)?.is_some() {
+        } else if spares_archives && otf2::archive_files(&target)?.is_some() {
             "part of an OTF2 archive"
         } else {
             return Ok(());

@@ -8,6 +8,8 @@ use std::ops::Range;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 
+use crate::memory::SMALL_STACK;
+
 /// This much stays in the cache, so that the next program finds an ordinary output there.
 const KEPT: u64 = 512 << 20;
 const STEP: u64 = 16 << 20;
@@ -22,7 +24,9 @@ pub struct Evictor {
 impl Evictor {
     pub fn start(file: File) -> Self {
         let (ends, incoming) = mpsc::channel();
-        thread::spawn(move || incoming.into_iter().for_each(|end| evict(&file, KEPT..end)));
+        let follow = move || incoming.into_iter().for_each(|end| evict(&file, KEPT..end));
+        // Under a limit on processes, the pages stay in the cache.
+        let _ = thread::Builder::new().stack_size(SMALL_STACK).spawn(follow);
         Self { end: KEPT, ends }
     }
 

@@ -216,7 +216,7 @@ impl<'a, E: Encoder> Pass<'a, E> {
         let times = [state.start, state.end].map(|time| self.drawing.canvas.nanos(time));
         let category = self.plan.selection.trace().category(state.category);
         let length = (times[1] - times[0]) as f64;
-        let in_mpi = (state.call.is_none() && category.role().is_mpi()).then(|| {
+        let in_mpi = (state.call.is_none() && category.is_mpi()).then(|| {
             (length - state.polling.map_or(0.0, |polling| polling.elsewhere * 1e9)).max(0.0)
         });
         let row = self.row_of(state.place);

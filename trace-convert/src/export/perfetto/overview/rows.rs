@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use trace_format::Rank;
 
-use crate::selection::{RankSet, Selection};
-use crate::sorting;
+use crate::rank_set::RankSet;
+use crate::selection::Selection;
 use crate::text::counted;
 
 /// The most ranks that are all drawn, and the most groups of the others.
@@ -50,12 +50,10 @@ impl<'a> Rows<'a> {
         }
         let (named, mut typical) = (drawn.len(), others.clone());
         if is_crowded {
-            sorting::sort_by(&mut typical, |a, b| {
-                waiting(a.number()).total_cmp(&waiting(b.number()))
-            });
+            typical.sort_by(|a, b| waiting(a.number()).total_cmp(&waiting(b.number())));
             let last = typical.len() - 1;
             typical = (0..TYPICAL).map(|step| typical[step * last / (TYPICAL - 1)]).collect();
-            sorting::sort_by_key(&mut typical, |rank| rank.number());
+            typical.sort_by_key(|rank| rank.number());
         }
         others.retain(|rank| is_crowded && !typical.contains(rank));
         drawn.extend(typical);
@@ -118,7 +116,7 @@ fn label(ranks: &[&Rank]) -> String {
 
 fn list(ranks: &[&Rank]) -> String {
     let mut numbers: Vec<_> = ranks.iter().map(|rank| rank.number()).collect();
-    sorting::sort_by_key(&mut numbers, |&number| number);
+    numbers.sort_by_key(|&number| number);
     let exact = numbers.iter().copied().collect::<RankSet>().to_string();
     match numbers[..] {
         [first, .., last] if exact.len() > LONGEST_LIST => format!("{first}-{last}"),

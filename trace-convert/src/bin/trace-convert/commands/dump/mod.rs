@@ -1,11 +1,13 @@
 //! `dump`: the records of one file, or of an OTF2 archive, as they are stored.
 
+mod chrome;
 mod clog;
 mod clog2;
 mod dlog;
 mod irlog;
 mod mpip;
 mod otf2;
+mod paraver;
 mod rlog;
 mod slog2;
 
@@ -87,6 +89,8 @@ impl Printer<'_> {
             Format::Clog => clog::dump,
             Format::Mpip => mpip::dump,
             Format::Otf2 => otf2::dump,
+            Format::Paraver => paraver::dump,
+            Format::Pytorch | Format::Chrome => chrome::dump,
             other => bail!("{}: {other} files cannot be dumped", self.path.display()),
         };
         self.warnings.merge(input.warnings().clone());

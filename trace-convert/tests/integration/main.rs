@@ -1,0 +1,45 @@
+//! The tests of the program and of the library's public interface, with a module for each topic.
+
+mod common;
+
+mod chrome;
+mod clock_accuracy;
+mod clock_cases;
+mod clock_clusters;
+mod clock_guarantees;
+mod compare;
+mod cut;
+mod diagnosis;
+mod diagnosis_mpi;
+mod drawn_waits;
+mod exports;
+mod filter;
+mod gains;
+mod hangs;
+mod hostile;
+mod legacy;
+mod library;
+mod manual;
+mod meaning;
+mod memory;
+mod mishaps;
+mod mpe;
+mod otf2;
+mod overview;
+mod paraver;
+mod perfetto;
+mod perfetto_slices;
+mod pytorch;
+mod record;
+mod released;
+mod report;
+mod report_formats;
+mod report_page;
+mod report_waits;
+mod rules;
+mod samples;
+mod slog2;
+mod snapshots;
+mod steps;
+mod tables;
+mod threads;
