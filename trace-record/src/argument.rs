@@ -154,6 +154,12 @@ impl Handles {
         }
     }
 
+    /// A pointer to one of them, for a call that changes it.
+    pub fn place_of(self, index: usize) -> Arg {
+        let size = if self.are_ints { size_of::<c_int>() } else { size_of::<Handle>() };
+        Arg(self.start.0 + (index * size) as isize)
+    }
+
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = Handle> {
         (0..self.count).map_while(move |index| self.get(index))

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use trace_format::log::{Communicator, Moment, Request, State};
 use trace_format::{Direction, Elements, Signature};
 
-use crate::abi::abi;
+use crate::abi::{Handle, abi};
 use crate::argument::Status;
 use crate::communicators::Comm;
 use crate::mpi;
@@ -141,6 +141,7 @@ impl Collective {
 #[derive(Clone, Copy)]
 pub enum Persistent {
     Send(Outgoing),
-    Receive(Incoming),
+    /// With the communicator on which its errors are raised, unless it is partitioned.
+    Receive(Incoming, Option<Handle>),
     Collective(Collective),
 }

@@ -241,7 +241,7 @@ impl Requests {
             Some(Persistent::Collective(collective)) => {
                 tracked.started = Some(collective.start(now))
             }
-            Some(Persistent::Receive(incoming)) => {
+            Some(Persistent::Receive(incoming, _)) => {
                 self.all[slot].receive = Some(self.post(incoming, Some(incoming.post(now))));
             }
             None => {}

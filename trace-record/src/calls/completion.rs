@@ -11,8 +11,9 @@ use crate::abi::{Handle, SUCCESS, abi};
 use crate::argument::{Handles, Ints, Status, Statuses};
 use crate::communicators::Comm;
 use crate::failure::out_of_memory;
+use crate::function::pmpi;
 use crate::mpi;
-use crate::operation::Arrival;
+use crate::operation::{Arrival, Persistent};
 use crate::requests::{Requests, Slot};
 
 /// How a wait or a test says which of its requests are complete.
@@ -57,6 +58,8 @@ struct Watched {
     slot: Option<Slot>,
     reading: Reading,
     fate: Fate,
+    /// What the error field of its status says, whether or not MPI has set that.
+    error: c_int,
 }
 
 /// What to read from a request's status.
@@ -93,9 +96,32 @@ impl Call<'_> {
             now.await_requests(watched.under_way(&requests));
             inside
         };
+        let has_no_statuses = self.real.last().0 == abi().status_ignore;
         let code = self.learn_fates(handles, done, &mut watched);
+        let may_hide = code == SUCCESS && has_no_statuses && matches!(done, Done::All);
+        let failed = watched.0.iter().find(|it| may_hide && it.error == abi().err_truncate);
+        let failure = failed.and_then(|it| Some((it, self.give_up_persistent(it.slot?)?)));
         self.settle(inside, &watched);
-        code
+        failure.map_or(code, |(failed, comm)| self.raise(handles, failed, comm))
+    }
+
+    /// Stops following a persistent receive, and returns its communicator.
+    #[cold]
+    fn give_up_persistent(&self, slot: Slot) -> Option<Handle> {
+        let persistent = self.recorder.requests.lock().all[slot].persistent.take()?;
+        if let Persistent::Receive(_, comm) = *persistent { comm } else { None }
+    }
+
+    /// If it is given statuses, Open MPI's `MPI_Waitall` passes over a truncated persistent receive
+    /// that had already ended. The program gave none, so this does what MPI would then have done.
+    #[cold]
+    fn raise(&self, handles: Handles, failed: &Watched, comm: Handle) -> c_int {
+        // SAFETY: the request is the program's, and keeps its communicator alive until it is freed.
+        unsafe {
+            self.thread.as_program(|| pmpi!(MPI_Comm_call_errhandler(comm, failed.error)));
+            pmpi!(MPI_Request_free(handles.place_of(failed.index)));
+        }
+        abi().err_in_status
     }
 
     /// A test that completes nothing is folded with those around it, even one of null requests.
@@ -175,7 +201,14 @@ impl Call<'_> {
                 reading.message = tracked.receive.is_some() && tracked.assumed_bytes.is_none();
                 reading.cancellation = tracked.was_cancel_asked;
             }
-            watched.push(Watched { index, handle, slot, reading, fate: Fate::Pending });
+            watched.push(Watched {
+                index,
+                handle,
+                slot,
+                reading,
+                fate: Fate::Pending,
+                error: SUCCESS,
+            });
         }
     }
 
@@ -302,7 +335,8 @@ impl Watchlist {
         let has_own_errors = class == abi().err_in_status;
         let read = |watched: &mut Watched, position| {
             let status = statuses.get(position);
-            watched.end(status.filter(|_| has_own_errors).map_or(code, Status::error), status);
+            watched.error = status.map_or(code, Status::error);
+            watched.end(if has_own_errors { watched.error } else { code }, status);
         };
         if class == SUCCESS || has_own_errors || class == abi().err_truncate {
             // With an error, MPICH completes what it can and leaves the flag unset.

@@ -75,7 +75,7 @@ impl Call<'_> {
         signature: &'static Signature,
     ) {
         let incoming = Incoming::new(pair, Comm::SENDER as c_int, tag, signature);
-        let persistent = incoming.map(|it| Box::new(Persistent::Receive(it)));
+        let persistent = incoming.map(|it| Box::new(Persistent::Receive(it, None)));
         self.track(code, Tracked { persistent, assumed_bytes: Some(bytes), ..Tracked::default() });
     }
 

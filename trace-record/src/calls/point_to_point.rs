@@ -117,8 +117,8 @@ impl Call<'_> {
     }
 
     pub fn prepare_receive(&self, comm: Arg, from: Source) -> c_int {
-        let comm = self.comm(comm);
-        self.prepare(comm, self.incoming(comm, from).map(Persistent::Receive))
+        let (handle, comm) = (Some(comm.handle()), self.comm(comm));
+        self.prepare(comm, self.incoming(comm, from).map(|it| Persistent::Receive(it, handle)))
     }
 
     /// The requests are detached during the call, since Open MPI may give them new handles.

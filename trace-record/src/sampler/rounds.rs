@@ -88,7 +88,8 @@ pub fn run(sampler: &Sampler, permit: Permit, first: FirstThread, heartbeat: u32
         // Steps of the golden ratio keep the rounds out of step with any loop of the program.
         let spread = (round.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as i64;
         rounds.sleep_until(task::now() + interval * (384 + spread) / 512);
-        if sampler.should_stop.load(Ordering::Relaxed) || failure::has_stopped() {
+        let should_stop = sampler.should_stop.load(Ordering::Relaxed) || failure::has_stopped();
+        if should_stop || !rounds.permit.still_holds() {
             return;
         }
         if std::mem::replace(&mut unloads, sampler.unloads.load(Ordering::Relaxed)) != unloads {
@@ -100,9 +101,6 @@ pub fn run(sampler: &Sampler, permit: Permit, first: FirstThread, heartbeat: u32
             rounds.search();
         }
         let is_reported = is_due(&mut reported, REPORT);
-        if is_reported && !rounds.permit.still_holds() {
-            return;
-        }
         rounds.watches.retain_mut(|watch| watch.look(&mut rounds.kit));
         let process = is_reported.then(|| rounds.report()).flatten();
 
@@ -128,6 +126,9 @@ impl Rounds {
             let rest = Duration::from_nanos(rest);
             match self.watches.first_mut() {
                 Some(watch) if watch.urgent_ring().is_some_and(|ring| ring.wait(rest)) => {
+                    if !self.permit.still_holds() {
+                        return;
+                    }
                     watch.drain(&mut self.kit)
                 }
                 _ => std::thread::sleep(rest),
@@ -139,11 +140,7 @@ impl Rounds {
         for id in task::all_ids() {
             let is_new = !self.own.contains(&id) && self.watches.iter().all(|it| it.task.id != id);
             let is_active = || Task::on_core(id).is_some_and(|ran| ran >= ACTIVE);
-            if is_new
-                && self.watches.len() < MOST_WATCHED
-                && is_active()
-                && self.permit.still_holds()
-            {
+            if is_new && self.watches.len() < MOST_WATCHED && is_active() {
                 self.watch(id, false);
             }
         }

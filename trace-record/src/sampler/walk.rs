@@ -84,7 +84,7 @@ impl Walker {
             next = match here.rule {
                 Rule::Unknown if path.len() == 1 => leave_frameless(frame, registers.link, read),
                 // In an epilogue the rule still names the slot of a frame pointer that is restored.
-                rule => rule.apply(frame, |address| match address < frame.stack_pointer {
+                rule => rule.apply(frame, |address, _| match address < frame.stack_pointer {
                     true => Some(frame.frame_pointer).filter(|_| path.len() == 1),
                     false => read(address),
                 }),

@@ -185,6 +185,7 @@ impl Watch {
 
     fn find_rest(&mut self, kit: &mut Kit) -> Option<Rest> {
         let (blockage, mut stack) = (self.task.blockage()?, LiveStack::new());
+        let on_core = Task::on_core(self.task.id);
         let registers = Registers {
             instruction: blockage.instruction.wrapping_sub(1),
             stack_pointer: blockage.stack_pointer,
@@ -196,12 +197,15 @@ impl Watch {
             self.read_lines(kit);
             self.add_lines(path, kit);
         }
-        // A stack that was read while its thread went on may be anything.
-        (self.task.blockage() == Some(blockage)).then(|| Rest {
-            sample: path.map(|path| (kit.walker.number(&path), blockage.state())),
-            since: self.clocks.time,
-            unlogged: 0,
-        })
+        // A stack that was read while its thread went on may be anything. One that has only been
+        // woken, as after a brief write, is still as it was.
+        (Task::on_core(self.task.id) == on_core || self.task.blockage() == Some(blockage)).then(
+            || Rest {
+                sample: path.map(|path| (kit.walker.number(&path), blockage.state())),
+                since: self.clocks.time,
+                unlogged: 0,
+            },
+        )
     }
 
     fn log_rest(&mut self, time: i64, kit: &mut Kit) {

@@ -5,6 +5,7 @@ mod extent;
 mod paths;
 mod python;
 mod role;
+mod trails;
 mod unwind;
 
 pub use caller::{CALLERS, Caller, Origin};

@@ -10,6 +10,7 @@ use trace_format::{Module, Site};
 use super::extent::Stack;
 use super::python::Python;
 use super::role::Role;
+use super::trails::{Trail, Trails};
 use super::unwind::{Frame, Rule};
 use crate::loader::Object;
 use crate::lock::Biased;
@@ -37,6 +38,7 @@ pub struct Paths {
 struct Known {
     places: HashMap<usize, Place>,
     sites: HashMap<Box<[usize]>, CallSite>,
+    trails: Trails<CallSite>,
     libraries: Vec<Arc<Library>>,
 }
 
@@ -63,12 +65,27 @@ impl Paths {
     /// The site of a call from `caller`, which is described to `log` if it is new.
     #[inline]
     pub fn site(&self, log: &Logger, thread: &Thread, caller: Frame) -> Option<CallSite> {
-        if self.depth == 0 { None } else { self.find(log, thread, caller) }
+        if self.depth == 0 {
+            return None;
+        }
+        let mut stack = Stack::above(caller.stack_pointer, thread);
+        let recalled = self.known.lock().trails.recall(caller, &mut stack);
+        recalled.or_else(|| self.find(log, caller, stack))
     }
 
-    fn find(&self, log: &Logger, thread: &Thread, caller: Frame) -> Option<CallSite> {
-        let mut stack = Stack::above(caller.stack_pointer, thread);
-        let (mut path, mut frame) = (Path::new(), Some(caller));
+    #[inline(never)]
+    fn find(&self, log: &Logger, caller: Frame, stack: Stack) -> Option<CallSite> {
+        let (path, trail) = self.unwind(caller, stack);
+        let site = self.site_of(log, path)?;
+        if let Some(trail) = trail {
+            self.known.lock().trails.keep(caller, trail, site);
+        }
+        Some(site)
+    }
+
+    /// A path through Python has no trail, since its frames are not on the stack.
+    fn unwind(&self, caller: Frame, mut stack: Stack) -> (Path, Option<Trail>) {
+        let (mut path, mut trail, mut frame) = (Path::new(), Trail::new(), Some(caller));
         let mut known = self.known.lock();
         for _ in 0..self.depth + MOST_HIDDEN {
             let Some(current @ Frame { return_address, .. }) = frame else { break };
@@ -92,11 +109,15 @@ impl Paths {
                     path.push(line);
                     path.len() < self.depth
                 });
-                known = self.known.lock();
-                break;
+                return (path, None);
             }
-            frame = place.rule.apply(current, |address| stack.read(address));
+            frame = trail.step(place.rule, current, &mut stack);
         }
+        (path, Some(trail))
+    }
+
+    fn site_of(&self, log: &Logger, mut path: Path) -> Option<CallSite> {
+        let known = self.known.lock();
         let mut site = known.sites.get(&path[..]).copied();
         if site.is_none() && known.sites.len() >= MOST_PATHS {
             path.truncate(1);
@@ -155,6 +176,7 @@ impl Paths {
         if known.libraries.len() == count {
             return;
         }
+        known.trails.clear();
         known.places.retain(|&address, _| is_loaded(address));
         known.sites.retain(|path, _| path.iter().all(|&address| is_loaded(address)));
     }

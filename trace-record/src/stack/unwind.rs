@@ -61,6 +61,14 @@ pub enum Saved {
     FromFramePointer(i32),
 }
 
+/// Why a word of the stack is read.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Cfa,
+    FramePointer,
+    ReturnAddress,
+}
+
 impl Rule {
     /// The rule for the frame that `return_address`, which is in `object`, returns to.
     pub fn find(object: &Object, return_address: usize) -> Self {
@@ -88,7 +96,11 @@ impl Rule {
     }
 
     pub fn needs_frame_pointer(self) -> bool {
-        matches!(self, Self::Step { cfa: Cfa::FromFramePointer(_) | Cfa::Stored(_), .. })
+        matches!(
+            self,
+            Self::Step { cfa: Cfa::FromFramePointer(_) | Cfa::Stored(_), .. }
+                | Self::Step { frame_pointer: Saved::FromFramePointer(_), .. }
+        )
     }
 
     /// The caller's frame, where `read` gives the words of the stack.
@@ -96,25 +108,25 @@ impl Rule {
     pub fn apply(
         self,
         frame: Frame,
-        mut read: impl FnMut(usize) -> Option<usize>,
+        mut read: impl FnMut(usize, Purpose) -> Option<usize>,
     ) -> Option<Frame> {
         let Self::Step { cfa, return_address, frame_pointer } = self else { return None };
         let offset = |base: usize, by: i32| base.wrapping_add_signed(by as isize);
-        let mut read = |base, by| read(offset(base, by));
+        let mut read = |base, by, purpose| read(offset(base, by), purpose);
         let cfa = match cfa {
             Cfa::FromStackPointer(by) => offset(frame.stack_pointer, by),
             Cfa::FromFramePointer(by) => offset(frame.frame_pointer, by),
-            Cfa::Stored(by) => read(frame.frame_pointer, by)?,
+            Cfa::Stored(by) => read(frame.frame_pointer, by, Purpose::Cfa)?,
         };
         if cfa <= frame.stack_pointer {
             return None;
         }
         let frame_pointer = match frame_pointer {
             Saved::InRegister => frame.frame_pointer,
-            Saved::FromCfa(by) => read(cfa, by)?,
-            Saved::FromFramePointer(by) => read(frame.frame_pointer, by)?,
+            Saved::FromCfa(by) => read(cfa, by, Purpose::FramePointer)?,
+            Saved::FromFramePointer(by) => read(frame.frame_pointer, by, Purpose::FramePointer)?,
         };
-        let return_address = read(cfa, return_address)? & ADDRESS_MASK;
+        let return_address = read(cfa, return_address, Purpose::ReturnAddress)? & ADDRESS_MASK;
         (return_address != 0).then_some(Frame { return_address, stack_pointer: cfa, frame_pointer })
     }
 }

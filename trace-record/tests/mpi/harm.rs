@@ -142,6 +142,15 @@ fn an_exception_or_a_longjmp_leaves_a_call_and_ends_its_state() {
 
 #[test]
 #[ignore = "needs MPI"]
+fn statuses_that_the_recorder_adds_to_a_wait_hide_no_error() {
+    let job = job();
+    let unrecorded = job.shell("$MPIEXEC -n 2 ./harm truncate-persistent").stdout;
+    assert!(unrecorded.starts_with("returned 1"), "{unrecorded}");
+    job.shell(&record("--no-report", 2, "truncate-persistent")).is(0, &unrecorded);
+}
+
+#[test]
+#[ignore = "needs MPI"]
 fn another_tool_sees_all_its_calls_wherever_it_is_loaded() {
     let job = job();
     job.compile(variable("MPICC"), "tests/programs/tool.c", "-O2 -shared -fPIC -o tool.so");

@@ -54,6 +54,7 @@ fn a_filter_that_kills_for_a_system_call_only_makes_the_trace_poorer() {
     assert!(seconds(&trace, |it| it.stack.is_none()) > 0.1 && total_s(&job, "nap") > 0.1);
     drop(job);
     assert_eq!(sight(&Job::run(PROGRAM, "work memory", 1).trace()), Sight::Nothing);
+    assert_eq!(total_s(&Job::run(PROGRAM, "forbid-later", 1), "nap"), 0.0);
 }
 
 #[test]

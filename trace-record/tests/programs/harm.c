@@ -185,6 +185,25 @@ static void use_all_memory(void) {
     say("done");
 }
 
+static void note_class(MPI_Comm *comm, int *code, ...) {
+    MPI_Error_class(*code, &numbers[0]), (void)comm;
+}
+
+/* A persistent receive is too small for a message that is already there. */
+static void truncate_persistent(void) {
+    int two[2] = {0}, class;
+    MPI_Request request;
+    MPI_Errhandler handler;
+    MPI_Status *volatile none = MPI_STATUSES_IGNORE;
+    MPI_Comm_create_errhandler(note_class, &handler), MPI_Comm_set_errhandler(WORLD, handler);
+    if (rank == 1) MPI_Send(two, 2, MPI_INT, 0, 0, WORLD);
+    if (rank != 0) return;
+    MPI_Probe(1, 0, WORLD, IGNORE);
+    MPI_Recv_init(two, 1, MPI_INT, 1, 0, WORLD, &request), MPI_Start(&request);
+    MPI_Error_class(MPI_Waitall(1, &request, none), &class);
+    printf("returned %d, raised %d, freed %d\n", class, numbers[0], request == MPI_REQUEST_NULL);
+}
+
 static void *post_and_wait(void *comm) {
     enum { EACH = 8 };
     int in[EACH];
@@ -265,6 +284,7 @@ int main(int argc, char **argv) {
     if (IS("small-files")) limit_files();
     if (IS("reuse-descriptor")) reuse_descriptor();
     if (IS("lose-log")) lose_the_log();
+    if (IS("truncate-persistent")) truncate_persistent();
     if (IS("no-memory")) use_all_memory();
     if (IS("idle")) sleep(numbers[0]), (void)!system("grep wchar /proc/$PPID/io");
     if (IS("threads")) {

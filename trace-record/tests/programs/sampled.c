@@ -89,7 +89,7 @@ static void notice(void) {
   printf("noticed %d\n", noticed);
 }
 
-/* Has the kernel kill the process if it makes this system call. */
+/* Has the kernel kill the process if any of its threads makes this system call. */
 static void forbid(unsigned call) {
   struct sock_filter rules[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -98,7 +98,8 @@ static void forbid(unsigned call) {
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
   struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
-  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter)) abort();
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)) abort();
+  if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter)) abort();
 }
 
 int main(int argc, char **argv) {
@@ -107,6 +108,7 @@ int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   if (strcmp(argv[1], "work") == 0) work();
+  if (strcmp(argv[1], "forbid-later") == 0) chemistry(), forbid(SYS_process_vm_readv), work();
   if (strcmp(argv[1], "notice") == 0) notice();
   if (strcmp(argv[1], "nap") == 0 && rank == 1) nap();
   if (strcmp(argv[1], "hang") == 0 && rank == 1) stuck();
