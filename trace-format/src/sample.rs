@@ -97,7 +97,7 @@ pub(crate) struct StackList {
 
 impl StackList {
     /// A file that claims a deeper stack would make every walk along it slow.
-    const DEEPEST: u16 = 1024;
+    pub const DEEPEST: u16 = 1024;
 
     /// The stack that has `frame` on top of `caller`.
     pub fn push(&mut self, caller: Option<StackId>, frame: Frame) -> StackId {
@@ -230,6 +230,24 @@ pub struct Process {
     pub busy_threads: u32,
     /// What could be sampled.
     pub sight: Sight,
+}
+
+impl Process {
+    /// The most cores that a file may give a process.
+    const MOST_CORES: u32 = 1 << 16;
+
+    /// Its cores as files hold them: the first and the count of each unbroken run.
+    pub fn runs_of_cores(&self) -> impl Iterator<Item = (u32, u32)> {
+        let runs = self.cores.chunk_by(|&low, &high| low.checked_add(1) == Some(high));
+        runs.map(|run| (run[0], run.len() as u32))
+    }
+
+    /// Adds such a run, unless it is out of order or out of range.
+    pub(crate) fn add_cores(&mut self, first: u32, count: u32) -> Option<()> {
+        let end = first.checked_add(count).filter(|&end| end <= Self::MOST_CORES)?;
+        let is_next = self.cores.last().is_none_or(|&last| last < first);
+        is_next.then(|| self.cores.extend(first..end))
+    }
 }
 
 /// How much a system lets a sampler see. Each includes those before it.

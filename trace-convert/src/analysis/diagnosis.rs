@@ -29,6 +29,9 @@ pub struct Diagnosis {
     /// Whether the gain needs the load to be evened too, since an imbalance hides it.
     #[serde(skip)]
     pub(crate) is_hidden: bool,
+    /// Whether the gain is from removing the extra time of its ranks, and not from sharing it.
+    #[serde(skip)]
+    pub(crate) is_removed: bool,
     #[serde(skip)]
     pub(crate) detail: Detail,
 }
@@ -200,7 +203,8 @@ impl DiagnosisKind {
 impl Diagnosis {
     /// The verdict sets its cost.
     pub(crate) fn new(kind: DiagnosisKind, ranks: Vec<u32>, gain_s: f64) -> Self {
-        let (hosts, reason, functions, crowding, is_hidden, detail) = Default::default();
+        let (hosts, reason, functions, crowding, is_hidden, is_removed, detail) =
+            Default::default();
         Self {
             kind,
             ranks,
@@ -211,6 +215,7 @@ impl Diagnosis {
             functions,
             crowding,
             is_hidden,
+            is_removed,
             detail,
         }
     }

@@ -27,7 +27,7 @@ use super::stream::{PathSegment, Streams, Wait};
 use super::tracing::{Traced, trace_waits};
 use super::traffic::{CollectiveRow, PairRow, SizeRow};
 use super::training::Training;
-use super::verdict::{CallFacts, Case, Verdict};
+use super::verdict::{CallFacts, Case, Decision, Verdict};
 use super::waits::Dependency;
 use crate::clock;
 use crate::error::Result;
@@ -215,7 +215,7 @@ impl Report {
             0 => ClockTrust::Vague,
             _ => ClockTrust::None,
         };
-        let (hang, errors) = (selection.run().hang()?, selection.run().check()?.errors);
+        let hang = selection.run().hang()?;
         let (first, last) = traced.lifetimes.logged(selection.indices());
         let duration_s = selection.window().seconds_of(first, last);
         let length_s = ranks.iter().map(|row| row.app_time_s).fold(0.0, f64::max);
@@ -243,11 +243,10 @@ impl Report {
             breakdown,
             clocks: clock_trust,
             hang: hang.as_ref(),
-            has_errors: !errors.is_empty(),
             has_unfinished_calls: states.iter().any(|row| row.mpi && row.unfinished > 0),
             length_s,
         };
-        let (verdict, predictions, steps) = case.decide(dependencies)?;
+        let Decision { verdict, predictions, steps, errors } = case.decide(dependencies)?;
         let on_ideal_network = predictions
             .filter(|_| clock_trust == ClockTrust::Full)
             .map(|it| ratio(it.ideal_network_s, length_s));

@@ -77,10 +77,14 @@ pub fn trace_waits<'a>(
         let is_idle = |waiter| is_server[locations.position(waiter)];
         Ledger::new(selection, names, (&found.waits, paths), is_idle, clock, &mut overview)
     };
-    let (handed_back, ledger): (Result<_>, _) = selection.context().join(hand_back, add_up);
-    let ((critical, costs), ledger) = (handed_back?, ledger?);
-    let waits = found.waits.forwards().map(|traced| Ok(traced?.wait));
-    let overlong = timed.overlong(selection, &locations, waits)?;
+    let find_overlong = || {
+        let waits = found.waits.forwards().map(|traced| Ok(traced?.wait));
+        timed.overlong(selection, &locations, waits)
+    };
+    let context = selection.context();
+    let (handed_back, (overlong, ledger)): (Result<_>, _) =
+        context.join(hand_back, || context.join(find_overlong, add_up));
+    let ((critical, costs), overlong, ledger) = (handed_back?, overlong?, ledger?);
     overview.add_critical_path(&costs.critical_path)?;
     let Delays { waits, totals, .. } = found;
     let traced = Traced {

@@ -132,7 +132,8 @@ impl<'a> Paths<'a> {
             self.references[clock as usize] == clock
         };
         let sources = (0..self.readings.len() as u32).filter(is_reference);
-        [graph.distances(sources.clone()), graph.reversed().distances(sources)]
+        let backwards = || graph.reversed().distances(sources.clone());
+        self.setting.context.join(|| graph.distances(sources.clone()), backwards).into()
     }
 
     fn bound(&self, clock: usize, rate: f64, errors: &[Vec<f64>; 2]) -> Bound {

@@ -143,8 +143,13 @@ impl<'a> Survey<'a> {
             all[0].is_done |= !goes_on;
             Ok(())
         };
-        let (adapters, doubts) =
-            sweep((self.trace, &self.inventory), self.context, &self.task()?, new, after_round)?;
+        let (adapters, doubts) = sweep(
+            (self.trace, &self.inventory),
+            self.context,
+            &self.task()?,
+            new,
+            (after_round, || Ok(())),
+        )?;
         Ok((adapters.into_iter().map(|adapter| adapter.observer).collect(), doubts))
     }
 

@@ -141,13 +141,13 @@ impl Context {
 
     /// The same threads, for a [pipeline](Self::pipeline) of larger parts, of which fewer may be
     /// under way.
-    #[allow(dead_code)]
+    #[allow(dead_code, reason = "only some output formats use it")]
     pub fn at_most(&self, parts: usize) -> Self {
         Self { most_parts: parts, ..self.clone() }
     }
 
     /// A [pipeline](Self::pipeline) whose parts come from an iterator.
-    #[allow(dead_code)]
+    #[allow(dead_code, reason = "only some output formats use it")]
     pub fn map_in_order<P: Send, R: Send>(
         &self,
         parts: impl IntoIterator<Item = P>,

@@ -29,7 +29,7 @@ pub fn write(&Job { selection, .. }: &Job<'_>, out: &mut Output<'_>) -> Result<W
     preamble.thread_count = trace.ranks().iter().map(Rank::thread_count).max().unwrap_or(1);
     let numbers = event_numbers(trace, &preamble);
     declare_ranges(&mut preamble, &numbers);
-    let holed = selection.ranks().filter(|rank| rank.events_before_gap().is_some());
+    let holed = selection.ranks().filter(|rank| rank.has_gap());
     let mut merger = Merger {
         trace,
         writer: EventWriter::new(Writer::new(out, preamble)?, trace),

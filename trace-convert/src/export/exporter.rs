@@ -26,6 +26,8 @@ pub enum Content {
     CallSites,
     /// Which call starts and which completes each non-blocking operation.
     Requests,
+    /// The stacks that were sampled between calls, and what the kernel counted.
+    Samples,
     /// The values of counters.
     Counters,
     /// The analysis: see [`Options::waits`].
@@ -59,17 +61,19 @@ impl Format {
     pub fn holds(self, content: Content) -> bool {
         use Content::*;
         let held: &[Content] = match self {
-            Self::Clog2 => &[Threads, Communicators, Instants, Cargo, CallSites, Requests],
+            Self::Clog2 => &[Threads, Communicators, Instants, Cargo, CallSites, Requests, Samples],
             Self::Slog2 => &[Threads, Communicators, Instants, Cargo, Waits],
             Self::Json | Self::Pftrace => {
-                &[Threads, Communicators, Instants, Cargo, CallSites, Counters, Waits]
+                &[Threads, Communicators, Instants, Cargo, CallSites, Samples, Counters, Waits]
             }
             Self::Rlog => &[],
             Self::Dlog => &[Instants],
             Self::Csv | Self::Parquet => {
                 &[Threads, Communicators, Instants, Cargo, CallSites, Counters, Waits, Halves]
             }
-            Self::Otf2 => &[Threads, Communicators, Instants, Cargo, CallSites, Requests, Counters],
+            Self::Otf2 => {
+                &[Threads, Communicators, Instants, Cargo, CallSites, Requests, Samples, Counters]
+            }
         };
         held.contains(&content)
     }
@@ -133,7 +137,7 @@ pub fn run(
         let (trace, format) = (selection.trace(), target.format);
         let details = [
             (!trace.sites().is_empty() && !format.holds(Content::CallSites), "call sites"),
-            (!trace.stacks().is_empty() && format != Format::Clog2, "samples"),
+            (!trace.stacks().is_empty() && !format.holds(Content::Samples), "samples"),
             (
                 trace.knows(Fact::Requests) && !format.holds(Content::Requests),
                 "requests, counts of polls, and the roots and sizes of collective calls",

@@ -31,7 +31,7 @@ impl StandIns {
     pub fn first(&mut self, selection: &Selection) -> Vec<Drawn> {
         let size = selection.trace().world_size();
         let first = selection.ranks().next().filter(|_| selection.ranks().count() < size as usize);
-        let gaps = selection.ranks().filter(|rank| rank.events_before_gap().is_some());
+        let gaps = selection.ranks().filter(|rank| rank.has_gap());
         let all = first.map(|rank| (StandIn::WorldSize(size), rank)).into_iter();
         let draw = |(what, rank): (_, &Rank)| {
             let (mut place, (start, _)) = (Place::default(), selection.span());

@@ -107,6 +107,7 @@ pub fn cure(diagnosis: &Diagnosis) -> Option<&'static str> {
         (Reason::NoCore, _) => "A core for each rank",
         (Reason::FileIo, _) => "Doing without that I/O",
         (Reason::PageFaults, _) => "Reusing memory in place of asking for new",
+        (Reason::Blocked, _) if diagnosis.is_removed => "Not blocking there",
         (Reason::Blocked, _) => "Sharing that time evenly",
         (Reason::Computing, _) => return None,
     })

@@ -34,7 +34,7 @@ pub fn finding(report: &Report) -> Option<String> {
 /// Which steps are slow and what differs in them, if they matter.
 pub fn slow(report: &Report) -> Option<String> {
     let steps = report.steps.as_ref()?;
-    let Contrast { place, visits, culprit } = steps.contrast.as_ref()?;
+    let Contrast { place, visits, culprit, .. } = steps.contrast.as_ref()?;
     let count = |run: &SlowSteps| run.last - run.first + 1;
     let all: u64 = steps.slow.iter().map(count).sum();
     let times = ratio(steps.slow.iter().map(|it| it.ratio * count(it) as f64).sum(), all as f64);

@@ -208,6 +208,11 @@ impl Selection {
         self.cut.rank_set().is_some() || !self.window.is_whole()
     }
 
+    /// Whether any of its ranks has lost records in the middle of its log.
+    pub(crate) fn has_gap(&self) -> bool {
+        self.ranks().any(Rank::has_gap)
+    }
+
     pub(crate) fn is_filtered(&self) -> bool {
         self.choice.is_some()
     }

@@ -130,6 +130,21 @@ fn causes_that_hide_each_other_are_given_together() {
 }
 
 #[test]
+fn two_ranks_that_pass_a_token_take_turns_and_neither_is_slow() {
+    let report = simulate(2, |job| {
+        for _ in 0..STEPS {
+            job.work(|rank| if rank == 0 { 0.035 } else { 0.021 });
+            job.token(0, 1, [11, 9]);
+            job.work_on(1, 0.014);
+            job.exchange(Exchange::Allreduce, 20);
+        }
+    });
+    let first = &report["diagnoses"][0];
+    assert_eq!(json!([first["kind"], first["ranks"]]), json!(["serialization", []]), "{first}");
+    assert_near(predicted(&report), 0.035 * f64::from(STEPS));
+}
+
+#[test]
 fn an_ideal_network_leaves_the_work_and_its_order() {
     let report = simulate(2, |job| {
         for step in 0..STEPS {

@@ -102,24 +102,36 @@ impl Rank {
 
 /// Ranks that all do their `parts` and then meet, in each of `steps`.
 fn simulate(ranks: u32, steps: u32, cores: &[u32], parts: impl Fn(u32) -> Vec<Part>) -> Sandbox {
+    simulate_steps(ranks, steps, cores, |rank, _| parts(rank))
+}
+
+/// The same with parts that depend on the rank and the step.
+fn simulate_steps(
+    ranks: u32,
+    steps: u32,
+    cores: &[u32],
+    parts: impl Fn(u32, u32) -> Vec<Part>,
+) -> Sandbox {
     let (sandbox, run) = (Sandbox::new(), Run::start(ranks));
-    let length = |rank| parts(rank).iter().map(|part| part.2).sum::<f64>();
-    let step = (0..ranks).map(length).fold(0.0, f64::max) + 1e-5;
+    let length = |rank, count| parts(rank, count).iter().map(|part| part.2).sum::<f64>();
     for number in 0..ranks {
         let mut rank = Rank::new(&sandbox, run, number, cores);
         let (barrier, mut site) =
             (rank.log.describe_state(Description::new("MPI_Barrier")), Site::default());
         site.frames = vec![frame("meet:20"), frame("main:45")];
         let site = Some(rank.log.describe_site(&site));
+        let mut start = 0.0;
         for count in 0..steps {
-            let start = f64::from(count) * step;
-            let arrival = parts(number).into_iter().fold(start, |time, part| rank.work(time, part));
+            let step = (0..ranks).map(|it| length(it, count)).fold(0.0, f64::max) + 1e-5;
+            let arrival =
+                parts(number, count).into_iter().fold(start, |time, part| rank.work(time, part));
             rank.log.at(at(arrival)).called_from(site).enter(barrier, &[]);
             rank.log.at(at(start + step)).leave(barrier, &[]);
             rank.usage.seconds += (start + step - arrival) as f32;
             if count % 10 == 9 || count + 1 == steps {
                 rank.flush(start + step);
             }
+            start += step;
         }
         rank.log.finish().unwrap();
     }
@@ -278,6 +290,35 @@ fn time_that_is_no_work_is_the_reason_of_one_rank_or_a_kind_of_all() {
 }
 
 #[test]
+fn a_checkpoint_is_removed_from_the_steps_that_have_it() {
+    let write = ("__libc_write save:39 main:44", Some(BlockedOnFile), 0.04);
+    for writers in [2..3, 0..4] {
+        let sandbox = simulate_steps(4, 200, &[0, 1, 2, 3], |rank, step| {
+            let saves = step % 10 == 4 && writers.contains(&rank);
+            if saves { vec![ADVECT, write] } else { vec![ADVECT] }
+        });
+        let diagnoses = &sandbox.json("report", &LOGS)["diagnoses"];
+        assert_eq!(json!([diagnoses[0]["reason"], diagnoses[1]]), json!(["file_io", null]));
+        assert_near(&diagnoses[0]["gain_s"], 0.8);
+    }
+}
+
+#[test]
+fn blocking_is_removed_if_one_rank_has_it_and_shared_if_all_do() {
+    let wait = |seconds| ("sem_wait fetch:30 main:44", Some(Blocked), seconds);
+    for (usual, words, gain_s) in
+        [(0.0, "Not blocking there", 0.6), (0.002, "Sharing that time evenly", 0.45)]
+    {
+        let parts = |rank| vec![ADVECT, wait(usual + if rank == 2 { 0.003 } else { 0.0 })];
+        let sandbox = simulate(4, 200, &[0, 1, 2, 3], parts);
+        let (found, text) = verdict(&sandbox);
+        assert_eq!(found, json!([["slow_rank", [2], "blocked", "fetch"]]), "{text}");
+        assert!(text.contains(words), "{text}");
+        assert_near(&sandbox.json("report", &LOGS)["diagnoses"][0]["gain_s"], gain_s);
+    }
+}
+
+#[test]
 fn ranks_that_share_a_core_are_told_so_and_keep_their_imbalance() {
     let parts = |rank| {
         let seconds = if rank == 1 { 0.006 } else { 0.004 };
@@ -303,9 +344,26 @@ fn a_healthy_run_says_what_was_examined_and_where_its_time_goes() {
 }
 
 #[test]
+fn an_archive_reads_back_with_the_reasons_the_functions_and_the_cores() {
+    let write = ("__libc_write write_log:39 main:44", Some(BlockedOnFile), 0.003);
+    for late in [write, ("main:44", None, 0.003), ADVECT] {
+        let parts = |rank| if rank == 2 { vec![ADVECT, late] } else { vec![ADVECT] };
+        let sandbox = simulate(4, 200, &[0, 1, 2, 3, 8], parts);
+        sandbox.ok("convert -o traces.otf2", &LOGS);
+        let [before, after] = [LOGS, ["traces.otf2"]].map(|input| sandbox.json("report", &input));
+        assert_eq!(after["findings"], before["findings"]);
+        assert_eq!(after["resources"][2]["cores"], json!([0, 1, 2, 3, 8]));
+        assert_near(
+            &after["functions"][0]["self_s"],
+            before["functions"][0]["self_s"].as_f64().unwrap(),
+        );
+    }
+}
+
+#[test]
 fn an_output_that_is_read_back_without_the_samples_says_so() {
     let sandbox = slow_chemistry();
-    for (format, has_them) in [("clog2", true), ("otf2", false), ("slog2", false)] {
+    for (format, has_them) in [("clog2", true), ("otf2", true), ("slog2", false)] {
         let said = sandbox.ok(&format!("convert -o out.{format}"), &LOGS).stderr;
         assert_eq!(said.contains("samples"), !has_them, "{said}");
     }

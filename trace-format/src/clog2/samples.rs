@@ -13,9 +13,6 @@ pub(crate) const LARGEST: u32 = (1 << 24) - 1;
 /// The bits of the third number that hold the state. The others are microseconds.
 const STATE_BITS: u32 = 3;
 
-/// No host has a core with a higher number.
-const LAST_CORE: u32 = u16::MAX as u32;
-
 /// As many samples of one thread as a note holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Samples {
@@ -62,8 +59,7 @@ impl Samples {
 
 pub(crate) fn define_process(process: &Process) -> Vec<u8> {
     let mut bytes = process.id.to_le_bytes().to_vec();
-    let runs = process.cores.chunk_by(|&low, &high| low.checked_add(1) == Some(high));
-    let cores = runs.flat_map(|run| [run[0], run.len() as u32]);
+    let cores = process.runs_of_cores().flat_map(|(first, count)| [first, count]);
     let numbers = [process.sight as u32, process.busy_threads].into_iter().chain(cores);
     numbers.for_each(|number| put(&mut bytes, number.into()));
     bytes
@@ -73,10 +69,9 @@ pub(crate) fn define_process(process: &Process) -> Vec<u8> {
 pub(super) fn read_process(id: u32, mut bytes: &[u8]) -> Option<Process> {
     let mut numbers = std::iter::from_fn(|| u32::try_from(take(&mut bytes)?).ok());
     let sight = *Sight::ALL.get(numbers.next()? as usize)?;
-    let (busy_threads, mut cores) = (numbers.next()?, Vec::new());
+    let mut process = Process { id, cores: Vec::new(), busy_threads: numbers.next()?, sight };
     while let Some((first, count)) = numbers.next().zip(numbers.next()) {
-        let end = first.checked_add(count).filter(|&end| end <= LAST_CORE + 1)?;
-        cores.extend(cores.last().is_none_or(|&last| last < first).then_some(first..end)?);
+        process.add_cores(first, count)?;
     }
-    Some(Process { id, cores, busy_threads, sight })
+    Some(process)
 }

@@ -15,6 +15,9 @@ pub const FACTS: &str = "TRACE_CONVERT::FACTS";
 /// The anchor's property that gives the number of ranks of the run, which the archive may not all have.
 pub const WORLD_SIZE: &str = "TRACE_CONVERT::WORLD_SIZE";
 
+/// The property of a sample's calling context that has its module and address, as in `/bin/app+0x12f4`.
+pub const ADDRESS: &str = "trace_convert::address";
+
 /// The name of each fact in [`FACTS`], where blanks separate them. Other words mean nothing.
 pub const FACT_NAMES: &[(Fact, &str)] = &[
     (Fact::Communicators, "communicators"),
@@ -70,6 +73,26 @@ named! {
         Unlogged = "unlogged",
         /// What its note says that it is.
         Detail = "detail",
+        /// The helper thread that was sampled, or 0 for the record's own thread.
+        Helper = "helper",
+        /// The ticks by which a sample precedes its record.
+        Age = "age",
+        /// The ticks that a sample or a thread's usage stands for.
+        Length = "length",
+        /// The ticks of those for which the thread ran.
+        OnCore = "on_core",
+        /// Likewise, the kernel ran for it.
+        InKernel = "in_kernel",
+        /// Likewise, it waited for a core.
+        NoCore = "no_core",
+        /// Its page faults.
+        Faults = "faults",
+        /// The bytes that it read.
+        Read = "read",
+        /// The bytes that it wrote.
+        Written = "written",
+        /// How many threads of a process were usually busy.
+        Threads = "threads",
     }
 }
 
@@ -114,5 +137,13 @@ named! {
         LocalSide = "local_side",
         /// The communicator with this id is the remote side of that.
         RemoteSide = "remote_side",
+        /// A thread is seen in this calling context, or in none if it is -1. The detail is its state.
+        Sample = "sample",
+        /// What the kernel has counted for a thread. The value is the bytes of its process in memory.
+        Usage = "usage",
+        /// The id of the rank's process. The detail is what could be sampled.
+        Process = "process",
+        /// The first of some cores in a row that the process may run on. The detail is their number.
+        Cores = "cores",
     }
 }

@@ -106,6 +106,11 @@ impl Rank {
     pub fn events_before_gap(&self) -> Option<u64> {
         self.gap
     }
+
+    /// Whether there is any such damage.
+    pub fn has_gap(&self) -> bool {
+        self.gap.is_some()
+    }
 }
 
 impl fmt::Display for Rank {

@@ -148,7 +148,7 @@ fn a_rank_tells_how_many_of_its_events_come_before_a_lost_block() {
     for name in ["stencil/rank1.clog2", "stencil/mpe.clog2"] {
         let mut bytes = fixture(name);
         let before = open(&bytes[..20 * 1024]);
-        assert!(before.ranks().iter().all(|rank| rank.events_before_gap().is_none()));
+        assert!(before.ranks().iter().all(|rank| !rank.has_gap()));
         bytes[20 * 1024..][..1024].fill(0xff);
         let gaps: Vec<_> =
             open(&bytes).ranks().iter().map(|rank| rank.events_before_gap()).collect();

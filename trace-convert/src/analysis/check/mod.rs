@@ -10,12 +10,12 @@ mod unbuffered;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use trace_format::{Ending, Fact, Trace};
+use trace_format::{Ending, Fact, Rank, Trace};
 
 use super::hang::Variant;
 use super::names::CallSite;
 use super::site::NamedSite;
-use crate::context::Stage;
+use crate::context::{Stage, Task};
 use crate::error::Result;
 use crate::run::Run;
 use audit::Audit;
@@ -70,13 +70,6 @@ pub(crate) enum Unchecked {
     Threads,
 }
 
-impl Check {
-    /// The errors, by kind.
-    pub fn errors(&self) -> &[Misuse] {
-        &self.errors
-    }
-}
-
 impl Misuse {
     /// Its kind.
     pub fn kind(&self) -> MisuseKind {
@@ -107,18 +100,22 @@ impl Run {
     /// If the work is cancelled.
     pub fn check(&self) -> Result<Check> {
         let trace = self.trace();
-        let refuse = |why| Ok(Check { errors: Vec::new(), unchecked: vec![why] });
-        if ![Fact::Requests, Fact::EveryMessage, Fact::SkippedCalls]
-            .into_iter()
-            .all(|it| trace.knows(it))
-        {
-            return refuse(Unchecked::Tracer);
-        } else if trace.ranks().iter().any(|rank| rank.events_before_gap().is_some()) {
-            return refuse(Unchecked::Damage);
+        Check::new(trace, &self.context().task(Stage::Analysing, Check::steps(trace))?)
+    }
+}
+
+impl Check {
+    /// By how much checking a trace advances its task.
+    pub(crate) fn steps(trace: &Trace) -> u64 {
+        obstacle(trace).map_or(trace.ranks().iter().map(Rank::event_count).sum(), |_| 0)
+    }
+
+    pub(crate) fn new(trace: &Trace, task: &Task<'_>) -> Result<Self> {
+        if let Some(why) = obstacle(trace) {
+            return Ok(Self { errors: Vec::new(), unchecked: vec![why] });
         }
-        let events = trace.ranks().iter().map(|rank| rank.event_count()).sum();
-        let (task, mut audit) = (self.context().task(Stage::Analysing, events)?, Audit::new(trace));
-        let deadlocks = unbuffered::replay(trace, &task, &mut audit)?;
+        let mut audit = Audit::new(trace);
+        let deadlocks = unbuffered::replay(trace, task, &mut audit)?;
 
         let is_finished = trace.ranks().len() == trace.world_size() as usize
             && trace.ranks().iter().all(|rank| rank.ending() == Ending::Finished);
@@ -136,7 +133,21 @@ impl Run {
         ];
         let unchecked =
             reasons.into_iter().filter_map(|(why, holds)| holds.then_some(why)).collect();
-        Ok(Check { errors, unchecked })
+        Ok(Self { errors, unchecked })
+    }
+
+    /// The errors, by kind.
+    pub fn errors(&self) -> &[Misuse] {
+        &self.errors
+    }
+}
+
+/// Why nothing of a trace can be checked, if that is so.
+fn obstacle(trace: &Trace) -> Option<Unchecked> {
+    let needed = [Fact::Requests, Fact::EveryMessage, Fact::SkippedCalls];
+    match needed.into_iter().all(|it| trace.knows(it)) {
+        true => trace.ranks().iter().any(Rank::has_gap).then_some(Unchecked::Damage),
+        false => Some(Unchecked::Tracer),
     }
 }
 

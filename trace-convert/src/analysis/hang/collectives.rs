@@ -92,7 +92,7 @@ pub struct Collectives<'t> {
 
 impl<'t> Collectives<'t> {
     pub fn new(trace: &'t Trace) -> Self {
-        let is_whole = trace.ranks().iter().all(|rank| rank.events_before_gap().is_none());
+        let is_whole = trace.ranks().iter().all(|rank| !rank.has_gap());
         let (matcher, sides, mismatches, origins, mistyped) = Default::default();
         Self {
             trace,

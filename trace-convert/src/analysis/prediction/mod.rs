@@ -25,7 +25,7 @@ use super::samples::Reason;
 use super::thresholds::{MOST, NAMED};
 use super::tracing::Traced;
 use super::waits::Dependency;
-use crate::context::Stage;
+use crate::context::Task;
 use crate::error::Result;
 use crate::rank_index::PerRank;
 use crate::scratch::Sorted;
@@ -97,14 +97,19 @@ pub struct Predictor<'a> {
 }
 
 impl Predictor<'_> {
-    /// There may be an obstacle for each [`Reason`].
-    pub fn gains(&self, dependencies: Sorted<Dependency>, obstacles: &[Obstacle]) -> Result<Gains> {
+    /// There may be an obstacle for each [`Reason`]. Each dependency is a step of `task`.
+    pub fn gains(
+        &self,
+        dependencies: Sorted<Dependency>,
+        obstacles: &[Obstacle],
+        task: &Task<'_>,
+    ) -> Result<Gains> {
         let Self { selection, names, traced, members, length_s, .. } = *self;
         let ranks = || members.iter().map(|it| it.rank());
         let lifetimes = || ranks().map(|rank| &traced.lifetimes[rank]);
         let start = lifetimes().map(|it| it.begun().seconds()).fold(f64::MAX, f64::min);
         let end = lifetimes().map(|it| it.end().seconds()).fold(f64::MIN, f64::max);
-        let has_gap = ranks().map(|it| it.rank(selection.trace()).events_before_gap().is_some());
+        let has_gap = ranks().map(|it| it.rank(selection.trace()).has_gap());
         let has_gap = Vec::from_iter(has_gap);
         let load = Load::new(traced, (members, &has_gap), self.lacks_parts(), length_s);
         let slow_hosts: Vec<_> = load.causes.iter().map(|it| self.slow_hosts(it)).collect();
@@ -141,10 +146,9 @@ impl Predictor<'_> {
             .map(|it| add(true, Scenario { removed: &it.removed, ..same }))
             .collect();
 
-        let task = selection.context().task(Stage::Analysing, dependencies.len())?;
         let facts = &self.rank_facts();
         let replay = Replay { traced, names, load: &load, ranks: facts, members, start };
-        let ends = replay.ends(&scenarios, dependencies, &task)?;
+        let ends = replay.ends(&scenarios, dependencies, task)?;
         let gain = |scenario: usize| (ends[0] - ends[scenario]).clamp(0.0, length_s);
 
         // Ranks with the most work wait for nobody, unless for work that is done in turn. That
@@ -190,7 +194,7 @@ impl Predictor<'_> {
         let ends = self.selection.indices().map(|it| self.traced.lifetimes[it].end().seconds());
         differ(self.ranks.iter().map(|row| row.paused_s + row.dropped_s).collect())
             || self.selection.ranks().any(|rank| !rank.is_complete()) && differ(ends.collect())
-            || self.selection.ranks().any(|rank| rank.events_before_gap().is_some())
+            || self.selection.has_gap()
     }
 
     /// The hosts whose ranks are just those of `cause`. One rank alone says nothing of its host.
@@ -225,7 +229,8 @@ impl Predictor<'_> {
             });
         }
         let removed = |(location, path, seconds, even): (_, _, f64, f64)| {
-            (location, path, (seconds - even * ratio(usual[0], usual[1])).max(0.0))
+            let seconds = (seconds - even * ratio(usual[0], usual[1])).max(0.0);
+            Removed { location, path, seconds, slope: 0.0 }
         };
         slow.into_iter().map(removed).collect()
     }

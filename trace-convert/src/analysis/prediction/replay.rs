@@ -15,7 +15,7 @@ use slab::Slab;
 use trace_format::Time;
 
 use super::load::{Load, MOVING, Share};
-use super::scenario::{Calls, Scenario};
+use super::scenario::{Calls, Removed, Scenario};
 use crate::analysis::delays::{Activity, Cursor, PathId, Total};
 use crate::analysis::locations::Location;
 use crate::analysis::names::{Kind, Names};
@@ -138,10 +138,11 @@ struct Thread<'a, const N: usize> {
     /// The starts of the calls ahead that need others, in order, each with the key of its arrival.
     ahead: VecDeque<(f64, usize)>,
     shares: &'a [Option<Share>],
-    /// The shares that each scenario removes of its calls, of MPI-IO, and of single paths.
+    /// The shares that each scenario removes of its calls, and of MPI-IO.
     calls: [f64; N],
     files: [f64; N],
-    removed: HashMap<PathId, [f64; N]>,
+    /// What each removes of single paths: for each second, and for each visit.
+    removed: HashMap<PathId, [[f64; N]; 2]>,
 }
 
 impl<const N: usize> Thread<'_, N> {
@@ -171,8 +172,11 @@ impl<const N: usize> Thread<'_, N> {
                 (Use::Pause, _) => add(&changes.pauses, -inside),
                 (Use::Work | Use::Fixed, _) => {}
             }
-            if !removed.is_empty() {
-                removed.get(&path).into_iter().for_each(|lanes| add(lanes, -inside));
+            if !removed.is_empty()
+                && let Some([by_second, by_visit]) = removed.get(&path)
+            {
+                add(by_second, -inside);
+                add(by_visit, -total.visits_inside);
             }
         })
     }
@@ -240,11 +244,14 @@ impl<'a, const N: usize> Pass<'a, N> {
         let mut threads: Vec<Thread<'a, N>> =
             traced.locations.all().iter().enumerate().map(thread).collect::<Result<_>>()?;
         for (lane, scenario) in scenarios.iter().enumerate() {
-            for &(location, path, seconds) in scenario.removed {
+            for &Removed { location, path, seconds, slope } in scenario.removed {
                 let position = traced.locations.position(location);
-                let share = &mut threads[position].removed.entry(path).or_insert([0.0; N])[lane];
-                *share =
-                    (*share + ratio(seconds, traced.totals[position].get(path).inside)).min(1.0);
+                let Total { inside, visits_inside, .. } = traced.totals[position].get(path);
+                let [by_second, by_visit] =
+                    threads[position].removed.entry(path).or_insert([[0.0; N]; 2]);
+                by_second[lane] = slope.max(ratio(seconds, inside)).min(1.0);
+                by_visit[lane] =
+                    ratio(seconds.min(inside) - by_second[lane] * inside, visits_inside);
             }
         }
         Ok(Self { replay, changes, threads, arrivals: Slab::new(), meetings: HashMap::default() })

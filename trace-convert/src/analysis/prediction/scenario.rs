@@ -3,8 +3,16 @@
 use crate::analysis::delays::PathId;
 use crate::analysis::locations::Location;
 
-/// Seconds to take out of a thread's time in a path. Each of its visits loses the same share.
-pub type Removed = (Location, PathId, f64);
+/// Seconds to take out of a thread's time in a path.
+#[derive(Clone, Copy)]
+pub struct Removed {
+    pub location: Location,
+    pub path: PathId,
+    pub seconds: f64,
+    /// How much more a visit loses for each second by which it is longer. Unless that is more than
+    /// their share of the path, each visit loses the same share.
+    pub slope: f64,
+}
 
 /// The default changes nothing.
 #[derive(Clone, Copy, Default)]

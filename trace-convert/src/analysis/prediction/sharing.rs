@@ -59,7 +59,14 @@ pub fn share(
     let is_grouped: Vec<_> =
         (0..classes.len()).map(|class| groups.is_some() && is_of_some(class)).collect();
 
+    let in_loop = |it: &Stretch| units[it.class] == Unit::Pool { is_repeated: true };
+    let takes_turns = groups.is_none() && is_even(stretches, in_loop, members, length_s);
     for stretch in stretches.iter_mut() {
+        // Ranks that have equal work in different code are held up by its order, and not its amount.
+        if takes_turns && in_loop(stretch) {
+            stretch.visits.iter_mut().for_each(|visits| visits.even = [visits.seconds; 2]);
+            continue;
+        }
         // Stretches in a pool may have been joined by mistake, so they keep harmless differences.
         let class = &classes[stretch.class];
         let is_kept =
@@ -87,6 +94,20 @@ pub fn share(
     Sharing { units, is_grouped }
 }
 
+/// Whether no member has notably more than its share of some stretches.
+fn is_even(
+    all: &[Stretch],
+    counts: impl Fn(&Stretch) -> bool,
+    members: usize,
+    length_s: f64,
+) -> bool {
+    let mut seconds = vec![0.0; members];
+    let visits = all.iter().filter(|it| counts(it)).flat_map(|it| &it.visits);
+    visits.for_each(|it| seconds[it.member] += it.seconds);
+    let mean = seconds.iter().sum::<f64>() / members as f64;
+    seconds.iter().all(|it| it - mean < WORTH_A_REPLAY * length_s)
+}
+
 /// For each class, whether all ranks run it, and do the same work there. They may not if some of them
 /// make a call that divides it, and so have a part of it under another name.
 fn common_classes(classes: &[Class], members: usize) -> Vec<bool> {
@@ -98,8 +119,13 @@ fn common_classes(classes: &[Class], members: usize) -> Vec<bool> {
         }
     }
     let is_common = |class: &Class| {
-        let mut beside =
-            class.ends.iter().filter_map(|&it| of_some.get(&(it, class.is_repeated())));
+        // Where the ranks of a loop end it with different calls, the rest may lie beyond one of those.
+        let is_of_some = |end: &&End| {
+            class.is_repeated() && class.ends.iter().any(|it| it.0 == end.0 && it != *end)
+        };
+        let beyond = class.ends.iter().filter(is_of_some).map(|it| (1 - it.0, it.1, it.2));
+        let ends = class.ends.iter().copied().chain(beyond);
+        let mut beside = ends.filter_map(|it| of_some.get(&(it, class.is_repeated())));
         class.members.len() == members && beside.all(|&mean| mean <= NEGLIGIBLE * class.mean())
     };
     classes.iter().map(is_common).collect()

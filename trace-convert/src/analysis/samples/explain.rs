@@ -126,11 +126,11 @@ type Within<'f> = &'f dyn Fn(Option<Stretch>) -> bool;
 
 impl<'a> Samples<'a> {
     /// What a rank's calling threads spent their time outside MPI on, in each stretch of code.
-    pub fn by_stretch(&self, rank: RankIndex) -> BTreeMap<Stretch, ByReason> {
-        let mut stretches = BTreeMap::<_, ByReason>::new();
+    pub fn by_stretch(&self, rank: RankIndex) -> BTreeMap<Stretch, ByReason<Weight>> {
+        let mut stretches = BTreeMap::<_, ByReason<Weight>>::new();
         self.each_share(rank, |key, reason, weight| {
             if let Some(stretch) = key.stretch.filter(|_| !key.is_helper) {
-                stretches.entry(stretch).or_default()[reason] += weight.seconds;
+                stretches.entry(stretch).or_default()[reason].add(weight);
             }
         });
         stretches
@@ -143,7 +143,8 @@ impl<'a> Samples<'a> {
         within: Within<'_>,
         lead: f64,
     ) -> Option<Explanation> {
-        let (mut late, mut others, mut helpers) = (ByReason::default(), ByReason::default(), 0.0);
+        let (mut late, mut others, mut helpers) =
+            (<ByReason>::default(), <ByReason>::default(), 0.0);
         let mut on_core = Contrast::default();
         self.each_contrast(sides, within, |key, reason, time| {
             if !key.is_helper {
@@ -156,7 +157,7 @@ impl<'a> Samples<'a> {
                 helpers += time.extra();
             }
         });
-        let mut extra = ByReason::default();
+        let mut extra = <ByReason>::default();
         Reason::ALL.into_iter().for_each(|it| extra[it] = late[it] - others[it]);
         // Where all ranks lack a core alike, more work takes more time without one.
         let usual = ratio(others[Reason::NoCore], on_core.others.seconds) * on_core.late.seconds;

@@ -38,16 +38,23 @@ pub struct Key {
 pub struct Weight {
     pub seconds: f64,
     pub variance: f64,
+    /// The sum of each one's seconds times the length of the visit to its stretch that it fell in.
+    pub by_length: f64,
 }
 
 impl Weight {
     pub fn add(&mut self, other: Self) {
         self.seconds += other.seconds;
         self.variance += other.variance;
+        self.by_length += other.by_length;
     }
 
     pub fn times(self, factor: f64) -> Self {
-        Self { seconds: self.seconds * factor, variance: self.variance * factor * factor }
+        Self {
+            seconds: self.seconds * factor,
+            variance: self.variance * factor * factor,
+            by_length: self.by_length * factor,
+        }
     }
 }
 
@@ -245,7 +252,7 @@ impl<'a> Gatherer<'a> {
             return;
         }
         let doubt = if sample.state.is_blocked() { seconds.min(MOST_DOUBT) } else { seconds };
-        let weight = Weight { seconds, variance: doubt * doubt };
+        let mut weight = Weight { seconds, variance: doubt * doubt, by_length: 0.0 };
         let (is_helper, state, stack) = (sample.helper.is_some(), sample.state, sample.stack);
         let key = |stretch| Key { stretch, is_helper, state, stack };
 
@@ -270,7 +277,12 @@ impl<'a> Gatherer<'a> {
                 false => return,
             },
             _ if before.is_none() => return thread.open.entry(key(None)).or_default().add(weight),
-            _ => Some(Stretch { after, before }),
+            _ => {
+                let visit = earlier.and_then(|it| it.end).zip(thread.calls.get(later));
+                weight.by_length =
+                    visit.map_or(0.0, |(start, next)| seconds * (next.start - start));
+                Some(Stretch { after, before })
+            }
         };
         self.cells.entry(key(stretch)).or_default().add(weight);
     }
@@ -280,7 +292,9 @@ impl Thread {
     #[cold]
     fn close(&mut self, before: Option<CallSite>, cells: &mut HashMap<Key, Weight>) {
         let stretch = Some(Stretch { after: self.calls.back().map(|call| call.site), before });
-        for (key, weight) in std::mem::take(&mut self.open) {
+        let visit = self.calls.back().and_then(|call| call.end).zip(self.counted);
+        for (key, mut weight) in std::mem::take(&mut self.open) {
+            weight.by_length = visit.map_or(0.0, |(start, end)| weight.seconds * (end - start));
             cells.entry(Key { stretch, ..key }).or_default().add(weight);
         }
     }

@@ -20,8 +20,8 @@ use super::numbers::ratio;
 use crate::rank_index::{PerRank, RankIndex};
 pub use crowding::Crowding;
 pub use explain::{Explanation, FunctionTime};
-pub use gather::{Gatherer, RankSamples};
-use gather::{Key, Weight};
+use gather::Key;
+pub use gather::{Gatherer, RankSamples, Weight};
 pub use profile::{Flame, FunctionRow, ResourceRow};
 use stacks::{Functions, Link};
 
@@ -47,20 +47,20 @@ impl Reason {
         [Self::Computing, Self::NoCore, Self::FileIo, Self::PageFaults, Self::Blocked];
 }
 
-/// Seconds for each [`Reason`].
+/// Seconds, or the like, for each [`Reason`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct ByReason([f64; Reason::ALL.len()]);
+pub struct ByReason<T = f64>([T; Reason::ALL.len()]);
 
-impl std::ops::Index<Reason> for ByReason {
-    type Output = f64;
+impl<T> std::ops::Index<Reason> for ByReason<T> {
+    type Output = T;
 
-    fn index(&self, reason: Reason) -> &f64 {
+    fn index(&self, reason: Reason) -> &T {
         &self.0[reason as usize]
     }
 }
 
-impl std::ops::IndexMut<Reason> for ByReason {
-    fn index_mut(&mut self, reason: Reason) -> &mut f64 {
+impl<T> std::ops::IndexMut<Reason> for ByReason<T> {
+    fn index_mut(&mut self, reason: Reason) -> &mut T {
         &mut self.0[reason as usize]
     }
 }

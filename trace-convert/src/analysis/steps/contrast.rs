@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::analysis::delays::{Activity, Cursor, PathId};
 use crate::analysis::locations::Location;
 use crate::analysis::numbers::{descending, ratio};
-use crate::analysis::places::{CodePlace, Places};
+use crate::analysis::places::{CodePlace, PlaceKey, Places};
 use crate::analysis::thresholds::MOST;
 use crate::analysis::tracing::Traced;
 use crate::context::Context;
@@ -19,6 +19,7 @@ const JOBS: usize = 64;
 pub struct Contrast {
     /// Where most of their extra time goes.
     pub place: CodePlace,
+    pub key: PlaceKey,
     /// How many times as often that is visited in them.
     pub visits: f64,
     pub culprit: Culprit,
@@ -106,6 +107,7 @@ impl Division {
         let by_extra = descending(by_place, |(_, [usual, slow])| slow[0] - self.scale * usual[0]);
         Ok(by_extra.first().map(|&(key, [usual, slow])| Contrast {
             place: places.place(key),
+            key,
             visits: ratio(slow[1], self.scale * usual[1]),
             culprit,
         }))

@@ -98,7 +98,7 @@ impl Steps {
         length_s: f64,
     ) -> Result<Option<Self>> {
         // Lost records would make one step of many.
-        if selection.ranks().any(|rank| rank.events_before_gap().is_some()) {
+        if selection.has_gap() {
             return Ok(None);
         }
         let window = selection.window();

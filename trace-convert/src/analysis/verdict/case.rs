@@ -1,4 +1,5 @@
-//! The steps to a verdict: the replay beside the search for the main loop, and then the judging.
+//! The steps to a verdict: the replay beside the search for the main loop and for errors, and then
+//! the judging.
 
 use trace_format::Fact;
 
@@ -6,6 +7,7 @@ use super::calls::CallFacts;
 use super::proposals::Proposer;
 use super::{Evidence, Verdict, judge};
 use crate::analysis::causes::RankCauses;
+use crate::analysis::check::{Check, Misuse};
 use crate::analysis::diagnosis::{Breakdown, ClockTrust, Diagnosis, DiagnosisKind};
 use crate::analysis::hang::Hang;
 use crate::analysis::hosts::Hosts;
@@ -19,6 +21,7 @@ use crate::analysis::thresholds::SPREAD;
 use crate::analysis::tracing::Traced;
 use crate::analysis::traffic::PairRow;
 use crate::analysis::waits::Dependency;
+use crate::context::Stage;
 use crate::error::Result;
 use crate::rank_index::{PerRank, RankIndex};
 use crate::scratch::Sorted;
@@ -39,17 +42,21 @@ pub struct Case<'a> {
     pub breakdown: Breakdown,
     pub clocks: ClockTrust,
     pub hang: Option<&'a Hang>,
-    pub has_errors: bool,
     pub has_unfinished_calls: bool,
     /// The longest time of any rank.
     pub length_s: f64,
 }
 
+/// A verdict, and what was found on the way to it.
+pub struct Decision {
+    pub verdict: Verdict,
+    pub predictions: Option<Predictions>,
+    pub steps: Option<Steps>,
+    pub errors: Vec<Misuse>,
+}
+
 impl Case<'_> {
-    pub fn decide(
-        &self,
-        dependencies: Sorted<Dependency>,
-    ) -> Result<(Verdict, Option<Predictions>, Option<Steps>)> {
+    pub fn decide(&self, dependencies: Sorted<Dependency>) -> Result<Decision> {
         let Self { selection, places, traced, ranks, obstacles, breakdown, length_s, .. } = *self;
         let (hosts, members) = (&Hosts::new(selection.trace()), &traced.workers(selection));
         let has_calls = !self.calls.sites.is_empty();
@@ -58,14 +65,17 @@ impl Case<'_> {
             && (has_calls || !traced.ledger.rows.is_empty());
         let names = places.names;
         let predictor = Predictor { selection, names, traced, hosts, ranks, members, length_s };
-        let (steps, gains) = match is_replayed {
-            true => selection.context().join(
+        let (context, trace) = (selection.context(), selection.trace());
+        let task = context.task(Stage::Analysing, Check::steps(trace) + dependencies.len())?;
+        let replay = || match is_replayed {
+            true => context.join(
                 || Steps::find(selection, traced, places, members, length_s),
-                || predictor.gains(dependencies, &obstacles.all),
+                || predictor.gains(dependencies, &obstacles.all, &task),
             ),
             false => (Ok(None), Ok(Gains::default())),
         };
-        let (steps, gains) = (steps?, gains?);
+        let (check, (steps, gains)) = context.join(|| Check::new(trace, &task), replay);
+        let (errors, steps, gains) = (check?.errors, steps?, gains?);
 
         let is_of_run = |it: &(RankIndex, _)| !selection.run().clocks().is_foreign(it.0);
         let own_ranks: Vec<_> = selection.indices().zip(ranks).filter(is_of_run).collect();
@@ -102,9 +112,9 @@ impl Case<'_> {
             },
             clocks: self.clocks,
             is_whole: has_all_ranks && has_ended && has_calls,
-            has_errors: self.has_errors,
+            has_errors: !errors.is_empty(),
             has_loop: steps.is_some(),
-            has_gaps: selection.ranks().any(|rank| rank.events_before_gap().is_some()),
+            has_gaps: selection.has_gap(),
         };
         let own_clocks = proposer.of_own_clocks().filter(|_| has_all_ranks);
         let verdict = judge(&evidence, self.hang.map(of_hang), proposer.proposals(), own_clocks);
@@ -119,7 +129,7 @@ impl Case<'_> {
             even_load_s: length_s - gains.even_load,
             ideal_network_s: length_s - gains.ideal_network,
         });
-        Ok((verdict, predictions, steps))
+        Ok(Decision { verdict, predictions, steps, errors })
     }
 }
 

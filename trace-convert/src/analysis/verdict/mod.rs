@@ -16,7 +16,7 @@ use super::numbers::{descending, ratio};
 use super::samples::Reason;
 use super::thresholds::{INHERENT, MEASURABLE, MOST, NAMED, SETTLING, SPREAD, UNHEALTHY};
 pub use calls::CallFacts;
-pub use case::Case;
+pub use case::{Case, Decision};
 
 /// What a run's diagnoses are held against. Costs are seconds of all ranks together.
 #[derive(Clone, Copy)]

@@ -84,8 +84,11 @@ impl Proposer<'_> {
             });
         }
         found.extend([self.of_calls(Transfer, transfer), self.of_calls(Io, gains.io)]);
-        let is_of_all = |it: &&Steps| {
-            it.contrast.as_ref().is_some_and(|contrast| contrast.culprit == Culprit::AllRanks)
+        // Steps that an obstacle makes slow have the cure of that.
+        let is_of_all = |steps: &&Steps| {
+            steps.contrast.as_ref().is_some_and(|it| {
+                it.culprit == Culprit::AllRanks && !self.is_obstacle_at(it.key, steps.excess_s)
+            })
         };
         // Without marks or call sites, two calls of one function in a step look like two steps.
         let are_sure = |it: &&Steps| it.mark.is_some() || !self.places.trace.sites().is_empty();
@@ -99,7 +102,7 @@ impl Proposer<'_> {
         let own_time = |&(rank, row): &(RankIndex, _)| OwnTime {
             row,
             worked_s: self.causes[rank].worked_s,
-            has_gap: rank.rank(self.places.trace).events_before_gap().is_some(),
+            has_gap: rank.rank(self.places.trace).has_gap(),
         };
         let times = Vec::from_iter(self.ranks.iter().map(own_time));
         let (ranks, cost_s) = extra_work(&times, self.breakdown.no_core_s)?;

@@ -7,9 +7,10 @@ use super::proposals::Proposer;
 use crate::analysis::diagnosis::{Diagnosis, DiagnosisKind};
 use crate::analysis::numbers::{descending, ratio};
 use crate::analysis::obstacles::stretch_of;
-use crate::analysis::prediction::{Cause, Obstacle};
+use crate::analysis::places::PlaceKey;
+use crate::analysis::prediction::{Cause, Obstacle, Removed};
 use crate::analysis::samples::{Explanation, Reason, Stretch};
-use crate::analysis::thresholds::{MOST, NAMED, SPREAD};
+use crate::analysis::thresholds::{MOST, NAMED, NEGLIGIBLE, SPREAD};
 use crate::rank_index::{PerRank, RankIndex};
 
 impl Proposer<'_> {
@@ -50,10 +51,11 @@ impl Proposer<'_> {
 
     /// An obstacle that late ranks have far more of than the others is what curing them removes. Any
     /// other is a diagnosis of its own, and stands for the ranks that it happens to make late.
+    /// Blocking is an obstacle only where the other ranks do without it, and is otherwise work.
     pub(super) fn add_obstacles(&self, found: &mut Vec<Diagnosis>) {
         for (obstacle, &gain_s) in self.obstacles.all.iter().zip(&self.gains.obstacles) {
             let mut seconds = PerRank::new(self.places.trace, |_| 0.0);
-            obstacle.removed.iter().for_each(|it| seconds[it.0.rank()] += it.2);
+            obstacle.removed.iter().for_each(|it| seconds[it.location.rank()] += it.seconds);
             let mean = |cause: &Diagnosis, is_late: bool| {
                 let ranks =
                     self.ranks.iter().filter(|it| cause.ranks.contains(&it.1.rank) == is_late);
@@ -66,12 +68,13 @@ impl Proposer<'_> {
             let is_own = |it: &&mut Diagnosis| {
                 let is_chance =
                     obstacle.reason == Reason::NoCore && it.gain_s < NAMED * self.length_s;
-                is_due(it) && !is_chance && mean(it, false) < MOST * mean(it, true)
+                let share = if obstacle.reason == Reason::Blocked { NEGLIGIBLE } else { MOST };
+                is_due(it) && !is_chance && mean(it, false) < share * mean(it, true)
             };
             let mut owners = Vec::from_iter(found.iter_mut().filter(is_own));
             if let [owner] = &mut owners[..] {
-                owner.gain_s = gain_s;
-            } else if owners.is_empty() {
+                (owner.gain_s, owner.is_removed) = (gain_s, true);
+            } else if owners.is_empty() && obstacle.reason != Reason::Blocked {
                 found.retain(|it| !is_due(it) || gain_s < SPREAD * self.length_s);
                 let new = self.of_obstacle(obstacle.reason, &seconds, gain_s);
                 let has_it = |it: &Diagnosis| {
@@ -108,21 +111,34 @@ impl Proposer<'_> {
         found.explained(Some(self.samples.locate(reason, &ranks)))
     }
 
+    fn told_obstacles(&self) -> impl Iterator<Item = &Obstacle> {
+        let tested = self.obstacles.all.iter().zip(&self.gains.obstacles);
+        let told = tested.filter(|it| *it.1 >= SPREAD * self.length_s).map(|it| it.0);
+        told.filter(|it| it.reason != Reason::Blocked)
+    }
+
+    /// Whether an obstacle that is told makes up most of `seconds` at a place, on an average rank.
+    pub(super) fn is_obstacle_at(&self, place: PlaceKey, seconds: f64) -> bool {
+        self.told_obstacles().any(|obstacle| {
+            let there =
+                obstacle.removed.iter().filter(|it| self.places.key(it.path) == Some(place));
+            there.map(|it| it.seconds).sum::<f64>() >= MOST * seconds * self.ranks.len() as f64
+        })
+    }
+
     /// The share of the waiting for work that is left without the obstacles which are worth telling.
     /// Their time varies far more from visit to visit than work does, so it counts twice.
     pub(super) fn share_beyond_obstacles(&self) -> f64 {
-        let Self { traced, gains, .. } = *self;
+        let traced = self.traced;
         let waiting = |it: &Obstacle| -> f64 {
-            let caused = |&(location, path, seconds): &(_, _, f64)| {
+            let caused = |&Removed { location, path, seconds, .. }: &Removed| {
                 let cost = traced.costs.by_path.get(&(location, path))?.total();
                 let all = traced.totals[traced.locations.position(location)].get(path).inside;
                 stretch_of(traced, path).map(|_| cost * ratio(seconds, all))
             };
             it.removed.iter().filter_map(caused).sum()
         };
-        let tested = self.obstacles.all.iter().zip(&gains.obstacles);
-        let told: f64 =
-            tested.filter(|it| *it.1 >= SPREAD * self.length_s).map(|it| waiting(it.0)).sum();
+        let told: f64 = self.told_obstacles().map(waiting).sum();
         1.0 - ratio(2.0 * told, self.causes.iter().map(|it| it.work.total()).sum()).min(1.0)
     }
 }

@@ -21,6 +21,7 @@ mod messages;
 mod pattern;
 mod search;
 mod spans;
+mod stores;
 mod transfer;
 mod unpaired;
 

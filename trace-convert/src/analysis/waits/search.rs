@@ -1,6 +1,8 @@
 //! The search for waits: a sweep with a [`Detector`] for each group of ranks, and between its rounds
 //! the little that concerns several groups.
 
+use std::cell::RefCell;
+
 use trace_format::{CommId, Place, Warnings};
 
 use super::candidate::Candidate;
@@ -10,7 +12,8 @@ use super::epochs::{Epochs, Signal};
 use super::finalize;
 use super::latencies::{Latencies, SlowLink};
 use super::locks::{self, Access};
-use super::transfer::{Histograms, Links, LongCall, Timed};
+use super::stores::Stores;
+use super::transfer::{Histograms, Links, Timed};
 use super::unpaired::Firsts;
 use crate::analysis::lifetimes::Lifetimes;
 use crate::analysis::locations::Locations;
@@ -79,15 +82,15 @@ pub fn detect(
         epochs: Epochs::default(),
         accesses: Sorter::new(&context.temp_dir),
         freed: Vec::new(),
-        candidates: Sorter::new(&context.temp_dir),
-        dependencies: Sorter::new(&context.temp_dir),
-        long_calls: Sorter::new(&context.temp_dir),
     };
+    let stores = RefCell::new(Stores::new(&context.temp_dir, &setting.is_kept));
     let events = trace.ranks().iter().map(|rank| rank.event_count()).sum();
     let task = context.task(Stage::Analysing, events)?;
     let new = |ranks| Detector::new(&setting, ranks);
-    let (detectors, _) = sweep((trace, inventory), context, &task, new, |all| search.gather(all))?;
-    search.finish(detectors)
+    let gather = |all: &mut [_]| search.gather(all, &mut stores.borrow_mut());
+    let settle = || stores.borrow_mut().settle();
+    let (detectors, _) = sweep((trace, inventory), context, &task, new, (gather, settle))?;
+    search.finish(detectors, stores.into_inner())
 }
 
 struct Search<'a> {
@@ -96,14 +99,11 @@ struct Search<'a> {
     accesses: Sorter<Access>,
     /// The communicators that were freed in the last round.
     freed: Vec<CommId>,
-    candidates: Sorter<Candidate>,
-    dependencies: Sorter<Dependency>,
-    long_calls: Sorter<LongCall>,
 }
 
 impl Search<'_> {
     /// Takes what the detectors have found in a round.
-    fn gather(&mut self, detectors: &mut [Detector<'_>]) -> Result<()> {
+    fn gather(&mut self, detectors: &mut [Detector<'_>], stores: &mut Stores<'_>) -> Result<()> {
         let Some((Detector { instances, found, .. }, groups)) = detectors.split_last_mut() else {
             return Ok(());
         };
@@ -118,37 +118,35 @@ impl Search<'_> {
                     Note::Access(access) => self.accesses.push(access)?,
                 }
             }
-            let is_kept = |it: &Dependency| {
-                [it.waiter, it.peer].iter().all(|it| self.setting.is_kept[it.rank().get()])
-            };
-            let mut kept = group.messages.dependencies.drain(..).filter(is_kept);
-            kept.try_for_each(|it| self.dependencies.push(it))?;
-            store(self.setting, group.found.drain(..), &mut self.candidates)?;
-            group
-                .messages
-                .timings
-                .long_calls
-                .drain(..)
-                .try_for_each(|it| self.long_calls.push(it))?;
+            stores.dependencies.take(&mut group.messages.dependencies);
+            stores.candidates.take(&mut group.found);
+            stores.long_calls.take(&mut group.messages.timings.long_calls);
         }
-        instances.dependencies.drain(..).try_for_each(|it| self.dependencies.push(it))?;
-        instances.timings.long_calls.drain(..).try_for_each(|it| self.long_calls.push(it))?;
-        store(self.setting, found.drain(..), &mut self.candidates)
+        stores.dependencies.take(&mut instances.dependencies);
+        stores.candidates.take(found);
+        stores.long_calls.take(&mut instances.timings.long_calls);
+        Ok(())
     }
 
-    fn finish(mut self, mut detectors: Vec<Detector<'_>>) -> Result<Detected> {
+    fn finish(
+        mut self,
+        mut detectors: Vec<Detector<'_>>,
+        mut stores: Stores<'_>,
+    ) -> Result<Detected> {
         detectors.iter_mut().for_each(|detector| detector.messages.finish(&mut detector.found));
-        self.gather(&mut detectors)?;
-        let Self { setting, accesses, mut candidates, dependencies, long_calls, .. } = self;
+        self.gather(&mut detectors, &mut stores)?;
+        let Self { setting, accesses, .. } = self;
         let Setting { selection, trace, window, .. } = *setting;
         let ranks = || detectors.iter().flat_map(|detector| &detector.ranks);
         let mut examined: PerRank<_> = ranks().map(|rank| rank.examined).collect();
         let in_collectives = detectors.iter().flat_map(|detector| &detector.instances.examined);
         examined.iter_mut().zip(in_collectives).for_each(|(seconds, more)| *seconds += more);
-        locks::propose(accesses.finish()?, |wait| store(setting, [wait], &mut candidates))?;
+        locks::propose(accesses.finish()?, |wait| stores.propose(wait))?;
 
         let lifetimes = Lifetimes { window, ranks: ranks().map(|rank| rank.lifetime).collect() };
-        store(setting, finalize::propose(selection, &lifetimes), &mut candidates)?;
+        stores.candidates.take(&mut Vec::from_iter(finalize::propose(selection, &lifetimes)));
+        stores.settle()?;
+        let Stores { candidates, dependencies, long_calls, .. } = stores;
         let locations = Locations::new(detectors.iter().flat_map(Detector::locations).collect());
         let (mut troubles, mut of_collectives) = <(Firsts, Warnings)>::default();
         let (mut histograms, mut latencies) = (Histograms::default(), Latencies::default());
@@ -176,16 +174,4 @@ impl Search<'_> {
             warnings,
         })
     }
-}
-
-/// Keeps the candidates whose two ranks are kept.
-fn store(
-    setting: &Setting<'_>,
-    found: impl IntoIterator<Item = Candidate>,
-    sorter: &mut Sorter<Candidate>,
-) -> Result<()> {
-    let is_kept = |wait: &Candidate| {
-        [wait.waiter, wait.peer].iter().all(|it| setting.is_kept[it.rank().get()])
-    };
-    found.into_iter().filter(is_kept).try_for_each(|wait| sorter.push(wait))
 }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use trace_format::mpi::{Flow, Function, Operation};
 use trace_format::otf2::note::{self, Key, Note};
 use trace_format::otf2::{Anchor, CHUNK_SIZES, Definition, Value};
-use trace_format::{ByteOrder, CounterId, Frame, Mark, SiteId, Trace};
+use trace_format::{ByteOrder, CounterId, Frame, Mark, SiteId, StackId, Trace};
 
 use super::CREATOR;
 use super::communicators::Communicators;
@@ -43,8 +43,10 @@ pub struct Definitions<'a> {
     parameter_count: u32,
     /// By site, its calling context once that is defined.
     paths: Vec<Option<u32>>,
-    /// By region, source code location and parent.
-    contexts: HashMap<[u32; 3], u32>,
+    /// Likewise by stack.
+    stacks: Vec<Option<u32>>,
+    /// By region, source code location, parent and the string of any address.
+    contexts: HashMap<[u32; 4], u32>,
     /// By the string id of their name, and their type.
     attributes: HashMap<(u32, u8), u32>,
     /// By file and line.
@@ -86,6 +88,7 @@ impl<'a> Definitions<'a> {
             notes: HashMap::default(),
             parameter_count: 0,
             paths: vec![None; trace.sites().len()],
+            stacks: vec![None; trace.stacks().len()],
             contexts: HashMap::default(),
             attributes: HashMap::default(),
             sources: HashMap::default(),
@@ -258,14 +261,41 @@ impl<'a> Definitions<'a> {
                 frame.address.as_ref().filter(|_| frame.line.is_none()).map(|_| frame.to_string())
             };
             let name = frame.function.clone().or_else(by_address).unwrap_or_default();
-            let (region, source) = (self.region(&name, None)?, self.source(frame)?);
-            let (id, is_new) = number(&mut self.contexts, [region, source, parent]);
-            if is_new {
-                self.put(Definition::CallingContext { id, region, source, parent })?;
-            }
-            parent = id;
+            parent = self.context(&name, frame, parent, NONE)?;
         }
         Ok(*self.paths[site.index()].insert(parent))
+    }
+
+    /// The calling context of a stack. Its addresses tell the runtimes and inlined functions apart.
+    pub fn stack(&mut self, stack: StackId) -> Result<u32> {
+        let path = || self.trace.stacks().path(stack);
+        let new = Vec::from_iter(path().take_while(|it| self.stacks[it.0.index()].is_none()));
+        let mut parent = path().find_map(|it| self.stacks[it.0.index()]).unwrap_or(NONE);
+        for (stack, location) in new.into_iter().rev() {
+            for frame in location.frames.iter().rev() {
+                let address = frame.address.as_ref().map_or(Ok(NONE), |(module, address)| {
+                    self.string(&format!("{}+{address:#x}", module.path.display()))
+                })?;
+                let name = frame.function.as_deref().unwrap_or_default();
+                parent = self.context(name, frame, parent, address)?;
+            }
+            self.stacks[stack.index()] = Some(parent);
+        }
+        Ok(parent)
+    }
+
+    fn context(&mut self, name: &str, frame: &'a Frame, parent: u32, address: u32) -> Result<u32> {
+        let (region, source) = (self.region(name, None)?, self.source(frame)?);
+        let (id, is_new) = number(&mut self.contexts, [region, source, parent, address]);
+        if is_new {
+            self.put(Definition::CallingContext { id, region, source, parent })?;
+        }
+        if is_new && address != NONE {
+            let (name, value) =
+                (self.string(note::ADDRESS)?, Value::Id { value_type: 11, id: address });
+            self.put(Definition::CallingContextProperty { context: id, name, value })?;
+        }
+        Ok(id)
     }
 
     fn attribute(&mut self, name: &str, value: Value) -> Result<(u32, Value)> {

@@ -73,7 +73,7 @@ pub struct Progress {
     pub gaps: Vec<u64>,
 }
 
-fn ticks(seconds: f64) -> u64 {
+pub fn ticks(seconds: f64) -> u64 {
     (seconds * TICKS_PER_SECOND as f64 + 0.5) as u64
 }
 
@@ -159,6 +159,8 @@ impl<'a> Archiver<'a> {
                     &[elsewhere],
                 )
             }
+            EventKind::Stack(sample) => self.sample(index, sample),
+            EventKind::Usage(usage) => self.usage(index, usage),
             EventKind::Summary(_) => {
                 let what = "sums of calls that have no records of their own, left out";
                 self.warnings.warn("sums_left_out", what, || place.to_string());

@@ -67,6 +67,10 @@ impl Archiver<'_> {
         if !self.ranks[rank].ends_with_state {
             self.note(rank, Place::default(), Note::Alive, 0, &[])?;
         }
+        let position = self.trace.position(self.plan.communicators.world_ranks[rank]);
+        if let Some(process) = position.and_then(|it| self.trace.ranks()[it].process()) {
+            self.process(rank, process)?;
+        }
         if !self.ranks[rank].gaps.is_empty() {
             self.note(rank, Place::default(), Note::Gap, 0, &[])?;
         }

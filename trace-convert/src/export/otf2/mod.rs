@@ -15,6 +15,7 @@ mod locations;
 mod messages;
 mod placement;
 mod plan;
+mod samples;
 mod states;
 
 use std::fs;

@@ -118,7 +118,7 @@ impl<'a> Plan<'a> {
             communicators: Communicators::new(selection),
             ranks: selection.ranks().map(|_| RankPlan::default()).collect(),
             locations: BTreeSet::new(),
-            may_lack_calls: selection.ranks().any(|rank| rank.events_before_gap().is_some()),
+            may_lack_calls: selection.has_gap(),
             span: None,
             has_mpi: false,
             unmatched: HashSet::default(),

@@ -5,7 +5,7 @@ use trace_format::calls::Channel;
 use trace_format::{Fact, Trace};
 
 use super::count::{Count, RankCount};
-use super::losses::{has_gap, may_lack_sends, stops_cleanly};
+use super::losses::{may_lack_sends, stops_cleanly};
 use crate::rank_index::{PerRank, RankIndex};
 
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ pub fn find_uneven(
             // Receives that pass over sends know their own, whatever the tracer left out.
             let hides_receives =
                 receiver.is_complete() && !trace.knows(Fact::EveryMessage) && !overtakes;
-            if sends > receives && (hides_receives || has_gap(receiver) || count.pauses) {
+            if sends > receives && (hides_receives || receiver.has_gap() || count.pauses) {
                 long.insert(channel);
             }
         }

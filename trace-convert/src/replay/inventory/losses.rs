@@ -4,13 +4,9 @@ use trace_format::{Rank, Trace};
 
 use crate::rank_index::RankIndex;
 
-pub fn has_gap(rank: &Rank) -> bool {
-    rank.events_before_gap().is_some()
-}
-
 /// Whether a log lacks only its last records, which shifts no pair.
 pub fn stops_cleanly(rank: &Rank) -> bool {
-    !rank.is_complete() && !has_gap(rank)
+    !rank.is_complete() && !rank.has_gap()
 }
 
 /// Whether what a log lacks at its end may make up for what another has lost in a gap. The ranks of
@@ -21,5 +17,5 @@ pub fn hides_losses(trace: &Trace, rank: &Rank, differ: bool) -> bool {
 
 /// Whether a gap may have taken sends from one rank to another, though no receive is left over.
 pub fn may_lack_sends(trace: &Trace, from: RankIndex, to: RankIndex, differ: bool) -> bool {
-    has_gap(from.rank(trace)) && hides_losses(trace, to.rank(trace), differ)
+    from.rank(trace).has_gap() && hides_losses(trace, to.rank(trace), differ)
 }

@@ -7,7 +7,7 @@ mod series;
 
 use foldhash::{HashMap, HashSet};
 use trace_format::calls::Channel;
-use trace_format::{Event, Half, Place, Trace};
+use trace_format::{Event, Half, Place, Rank, Trace};
 
 use super::instance::{Instance, InstanceId};
 use super::observer::{Message, Observer};
@@ -47,14 +47,15 @@ impl Inventory {
     pub fn take(trace: &Trace, context: &Context) -> Result<Self> {
         let events = trace.ranks().iter().map(|rank| rank.event_count()).sum();
         let task = context.task(Stage::Analysing, events)?;
-        let (_, doubts) = sweep((trace, &Self::default()), context, &task, |_| (), |_| Ok(()))?;
+        let (_, doubts) =
+            sweep((trace, &Self::default()), context, &task, |_| (), (|_| Ok(()), || Ok(())))?;
         Ok(Self::settle(trace, context, &doubts))
     }
 
     /// Counts what a sweep with the default inventory left in doubt, and all that a gap in a log may
     /// have shifted. A trace with neither is not read.
     pub fn settle(trace: &Trace, context: &Context, doubts: &Doubts) -> Self {
-        let has_gaps = trace.ranks().iter().any(losses::has_gap);
+        let has_gaps = trace.ranks().iter().any(Rank::has_gap);
         let linked: HashSet<_> = doubts.links.iter().flatten().collect();
         let count = |rank| match has_gaps || !doubts.series.is_empty() || linked.contains(&rank) {
             true => RankCount::take(trace, rank, doubts, has_gaps),

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use trace_format::{Rank, Trace};
 
 use super::count::{Count, RankCount};
-use super::losses::{has_gap, hides_losses, stops_cleanly};
+use super::losses::{hides_losses, stops_cleanly};
 use crate::rank_index::{PerRank, RankIndex};
 use crate::replay::series::SeriesKey;
 
@@ -63,7 +63,7 @@ pub fn find_uneven(trace: &Trace, ranks: &PerRank<RankCount>) -> HashMap<SeriesK
 /// All members make the last call together, so the calls after their last gaps line up from the end.
 fn count_from_the_end(trace: &Trace, members: &[(RankIndex, Count)], series: &mut UnevenSeries) {
     let (holed, intact): (Vec<_>, Vec<_>) =
-        members.iter().partition(|(rank, _)| has_gap(rank.rank(trace)));
+        members.iter().partition(|(rank, _)| rank.rank(trace).has_gap());
     let most =
         |of: fn(&Count) -> u64| holed.iter().map(|it: &(_, Count)| of(&it.1)).max().unwrap_or(0);
     // If every log has a gap, nothing tells whether a call before one goes with a call after another.
@@ -91,7 +91,7 @@ fn sound_calls(trace: &Trace, members: &[(RankIndex, Count)]) -> u64 {
     let ranks = members.iter().map(|&(index, count)| (index.rank(trace), count));
     let is_open = ranks.clone().any(|(rank, count)| hides_losses(trace, rank, count.all < most));
     let may_lack = |(rank, count): &(&Rank, Count)| {
-        !stops_cleanly(rank) && count.all < most || is_open && has_gap(rank)
+        !stops_cleanly(rank) && count.all < most || is_open && rank.has_gap()
     };
     ranks.filter(may_lack).map(|(_, count)| count.before_gap).min().unwrap_or(u64::MAX)
 }

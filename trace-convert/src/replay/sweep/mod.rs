@@ -34,13 +34,17 @@ const STRIDES: [u64; 2] = [32, 1 << 14];
 ///
 /// `new` makes one for a range of rank indices. The last range is empty, and its observer is shown
 /// the collective operations. `after_round` sees them all after each round, and once more at the
-/// end. It returns them, with what it left unmatched.
+/// end. `beside_round` runs on the caller's thread while each goes on. It returns the observers, with
+/// what it left unmatched.
 pub fn sweep<'a, O: Observer<'a> + Send>(
     (trace, inventory): (&'a Trace, &'a Inventory),
     context: &Context,
     task: &Task<'_>,
     mut new: impl FnMut(Range<usize>) -> O,
-    mut after_round: impl FnMut(&mut [O]) -> Result<()>,
+    (mut after_round, mut beside_round): (
+        impl FnMut(&mut [O]) -> Result<()>,
+        impl FnMut() -> Result<()>,
+    ),
 ) -> Result<(Vec<O>, Doubts)> {
     let plan = Plan::new(trace, inventory);
     let ranges = (0..=plan.groups).map(|group| plan.ranks_of(group));
@@ -52,15 +56,19 @@ pub fn sweep<'a, O: Observer<'a> + Send>(
     let mut is_stalled = false;
     while !observers.iter().any(O::is_done) {
         let jobs = parties.iter_mut().zip(&mut observers).zip(&mut inboxes);
-        let outcomes = context.map(jobs, |((party, observer), inbox)| {
-            let (inbox, mut outbox) = (std::mem::take(inbox), Outbox(Vec::new()));
-            let events = match party {
-                Party::Group(group) => group.round(observer, inbox, is_stalled, &mut outbox),
-                Party::Collector(it) => it.round(observer, inbox, &mut outbox),
-            };
-            observer.end_round();
-            (events, outbox)
-        });
+        let round = || {
+            context.map(jobs, |((party, observer), inbox)| {
+                let (inbox, mut outbox) = (std::mem::take(inbox), Outbox(Vec::new()));
+                let events = match party {
+                    Party::Group(group) => group.round(observer, inbox, is_stalled, &mut outbox),
+                    Party::Collector(it) => it.round(observer, inbox, &mut outbox),
+                };
+                observer.end_round();
+                (events, outbox)
+            })
+        };
+        let (outcomes, beside) = context.join(round, &mut beside_round);
+        beside?;
         let events = outcomes.iter().map(|(events, _)| events).sum();
         task.advance(events)?;
         for (_, outbox) in outcomes {

@@ -71,7 +71,8 @@ fn compare(folder: &Path) -> Result<(Inventory, i64)> {
         in_flight.push(groups.iter().map(|group| group.in_flight).sum());
         Ok(())
     };
-    let groups = sweep((&trace, &inventory), &context, &task, |_| Pairs::default(), count);
+    let groups =
+        sweep((&trace, &inventory), &context, &task, |_| Pairs::default(), (count, || Ok(())));
     let mut swept: Vec<_> = groups.unwrap().0.into_iter().flat_map(|it| it.found).collect();
     swept.sort_unstable();
     replayed.found.sort_unstable();

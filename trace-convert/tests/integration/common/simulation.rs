@@ -153,6 +153,12 @@ impl Job {
         self.receive(from, to, line, arrival);
     }
 
+    /// A message whose send and receive are on different `lines`.
+    pub fn token(&mut self, from: u32, to: u32, lines: [u32; 2]) {
+        let arrival = self.send(from, to, "MPI_Send", lines[0], 0.0);
+        self.receive(from, to, lines[1], arrival);
+    }
+
     /// A message of `bytes` that arrives `seconds` after both ranks have come.
     pub fn transfer(&mut self, from: u32, to: u32, bytes: u64, seconds: f64) {
         let done = self.ranks[from as usize].now.max(self.ranks[to as usize].now) + seconds;

@@ -176,17 +176,23 @@ impl<'d> Lists<'d> {
 
     /// The call path that ends in a calling context.
     pub fn path(&mut self, id: u32) -> Option<SiteId> {
-        let Definitions { contexts, sources, .. } = self.definitions;
-        let path = std::iter::successors(contexts.get(&id), |it| contexts.get(&it.parent));
-        let frame = |it: &Context| self.frame(Some(it.region), sources.get(&it.source).copied());
-        self.site(path.take(FRAMES).map(frame).collect())
+        self.site(self.frames(id).take(FRAMES).collect())
     }
 
     /// The same path as the stack of a sample.
     pub fn stack(&mut self, id: u32) -> Option<StackId> {
-        let site = self.path(id)?;
-        let frames = self.sites[site.index()].frames.iter().rev();
-        frames.fold(None, |caller, frame| Some(self.stacks.push(caller, frame.clone())))
+        let frames = Vec::from_iter(self.frames(id).take(StackList::DEEPEST.into()));
+        frames.into_iter().rfold(None, |caller, frame| Some(self.stacks.push(caller, frame)))
+    }
+
+    /// The frames of a calling context, from the innermost. In a damaged archive they may never end.
+    fn frames(&self, id: u32) -> impl Iterator<Item = Frame> {
+        let Definitions { contexts, sources, .. } = self.definitions;
+        let parent = |(_, context): &(_, &Context)| contexts.get_key_value(&context.parent);
+        std::iter::successors(contexts.get_key_value(&id), parent).map(|(&id, context)| Frame {
+            address: self.definitions.address(id),
+            ..self.frame(Some(context.region), sources.get(&context.source).copied())
+        })
     }
 
     /// The site of a source code location.

@@ -1,14 +1,15 @@
 //! The global definitions, by their ids, which may be sparse and in any order.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::archive::Archive;
 use super::clock::Timer;
 use crate::bytes::text;
-use crate::otf2::{Definition, List};
-use crate::{Error, ErrorKind, Warnings};
+use crate::otf2::{Definition, List, Value, note};
+use crate::{Error, ErrorKind, Module, Warnings};
 
 pub(super) const UNDEFINED: u32 = u32::MAX;
 
@@ -40,6 +41,8 @@ pub(super) struct Definitions<'a> {
     /// The file and the line of each source code location.
     pub sources: HashMap<u32, (u32, u32)>,
     pub contexts: HashMap<u32, Context>,
+    /// By context, the string that has its [address](note::ADDRESS).
+    addresses: HashMap<u32, u32>,
     /// The seconds between two samples of a thread, if a timer takes them.
     pub sampling_period: Option<f32>,
     /// Every group of ranks, even one whose id is used again, and the latest for each id.
@@ -193,6 +196,11 @@ impl<'a> Definitions<'a> {
             Definition::CallingContext { id, region, source, parent } => {
                 self.contexts.insert(id, Context { region, source, parent });
             }
+            Definition::CallingContextProperty { context, name, value: Value::Id { id, .. } }
+                if self.bytes(name) == note::ADDRESS.as_bytes() =>
+            {
+                self.addresses.insert(context, id);
+            }
             Definition::InterruptGenerator { mode: 0, base, exponent, period, .. } => {
                 let base: f32 = if base == 0 { 2.0 } else { 10.0 };
                 let seconds = period as f32 * base.powf(exponent as f32);
@@ -274,6 +282,14 @@ impl<'a> Definitions<'a> {
     /// A string, unless it is empty or not defined.
     pub fn text(&self, id: u32) -> Option<String> {
         Some(self.bytes(id)).filter(|bytes| !bytes.is_empty()).map(text)
+    }
+
+    /// The module of a calling context and its address there, if the archive has them.
+    pub fn address(&self, context: u32) -> Option<(Arc<Module>, u64)> {
+        let text = self.text(*self.addresses.get(&context)?)?;
+        let (path, address) = text.rsplit_once("+0x")?;
+        let module = Module { path: path.into(), ..Module::default() };
+        Some((Arc::new(module), u64::from_str_radix(address, 16).ok()?))
     }
 
     /// The string id of the path that an I/O handle is open on, or else of its own name.

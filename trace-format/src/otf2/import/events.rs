@@ -15,8 +15,7 @@ use super::survey::Pass;
 use crate::otf2::note::Key;
 use crate::otf2::{Body, Reader, Record, Records};
 use crate::{
-    CategoryId, Error, ErrorKind, Event, EventKind, Mark, Pairing, Place, Reading, SiteId,
-    StackSample, ThreadState, Time,
+    CategoryId, Error, ErrorKind, Event, EventKind, Mark, Pairing, Place, Reading, SiteId, Time,
 };
 
 /// The most open regions with a source file that a thread keeps track of.
@@ -65,7 +64,7 @@ pub(super) struct Lane<'a> {
     /// The open regions whose source is known, each with the site of the MPI calls in it.
     callers: Vec<(CategoryId, SiteId)>,
     /// When it was last sampled.
-    sampled: Option<Time>,
+    pub sampled: Option<Time>,
 }
 
 /// Where events go. The survey only counts them, and the compiler then drops the work of making them.
@@ -101,7 +100,7 @@ impl Sink<'_> for usize {
 /// Where the events of one record go, and their time.
 pub(super) struct Out<'o, S: ?Sized> {
     sink: &'o mut S,
-    time: Time,
+    pub time: Time,
 }
 
 /// That of the rarer records, whose code is compiled once for both passes.
@@ -328,19 +327,6 @@ impl<'a> Translator<'a> {
         if attributes.len() > keys.count() {
             pass.leave_out(attributes.len() - keys.count(), "an attribute", place);
         }
-    }
-
-    /// Where a counter of cycles or the like sets samples off, each stands for the time since the last.
-    fn sample(&mut self, pass: &mut Pass<'_, '_>, context: u32, out: &mut AnyOut<'_, 'a>) {
-        let stack = pass.stack(self.lane.location.global(Kind::Context, context));
-        let gap =
-            self.lane.sampled.replace(out.time).map_or(0.0, |last| (out.time - last).max(0.0));
-        let seconds = pass.catalog().sampling_period.unwrap_or(gap as f32);
-        let (state, helper, age) = (ThreadState::Running, None, 0.0);
-        out.push(
-            self.lane.place,
-            EventKind::Stack(StackSample { stack, state, helper, age, seconds }),
-        );
     }
 
     /// The tracer stops the thread while it writes out its buffer. That becomes a state, so that

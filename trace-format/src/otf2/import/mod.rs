@@ -19,6 +19,7 @@ mod messages;
 mod notes;
 mod requests;
 mod salvage;
+mod samples;
 mod survey;
 mod values;
 
@@ -82,6 +83,7 @@ pub(crate) fn open(sources: &[Source<'_>], options: &OpenOptions) -> Result<(Con
             rank.threads = process.thread_names.len().max(1) as u32;
             rank.thread_names = process.thread_names;
             rank.host = process.host;
+            rank.process = found.process;
             ranks.insert(number, (process.locations, found.notes));
         }
     }

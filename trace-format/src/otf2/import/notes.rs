@@ -6,6 +6,7 @@ use super::communicators::{Side, Subject};
 use super::definitions::Definitions;
 use super::events::{AnyOut, Translator};
 use super::locations::Kind;
+use super::samples::noted_process;
 use super::survey::Pass;
 use crate::calls::Channel;
 use crate::knowledge::Knowledge;
@@ -62,7 +63,11 @@ impl Legend {
 
 /// The keys of one record.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Keys([Option<i64>; Key::ALL.len()]);
+pub(super) struct Keys {
+    /// A bit for each that it has.
+    present: u32,
+    values: [i64; Key::ALL.len()],
+}
 
 impl Keys {
     #[inline]
@@ -71,7 +76,8 @@ impl Keys {
         if let Some(legend) = &pass.catalog().legend {
             for (id, value) in record.attributes {
                 if let (Some(&key), Value::I64(value)) = (legend.keys.get(&id), value) {
-                    keys.0[key as usize] = Some(value);
+                    keys.present |= 1 << key as u32;
+                    keys.values[key as usize] = value;
                 }
             }
         }
@@ -79,11 +85,11 @@ impl Keys {
     }
 
     pub fn get(&self, key: Key) -> Option<i64> {
-        self.0[key as usize]
+        (self.present & 1 << key as u32 != 0).then_some(self.values[key as usize])
     }
 
     pub fn count(&self) -> usize {
-        self.0.iter().flatten().count()
+        self.present.count_ones() as usize
     }
 
     pub fn pairing(&self) -> Pairing {
@@ -177,6 +183,16 @@ impl<'a> Translator<'a> {
             Note::RemoteSide => {
                 let remote = pass.communicator(Subject::Comm(value as u32), self.rank);
                 remote.map(|remote| EventKind::Communicator(CommChange::RemoteSide(remote)))
+            }
+            Note::Sample => self.noted_sample(pass, value, keys).map(EventKind::Stack),
+            Note::Usage => self.noted_usage(value, keys).map(EventKind::Usage),
+            Note::Process | Note::Cores => {
+                match (note, pass.survey().map(|survey| &mut survey.rank.process)) {
+                    (Note::Process, Some(process)) => *process = noted_process(value, keys),
+                    (_, Some(Some(process))) => _ = process.add_cores(value as u32, detail as u32),
+                    _ => {}
+                }
+                return true;
             }
         };
         out.push(place, kind.unwrap_or(EventKind::Alive));

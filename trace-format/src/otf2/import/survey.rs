@@ -15,7 +15,7 @@ use super::values::Values;
 use crate::knowledge::Knowledge;
 use crate::mpi::{Flow, Operation};
 use crate::trace::{Buffer, Contents, OpenOptions, Roster, Scratch, Source};
-use crate::{CommId, CounterId, Error, ErrorKind, Fact, Place, Result, StackId, Warnings};
+use crate::{CommId, CounterId, Error, ErrorKind, Fact, Place, Process, Result, StackId, Warnings};
 
 /// The survey looks things up in the definitions, and later passes find them in its catalog.
 pub(super) enum Pass<'p, 'd> {
@@ -110,6 +110,7 @@ pub(super) struct Findings {
     /// The events before the first damage.
     pub gap: Option<u64>,
     pub is_cut: bool,
+    pub process: Option<Process>,
     /// Its part of the notes.
     pub notes: Range<usize>,
 }
@@ -126,7 +127,7 @@ pub(super) struct Survey<'d> {
     pub catalog: Catalog,
     resolver: Resolver<'d>,
     sources: &'d [Source<'d>],
-    rank: Findings,
+    pub rank: Findings,
     /// The values of instants and attributes, repacked as cargo, in the order of their events.
     notes: Scratch,
     hindsight: Scratch,
