@@ -103,6 +103,8 @@ pub struct Work {
     pub is_joint: bool,
     /// Whether it rests on each rank's own clock alone, since the waits cannot be told.
     pub is_from_own_clocks: bool,
+    /// The gain if all of the extra time proves to be an obstacle.
+    pub gain_as_obstacle_s: f64,
 }
 
 /// The work at one place, beyond an even share.

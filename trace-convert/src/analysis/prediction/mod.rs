@@ -13,6 +13,7 @@ mod stretches;
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use serde::Serialize;
 
 use super::delays::Activity;
@@ -81,6 +82,8 @@ pub struct TestedCause {
     /// time is then removed, and otherwise shared.
     pub hosts: Vec<u32>,
     pub gain_s: f64,
+    /// The gain if its extra time is an obstacle, and so goes. It is 0 in a run that has none.
+    pub gain_as_obstacle_s: f64,
 }
 
 /// A run that is ready to be replayed.
@@ -113,8 +116,11 @@ impl Predictor<'_> {
         let has_gap = Vec::from_iter(has_gap);
         let load = Load::new(traced, (members, &has_gap), self.lacks_parts(), length_s);
         let slow_hosts: Vec<_> = load.causes.iter().map(|it| self.slow_hosts(it)).collect();
-        let slowness = |(owner, hosts): (usize, &Vec<u32>)| self.slowness(&load, owner, hosts);
-        let slowness: Vec<_> = slow_hosts.iter().enumerate().map(slowness).collect();
+        // A slow host takes longer in every visit, and an obstacle may lie in only a few.
+        let slowness = |slope| {
+            Vec::from_iter((0..load.causes.len()).map(|owner| self.slowness(&load, owner, slope)))
+        };
+        let (of_hosts, as_obstacles) = (slowness(0.0), slowness(1.0));
 
         // A scenario that cannot change anything shares the place of the recorded run.
         let (same, all) = (Scenario::default(), u8::MAX);
@@ -137,9 +143,13 @@ impl Predictor<'_> {
         let moving = add(!load.causes.is_empty(), Scenario { evened: 1 << MOVING, ..same });
         let all_causes = add(load.causes.len() > 1, Scenario { evened: !(1 << MOVING), ..same });
         let mut of_causes = Vec::new();
-        for (owner, removed) in slowness.iter().enumerate() {
-            let evened = u8::from(removed.is_empty()) << owner;
-            of_causes.push(add(true, Scenario { evened, removed, ..same }));
+        for (owner, hosts) in slow_hosts.iter().enumerate() {
+            let cured = match hosts.is_empty() {
+                true => Scenario { evened: 1 << owner, ..same },
+                false => Scenario { removed: &of_hosts[owner], ..same },
+            };
+            let as_obstacle = Scenario { removed: &as_obstacles[owner], ..same };
+            of_causes.push([add(true, cured), add(!obstacles.is_empty(), as_obstacle)]);
         }
         let of_obstacles: Vec<_> = obstacles
             .iter()
@@ -162,7 +172,10 @@ impl Predictor<'_> {
 
         let tested = load.causes.into_iter().zip(slow_hosts).zip(&of_causes);
         let causes: Vec<_> = tested
-            .map(|((cause, hosts), &it)| TestedCause { cause, hosts, gain_s: gain(it) })
+            .map(|((cause, hosts), lanes)| {
+                let [gain_s, gain_as_obstacle_s] = lanes.map(gain);
+                TestedCause { cause, hosts, gain_s, gain_as_obstacle_s }
+            })
             .collect();
         let shared = causes.iter().filter(|it| it.hosts.is_empty()).map(|it| it.gain_s);
         let best_shared = shared.fold(gain(all_causes), f64::max);
@@ -213,16 +226,17 @@ impl Predictor<'_> {
         slow.into_keys().filter(|_| is_of_hosts).collect()
     }
 
-    /// The seconds by which the ranks of `hosts` take longer than the others for a cause's work.
-    fn slowness(&self, load: &Load, owner: usize, hosts: &[u32]) -> Vec<Removed> {
+    /// The seconds by which the ranks of a cause take longer than the others for its work.
+    fn slowness(&self, load: &Load, owner: usize, slope: f64) -> Vec<Removed> {
         let (mut slow, mut usual) = (Vec::new(), [0.0; 2]);
-        for &location in self.members.iter().filter(|_| !hosts.is_empty()) {
+        let late = HashSet::from_iter(&load.causes[owner].threads);
+        for &location in self.members {
             let position = self.traced.locations.position(location);
             self.traced.totals[position].for_each(|path, total| {
                 let share = load.shares[position].get(path.get()).copied().flatten();
                 let Some(share) = share.filter(|it| usize::from(it.owner) == owner) else { return };
                 let even = share.seconds_of(&total)[sharing::WITHIN_GROUPS];
-                match hosts.contains(&self.hosts.of(location.rank())) {
+                match late.contains(&location) {
                     true => slow.push((location, path, total.inside, even)),
                     false => usual = [usual[0] + total.inside, usual[1] + even],
                 }
@@ -230,7 +244,7 @@ impl Predictor<'_> {
         }
         let removed = |(location, path, seconds, even): (_, _, f64, f64)| {
             let seconds = (seconds - even * ratio(usual[0], usual[1])).max(0.0);
-            Removed { location, path, seconds, slope: 0.0 }
+            Removed { location, path, seconds, slope }
         };
         slow.into_iter().map(removed).collect()
     }

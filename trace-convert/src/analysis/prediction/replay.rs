@@ -28,7 +28,7 @@ use crate::rank_index::PerRank;
 use crate::scratch::Sorted;
 
 /// The most scenarios that one replay carries.
-const MOST_SCENARIOS: usize = 20;
+const MOST_SCENARIOS: usize = 22;
 /// Most runs need no more than this many, which is quicker.
 const FEW_SCENARIOS: usize = 8;
 /// The sides of a call whose ranks are at both ends of the slow link.

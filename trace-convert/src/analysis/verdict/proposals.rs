@@ -132,10 +132,10 @@ impl Proposer<'_> {
         let alone: f64 = causes.iter().map(|it| it.gain_s).sum();
         if all_causes - alone >= NAMED * self.length_s {
             let all: Vec<_> = causes.iter().map(|it| &it.cause).collect();
-            return vec![self.of_work(&all, *all_causes)];
+            return vec![self.of_work(&all, [*all_causes, 0.0])];
         }
-        let of_one = |TestedCause { cause, hosts, gain_s }: &TestedCause| {
-            let mut found = self.of_work(&[cause], *gain_s);
+        let of_one = |TestedCause { cause, hosts, gain_s, gain_as_obstacle_s }: &TestedCause| {
+            let mut found = self.of_work(&[cause], [*gain_s, *gain_as_obstacle_s]);
             if !hosts.is_empty() {
                 (found.kind, found.hosts) = (DiagnosisKind::SlowHost, self.hosts.names(hosts));
             } else if self.is_master(cause) {
@@ -146,7 +146,7 @@ impl Proposer<'_> {
         causes.iter().map(of_one).collect()
     }
 
-    fn of_work(&self, causes: &[&Cause], gain_s: f64) -> Diagnosis {
+    fn of_work(&self, causes: &[&Cause], [gain_s, gain_as_obstacle_s]: [f64; 2]) -> Diagnosis {
         let mut is_new = PerRank::new(self.places.trace, |_| true);
         let mut world_ranks = |of: fn(&Cause) -> &[Location]| -> Vec<_> {
             let threads = causes.iter().flat_map(|it| of(it));
@@ -157,7 +157,8 @@ impl Proposer<'_> {
         let is_few = are_few(ranks.len(), self.ranks.len());
         let kind = if is_few { DiagnosisKind::SlowRank } else { DiagnosisKind::Imbalance };
         let (places, is_joint) = (self.places_of(causes), causes.len() > 1);
-        let work = Work { places, underused, is_joint, is_from_own_clocks: false };
+        let work =
+            Work { places, underused, is_joint, is_from_own_clocks: false, gain_as_obstacle_s };
         let found = Diagnosis { detail: Detail::Work(work), ..Diagnosis::new(kind, ranks, gain_s) };
         found.explained(self.explain(causes))
     }

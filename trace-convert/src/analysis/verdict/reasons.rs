@@ -73,7 +73,11 @@ impl Proposer<'_> {
             };
             let mut owners = Vec::from_iter(found.iter_mut().filter(is_own));
             if let [owner] = &mut owners[..] {
-                (owner.gain_s, owner.is_removed) = (gain_s, true);
+                // The samples miss some brief stays, so where they show nothing else, the clock counts.
+                let mut reasons = owner.functions.iter().map(|it| it.reason).peekable();
+                let is_all = reasons.peek().is_some() && reasons.all(|it| it == obstacle.reason);
+                let by_clock = owner.work().filter(|_| is_all).map(|it| it.gain_as_obstacle_s);
+                (owner.gain_s, owner.is_removed) = (gain_s.max(by_clock.unwrap_or(0.0)), true);
             } else if owners.is_empty() && obstacle.reason != Reason::Blocked {
                 found.retain(|it| !is_due(it) || gain_s < SPREAD * self.length_s);
                 let new = self.of_obstacle(obstacle.reason, &seconds, gain_s);
