@@ -46,9 +46,10 @@ fn steps_that_are_slow_on_all_ranks_are_a_diagnosis_and_growth_is_not() {
 
 #[test]
 fn an_inner_loop_of_varying_length_is_not_the_main_one() {
-    for is_outer_call_first in [false, true] {
+    for (is_outer_call_first, set_up) in [(false, 0.0), (true, 0.0), (true, 0.01)] {
         let report = program(|job| {
             for step in 0..20 {
+                job.work(|_| set_up);
                 if is_outer_call_first {
                     job.exchange(Exchange::Shift, 10);
                 }

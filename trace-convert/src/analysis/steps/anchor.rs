@@ -51,6 +51,8 @@ struct Visit {
     start: f64,
     end: f64,
     is_exit: bool,
+    /// The end of the call before it.
+    lead_in: f64,
     /// The thread's seconds outside MPI so far, and in pauses.
     worked: f64,
     paused: f64,
@@ -62,8 +64,7 @@ struct Recurrence {
     count: u64,
     first: Visit,
     last: Visit,
-    /// The end of the call before the first, and the start of the call after the last.
-    lead_in: f64,
+    /// The start of the call after the last.
     lead_out: f64,
     /// The sum of the squares of the seconds between them.
     squares: f64,
@@ -104,6 +105,15 @@ pub struct Boundary {
     pub paused: f64,
 }
 
+/// Where the anchor lies in a step.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Opens,
+    /// It comes after the step's first work, and before its inner loop.
+    Leads,
+    Closes,
+}
+
 pub struct MainLoop {
     pub mark: Option<CategoryId>,
     /// From its start to its end.
@@ -136,19 +146,31 @@ impl<'a, F: Fn() -> Cursor<'a>> Walk<'a, F> {
         let first =
             inner().min_by(|a, b| a.first.start.total_cmp(&b.first.start)).unwrap_or(anchor);
         let last = inner().max_by(|a, b| a.last.end.total_cmp(&b.last.end)).unwrap_or(anchor);
-        let (head, tail) = (anchor.first.start - first.lead_in, last.lead_out - anchor.last.end);
+        let (head, tail) =
+            (anchor.first.start - first.first.lead_in, last.lead_out - anchor.last.end);
         // The work of a step lies before its anchor, unless there is none before the first.
-        let opens_step = is_marked || head < LITTLE * anchor.period() && tail > head;
+        let leader = all.iter().rfind(|it| it.count == anchor.count).unwrap_or(anchor);
+        let (before, after) = (
+            leader.calls[0].saturating_sub(first.calls[0]),
+            last.calls[1].saturating_sub(anchor.calls[1]),
+        );
+        let (anchor, role) = if is_marked || head < LITTLE * anchor.period() && tail > head {
+            (anchor, Role::Opens)
+        } else if after > before {
+            (leader, Role::Leads)
+        } else {
+            (anchor, Role::Closes)
+        };
         let (mut start, mut end) = (first.first.start, last.last.end);
-        match (is_marked, opens_step) {
-            (true, _) => end = inner().map(|it| it.lead_out).fold(end, f64::max),
-            (_, true) => end = end.max(anchor.last.end + anchor.period()).min(last.lead_out),
-            (_, false) => start = start.min(anchor.first.end - anchor.period()).max(first.lead_in),
+        match role {
+            _ if is_marked => end = inner().map(|it| it.lead_out).fold(end, f64::max),
+            Role::Opens => end = end.max(anchor.last.end + anchor.period()).min(last.lead_out),
+            _ => start = start.min(anchor.first.end - anchor.period()).max(first.first.lead_in),
         }
         let [start, end] = [(start, first.first.paused), (end, last.last.paused)]
             .map(|(time, paused)| Boundary { step: 0, time, paused });
         let mark = if let Key::Mark(category) = anchor.first.key { Some(category) } else { None };
-        Ok(Some(MainLoop { mark, boundaries: self.boundaries(anchor, opens_step, [start, end])? }))
+        Ok(Some(MainLoop { mark, boundaries: self.boundaries(anchor, role, [start, end])? }))
     }
 
     /// In the order of their keys. A mark's `lead_out` is its last exit.
@@ -159,7 +181,6 @@ impl<'a, F: Fn() -> Cursor<'a>> Walk<'a, F> {
             if visit.is_exit {
                 return all.get_mut(&visit.key).into_iter().for_each(|it| it.lead_out = visit.end);
             }
-            let lead_in = previous.map_or(self.span[0], |call| call.end);
             if let Key::Call(_) = visit.key {
                 calls += 1;
                 let before = previous.replace(visit).and_then(|call| all.get_mut(&call.key));
@@ -169,7 +190,6 @@ impl<'a, F: Fn() -> Cursor<'a>> Walk<'a, F> {
                 count: 0,
                 first: visit,
                 last: visit,
-                lead_in,
                 lead_out: 0.0,
                 squares: 0.0,
                 calls: [calls; 2],
@@ -189,7 +209,7 @@ impl<'a, F: Fn() -> Cursor<'a>> Walk<'a, F> {
     fn boundaries(
         &self,
         anchor: &Recurrence,
-        opens_step: bool,
+        role: Role,
         [start, end]: [Boundary; 2],
     ) -> Result<Vec<Boundary>> {
         let usual_work = (anchor.last.worked - anchor.first.worked) / anchor.count as f64;
@@ -203,7 +223,11 @@ impl<'a, F: Fn() -> Cursor<'a>> Walk<'a, F> {
             }
             let earlier = previous.replace(visit).filter(|it| visit.worked - it.worked >= burst);
             let Some(earlier) = earlier else { return };
-            let Visit { end: time, paused, .. } = if opens_step { visit } else { earlier };
+            let (time, paused) = match role {
+                Role::Opens => (visit.end, visit.paused),
+                Role::Leads => (visit.lead_in, visit.paused),
+                Role::Closes => (earlier.end, earlier.paused),
+            };
             if steps % stride == 0 {
                 boundaries.push(Boundary { step: steps, time, paused });
             }
@@ -226,6 +250,7 @@ impl<'a, F: Fn() -> Cursor<'a>> Walk<'a, F> {
         let mut cursor = (self.cursor)();
         let Some(mut current) = cursor.turn()? else { return Ok(()) };
         let (mut worked, mut paused, mut marks) = (0.0, 0.0, states[current.path.get()]);
+        let mut lead_in = self.span[0];
         while let Some(turn @ Turn { time, path, .. }) = cursor.turn()? {
             if path == current.path {
                 continue;
@@ -235,7 +260,8 @@ impl<'a, F: Fn() -> Cursor<'a>> Walk<'a, F> {
                 let is_inside =
                     self.window.touches(from, from) && self.window.touches(until, until);
                 if is_inside && start >= self.span[0] && time <= self.span[1] {
-                    sink(Visit { key, start, end: time, is_exit, worked, paused });
+                    sink(Visit { key, start, end: time, is_exit, lead_in, worked, paused });
+                    lead_in = if let Key::Call(_) = key { time } else { lead_in };
                 }
             };
             match self.paths.call_of(current.path) {

@@ -38,13 +38,13 @@ impl CallFacts<'_> {
             _ => self.mean_message(),
         });
         let size = bytes.map(|it| (it, it < if is_io { SMALL_ACCESS } else { SMALL_MESSAGE }));
-        let are_many = site.count as f64 >= MANY_CALLS * self.ranks as f64;
+        let calls = ratio(site.count as f64, self.ranks as f64);
         Some(BusyCalls {
             call: CallAt { call: Some(site.call.trim().to_owned()), site: site.site.clone() },
             count: site.count,
             each_s: ratio(site.total_s - site.wait_s, site.count as f64),
             size,
-            cure: cure(function, size.map(|it| it.1), are_many),
+            cure: cure(function, size.map(|it| it.1), calls),
         })
     }
 
@@ -55,18 +55,19 @@ impl CallFacts<'_> {
     }
 }
 
-fn cure(function: Function, is_small: Option<bool>, are_many: bool) -> Cure {
+/// An average rank makes so many `calls`.
+fn cure(function: Function, is_small: Option<bool>, calls: f64) -> Cure {
     use Operation::*;
     let blocks = function.form() == Form::Blocking
         && matches!(function.operation(), Send | Receive | SendReceive | Collective(_));
     match (function.operation(), is_small) {
         (File, Some(true)) => Cure::UseCollectiveIo,
-        (CollectiveFile, Some(true)) => Cure::Combine,
+        (CollectiveFile, Some(true)) if calls > 1.0 => Cure::Combine,
         (File | CollectiveFile, _) => Cure::MoveLess,
         (Collective(Flow::Barrier) | Fence | CreateCommunicator | CreateOrFreeWindow, _) => {
             Cure::SynchronizeLess
         }
-        (_, Some(true) | None) if are_many => Cure::Combine,
+        (_, Some(true) | None) if calls >= MANY_CALLS => Cure::Combine,
         _ if blocks => Cure::Overlap,
         (_, Some(true)) => Cure::PlaceCloser,
         _ => Cure::MoveLess,
@@ -79,18 +80,19 @@ mod tests {
 
     #[test]
     fn no_cure_is_one_that_the_calls_follow_already() {
-        for (name, is_small, are_many, expected) in [
-            ("MPI_Sendrecv", true, true, Cure::Combine),
-            ("MPI_Sendrecv", false, true, Cure::Overlap),
-            ("MPI_Waitall", false, false, Cure::MoveLess),
-            ("MPI_Waitall", true, false, Cure::PlaceCloser),
-            ("MPI_Barrier", true, true, Cure::SynchronizeLess),
-            ("MPI_File_write_at", true, true, Cure::UseCollectiveIo),
-            ("MPI_File_write_at_all", true, true, Cure::Combine),
-            ("MPI_File_write_at_all", false, false, Cure::MoveLess),
+        for (name, is_small, calls, expected) in [
+            ("MPI_Sendrecv", true, 1e4, Cure::Combine),
+            ("MPI_Sendrecv", false, 1e4, Cure::Overlap),
+            ("MPI_Waitall", false, 10.0, Cure::MoveLess),
+            ("MPI_Waitall", true, 10.0, Cure::PlaceCloser),
+            ("MPI_Barrier", true, 1e4, Cure::SynchronizeLess),
+            ("MPI_File_write_at", true, 1e4, Cure::UseCollectiveIo),
+            ("MPI_File_write_at_all", true, 1e4, Cure::Combine),
+            ("MPI_File_write_at_all", true, 1.0, Cure::MoveLess),
+            ("MPI_File_write_at_all", false, 10.0, Cure::MoveLess),
         ] {
             let function = Function::named(name).unwrap();
-            assert_eq!(cure(function, Some(is_small), are_many), expected, "{name}");
+            assert_eq!(cure(function, Some(is_small), calls), expected, "{name}");
         }
     }
 }

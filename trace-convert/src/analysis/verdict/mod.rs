@@ -118,12 +118,11 @@ pub fn judge(
     let least = |bar: f64| (bar * length).max(measurable).max(f64::MIN_POSITIVE);
     let with_cores = 1.0 - ratio(gains(&found, &|it| it.kind == NoCore), length).min(1.0);
     let (mut found, mut minor): (Vec<_>, Vec<_>) =
-        descending(found, |it| it.gain_s).into_iter().partition(|it| match it.reason {
-            // What the samples have measured matters by how long the run would take with its cores.
-            Some(Reason::FileIo | Reason::PageFaults) => {
-                it.gain_s >= least(bar_of(it.kind) * with_cores)
-            }
-            _ => it.gain_s >= least(bar_of(it.kind)),
+        descending(found, |it| it.gain_s).into_iter().partition(|it| {
+            // What a crowded host cannot have made up matters by how long the run would take with its cores.
+            let is_sure = matches!(it.reason, Some(Reason::FileIo | Reason::PageFaults))
+                || it.work().is_some_and(|work| !work.underused.is_empty());
+            it.gain_s >= least(bar_of(it.kind) * if is_sure { with_cores } else { 1.0 })
         });
     let mut doubt = run.doubt(untraced * ranks);
     if found.is_empty() && !is_too_short && lost >= least(UNHEALTHY) {
