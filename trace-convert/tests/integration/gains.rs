@@ -145,6 +145,19 @@ fn two_ranks_that_pass_a_token_take_turns_and_neither_is_slow() {
 }
 
 #[test]
+fn a_rank_that_makes_no_call_and_has_the_usual_work_is_not_slow() {
+    let report = simulate(5, |job| {
+        for _ in 0..STEPS {
+            for (line, slow) in [(10, 0), (11, 2)] {
+                job.work(|rank| if rank == slow { 0.014 } else { 0.005 });
+                job.exchange(Exchange::Pairs, line);
+            }
+        }
+    });
+    assert_eq!(verdicts(&report), json!([["slow_rank", [0, 2]]]), "{}", report["findings"]);
+}
+
+#[test]
 fn an_ideal_network_leaves_the_work_and_its_order() {
     let report = simulate(2, |job| {
         for step in 0..STEPS {

@@ -11,7 +11,9 @@ use super::stretches::{self, ALIKE, Stretch, Visits};
 use crate::analysis::delays::{PathId, Total};
 use crate::analysis::locations::Location;
 use crate::analysis::numbers::{descending, lower_median, ratio};
-use crate::analysis::thresholds::{FEW_RANKS, MOST, ONCE, SIGNIFICANT, SPREAD, WORTH_A_REPLAY};
+use crate::analysis::thresholds::{
+    FEW_RANKS, MOST, NEGLIGIBLE, ONCE, SIGNIFICANT, SPREAD, WORTH_A_REPLAY,
+};
 use crate::analysis::tracing::Traced;
 
 /// The most causes that are replayed one by one. The last stands for all that remain.
@@ -109,7 +111,17 @@ impl Load {
         let parts = units.into_values().map(|unit| (unit, WITHIN_GROUPS));
         let parts = parts.chain((!grouped.is_empty()).then_some((grouped, AMONG_ALL)));
         let parts = parts.map(|(own, stage)| Unevenness::new(&stretches, own, stage, has_gap));
-        let causes = gather(parts.filter(Unevenness::is_lasting), length_s);
+        let mut work = vec![0.0; members.len()];
+        stretches.iter().flat_map(|it| &it.visits).for_each(|it| work[it.member] += it.seconds);
+        let mean = work.iter().sum::<f64>() / members.len() as f64;
+        // A rank that makes nobody wait, and has no more than its share in all, only has other code.
+        let matters = |it: &Unevenness| {
+            it.is_lasting()
+                && (it.stage == AMONG_ALL
+                    || it.cost > NEGLIGIBLE * it.most()
+                    || work[it.excess[0].0] > mean)
+        };
+        let causes = gather(parts.filter(matters), length_s);
 
         let (mut owners, mut regrouping) = (vec![MOVING; stretches.len()], None);
         for (owner, parts) in causes.iter().enumerate() {
