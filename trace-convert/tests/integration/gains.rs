@@ -158,6 +158,19 @@ fn a_rank_that_makes_no_call_and_has_the_usual_work_is_not_slow() {
 }
 
 #[test]
+fn a_send_that_is_held_until_its_receiver_makes_any_call_waits_for_that() {
+    let report = simulate(2, |job| {
+        for _ in 0..STEPS {
+            job.work(|rank| if rank == 0 { 0.03 } else { 0.02 });
+            job.held_pair(1, 0, 10);
+            job.exchange(Exchange::Allreduce, 20);
+        }
+    });
+    assert_eq!(verdicts(&report), json!([["slow_rank", [0]]]), "{}", report["findings"]);
+    assert_near(predicted(&report), 0.025 * f64::from(STEPS));
+}
+
+#[test]
 fn an_ideal_network_leaves_the_work_and_its_order() {
     let report = simulate(2, |job| {
         for step in 0..STEPS {

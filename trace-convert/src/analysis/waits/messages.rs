@@ -18,6 +18,7 @@ use super::pattern::Pattern;
 use super::spans::{CurrentCall, Moment, Span, Spans};
 use super::transfer::{Links, Timings};
 use crate::analysis::locations::Location;
+use crate::analysis::thresholds::LATENCY;
 use crate::rank_index::RankIndex;
 
 /// The most probed messages, and sends without a request, that are remembered for a thread.
@@ -73,6 +74,8 @@ pub struct Receive {
     posted: Moment,
     /// When its thread came back to MPI after posting it, or NaN if it had not left.
     resumed: f64,
+    /// The [`Thread::returned`] of its thread.
+    returned: f64,
     /// The key of the probe that found it, in [`Messages::probes`].
     probe: Option<u32>,
 }
@@ -83,6 +86,9 @@ pub struct Thread {
     /// The sends that the current call completes.
     completing: Vec<SendKey>,
     has_received: bool,
+    /// When it last left a call that makes progress, and when it last came back to one from work.
+    left: f64,
+    returned: f64,
     next_resumption: Option<Resumption>,
     /// The post of the receive whose request was completed last.
     next_post: Option<Post>,
@@ -149,6 +155,9 @@ impl<'a> Messages<'a> {
             if let Some(resumption) = thread.next_resumption.take() {
                 resumption.get_or_init(|| call.start);
             }
+            if call.start - thread.left > LATENCY {
+                thread.returned = call.start;
+            }
         } else if !self.knows_requests
             && matches!(call.function.operation(), Operation::Receive | Operation::Start)
             && call.function.form() != Form::Persistent
@@ -177,6 +186,9 @@ impl<'a> Messages<'a> {
             call.has_partner |= count > 0;
         }
         thread.has_received = false;
+        if call.may_block() || call.is_poll() {
+            thread.left = span.end;
+        }
         while let Some(key) = thread.completing.pop() {
             self.complete(key, Some(span), found);
         }
@@ -273,6 +285,7 @@ impl<'a> Messages<'a> {
             size: half.size,
             posted: post.map_or(spans.moment(call.location, call.end), |post| post.moment),
             resumed: post.map_or(f64::NAN, Post::resumed),
+            returned: thread.returned,
             probe: probe.map(|probe| self.probes.insert(probe.1) as u32),
         }
     }
@@ -367,12 +380,21 @@ impl Transfer {
         let Some(Some(receive)) = &self.receive else { return };
         found.extend(late_progress(receive.call, self.post.moment, self.post.resumed()));
         let Some(sending) = self.sending else { return };
-        let late_receiver = Candidate::new(Pattern::LateReceiver, sending, receive.posted);
-        found.extend(
-            late_receiver.filter(|it| receive.posted.time < sending.end && !is_explained(it)),
-        );
+        found.extend(late_receiver(sending, receive).filter(|it| !is_explained(it)));
         found.extend(late_progress(sending, receive.posted, receive.resumed));
     }
+}
+
+/// The wait of a send for its receive. MPI may also hold a send only until the receiver makes any
+/// call, and it then ends just after that rank has come back from its work.
+#[inline]
+fn late_receiver(sending: Span, receive: &Receive) -> Option<Candidate> {
+    let until = |moment| Candidate::new(Pattern::LateReceiver, sending, moment);
+    if receive.posted.time < sending.end {
+        return until(receive.posted);
+    }
+    let time = Some(receive.returned).filter(|&time| time < sending.end)?;
+    until(Moment { time, location: receive.call.location })?.inferred_after(sending.start)
 }
 
 /// The wait in `call` for a partner that posted its side, left MPI, and came back during the call.

@@ -153,6 +153,16 @@ impl Job {
         self.receive(from, to, line, arrival);
     }
 
+    /// Two messages, of which the second's send is held until the first's receive has started.
+    pub fn held_pair(&mut self, from: u32, to: u32, line: u32) {
+        let returns = self.ranks[to as usize].now;
+        let first = self.send(from, to, "MPI_Send", line, 0.0);
+        let second = self.send(from, to, "MPI_Send", line + 1, returns);
+        self.receive(from, to, line, first);
+        self.work_on(to, 20e-6);
+        self.receive(from, to, line + 1, second);
+    }
+
     /// A message whose send and receive are on different `lines`.
     pub fn token(&mut self, from: u32, to: u32, lines: [u32; 2]) {
         let arrival = self.send(from, to, "MPI_Send", lines[0], 0.0);
