@@ -24,8 +24,6 @@ fn inside(job: &Job, tool: &str, script: &str) -> Outcome {
         "export SPREAD=\"$MPIEXEC {hosts} h1:2,h2:2 -n 4\" SRUN='srun -N 2 -n 4' SLURM_MPI_TYPE={plugin}\n\
          export OMPI_MCA_btl=self,vader,tcp"
     );
-    // Without this, MPICH 4.0 over TCP often hangs in `MPI_Finalize`, recorded or not.
-    fs::write(job.path("ucx.conf"), "UCX_TCP_PUT_ENABLE=n\n").unwrap();
     job.write_script("inside.sh", &format!("#!/bin/bash\n{setup}\n{script}\n"));
     job.shell(&format!("{} 2 ./inside.sh", source("../.ci/tools").join(tool).display()))
 }

@@ -258,6 +258,13 @@ static int sessions(void) {
 #endif
 }
 
+/* Over TCP, MPICH 4.0 often hangs in MPI_Finalize, recorded or not: closing an endpoint waits for a
+   peer that may already be in the launcher's barrier. This takes the place of UCX's function, and
+   leaves the endpoints to be closed after that barrier. */
+#ifdef MPICH
+void *ucp_disconnect_nb(void *endpoint) { return (void)endpoint, NULL; }
+#endif
+
 int main(int argc, char **argv) {
     int level;
     mode = argv[1];
