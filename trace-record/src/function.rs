@@ -75,6 +75,12 @@ impl<'a> Forwarded<'a> {
         code
     }
 
+    /// Has the program get `code` in place of what the call has returned.
+    pub fn overrule(&self, code: c_int) -> c_int {
+        self.outcome.set(Some(code));
+        code
+    }
+
     /// What the call has returned, if it has been made.
     #[inline(always)]
     pub fn outcome(&self) -> Option<c_int> {

@@ -75,10 +75,15 @@ pub fn start(recording: &'static Recording, watched: Option<Watched>) {
         |watched: &Watched| (watched.limit / CHECKS / BEAT.as_secs_f64()) as u64;
     let period = watched.as_ref().map_or(MOST_BEATS, beats_between_checks).clamp(1, MOST_BEATS);
     let first = FirstThread::current();
-    spawn(move || {
+    spawn(move |starting| {
         *lock(&PACKER) = Some(thread::current());
         let (sampler, own_id) = (&recording.sampler, kernel_id());
-        let sampling = Sampling { sampler, thread: spawn(move || sampler.run(first, own_id)) };
+        let thread = spawn(move |starting| {
+            drop(starting);
+            sampler.run(first, own_id)
+        });
+        let sampling = Sampling { sampler, thread };
+        drop(starting);
         let (log, mut last_beat) = (&recording.log, Instant::now());
         for beat in (1..).take_while(|_| !recording.is_finished() && !failure::has_stopped()) {
             if last_beat.elapsed() > SUSPENDED {
@@ -137,7 +142,8 @@ pub fn watch_start<T>(call: impl FnOnce() -> T) -> T {
     const LEAST_LIMIT: f64 = 10.0;
     let Some(limit) = settings::hang_after().map(|it| it.max(LEAST_LIMIT)) else { return call() };
     let (_until_it_returns, returned) = mpsc::channel::<()>();
-    spawn(move || {
+    spawn(move |starting| {
+        drop(starting);
         // Counting beats leaves out any time for which the process is suspended.
         let beats = (limit / BEAT.as_secs_f64()).ceil() as u64;
         while (0..beats).all(|_| returned.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout)) {
@@ -162,17 +168,25 @@ fn end_process() {
 }
 
 /// Starts a thread that never runs the program's signal handlers, as it inherits a full mask.
-fn spawn(work: impl FnOnce() + Send + 'static) -> Option<thread::JoinHandle<()>> {
+///
+/// The C library aborts if a thread that is starting gets no memory. So the program goes on, and may
+/// take all there is, only once `work` has dropped its argument.
+fn spawn(work: impl FnOnce(mpsc::Sender<()>) + Send + 'static) -> Option<thread::JoinHandle<()>> {
+    /// A thread cannot start while its caller holds the loader's lock, as a library's constructor does.
+    const LONGEST_START: Duration = Duration::from_secs(1);
+    let (starting, started) = mpsc::channel();
     let thread = thread::Builder::new().name("trace-record".into());
     let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is filled before it is read.
-    unsafe {
+    let thread = unsafe {
         libc::sigfillset(blocked.as_mut_ptr());
         // A fault that is blocked would end the process at once.
         libc::sigdelset(blocked.as_mut_ptr(), libc::SIGBUS);
         libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), before.as_mut_ptr());
-        let thread = thread.spawn(|| _ = Thread::current().as_recorder(work)).ok();
+        let thread = thread.spawn(|| _ = Thread::current().as_recorder(|| work(starting))).ok();
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
         thread
-    }
+    };
+    _ = started.recv_timeout(LONGEST_START);
+    thread
 }

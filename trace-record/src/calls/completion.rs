@@ -121,7 +121,7 @@ impl Call<'_> {
             self.thread.as_program(|| pmpi!(MPI_Comm_call_errhandler(comm, failed.error)));
             pmpi!(MPI_Request_free(handles.place_of(failed.index)));
         }
-        abi().err_in_status
+        self.real.overrule(abi().err_in_status)
     }
 
     /// A test that completes nothing is folded with those around it, even one of null requests.
