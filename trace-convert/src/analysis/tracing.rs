@@ -71,7 +71,7 @@ pub fn trace_waits<'a>(
         let costs =
             delays::backward(selection, &locations, &lifetimes, (&found, paths), &is_server)?;
         let path = &costs.critical_path;
-        Ok((delays::profile_critical_path(&locations, &itineraries, window, path)?, costs))
+        Ok((delays::profile_critical_path(selection, &locations, &itineraries, path)?, costs))
     };
     let add_up = || {
         let is_idle = |waiter| is_server[locations.position(waiter)];

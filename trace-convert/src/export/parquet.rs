@@ -1,7 +1,9 @@
 //! The [table](super::table) as Parquet. Each column of each row group is encoded by itself.
 
+use std::borrow::Cow;
 use std::io;
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical, ZstdLevel};
@@ -15,18 +17,21 @@ use trace_format::Warnings;
 
 use super::Job;
 use super::output::Output;
-use super::table::{Batch, Column, Field, Rows, Table, Type, Values};
+use super::table::{BATCH_ROWS, Batch, Column, Field, Rows, Table, Type, Values};
 use crate::error::{Error, Result};
 
 /// The batches in a row group, and the row groups that may be in memory at once.
 const GROUP_BATCHES: usize = 2;
 const GROUPS_UNDER_WAY: usize = 2;
 
-/// The rows that go to a column's writer at once.
+/// The rows that go to a column's writer at once. They fill whole bytes of its bitmap.
 const STRIDE: usize = 1 << 10;
 
 /// Higher levels take longer and gain little on times, which are most of a file.
 const ZSTD_LEVEL: i32 = 1;
+
+/// The pages of one column of a row group, and what the footer says of them.
+type Chunk = (Bytes, ColumnCloseResult);
 
 pub fn write(
     &Job { selection, options, report }: &Job<'_>,
@@ -36,6 +41,8 @@ pub fn write(
     let (fields, context) = (table.fields(), selection.context());
     let mut file = SerializedFileWriter::new(out, schema(&fields)?, properties(&fields)?)?;
     let (descriptors, properties) = (file.schema_descr().clone(), file.properties().clone());
+    // Half of the columns are usually empty, and are then the same in each row group but the last.
+    let empty = vec![OnceLock::new(); fields.len()];
     let warnings = context.at_most(GROUPS_UNDER_WAY).pipeline(
         |feed| {
             let mut group = Vec::new();
@@ -48,7 +55,18 @@ pub fn write(
         |group: Vec<Batch>| {
             Ok(context.map(fields.iter().enumerate(), |(index, field)| {
                 let parts = group.iter().map(|batch| (&batch.columns[index], batch.rows));
-                encode(field, parts, descriptors.column(index), properties.clone())
+                let is_empty =
+                    |(column, rows): (&Column, _)| column.count() == 0 && rows == BATCH_ROWS;
+                let is_empty = group.len() == GROUP_BATCHES && parts.clone().all(is_empty);
+                if let Some(chunk) = empty[index].get().filter(|_| is_empty) {
+                    return Ok(Chunk::clone(chunk));
+                }
+                let chunk = encode(field, parts, descriptors.column(index), properties.clone());
+                chunk.inspect(|chunk| {
+                    if is_empty {
+                        empty[index].get_or_init(|| chunk.clone());
+                    }
+                })
             }))
         },
         |chunks| {
@@ -101,63 +119,89 @@ fn properties(fields: &[Field]) -> Result<WriterPropertiesPtr> {
     Ok(Arc::new(builder.build()))
 }
 
-/// The pages of one column of a row group, and what the footer says of them. Each of the column's
-/// `parts` comes with its number of rows.
+/// Each of the column's `parts` comes with its number of rows.
 fn encode<'a>(
     field: &Field,
     parts: impl Iterator<Item = (&'a Column, usize)>,
     descriptor: ColumnDescPtr,
     properties: WriterPropertiesPtr,
-) -> Result<(Bytes, ColumnCloseResult)> {
+) -> Result<Chunk> {
     let mut pages = TrackedWrite::new(Vec::new());
     let mut writer =
         get_column_writer(descriptor, properties, Box::new(SerializedPageWriter::new(&mut pages)));
     let labels = if let Type::Label(labels) = &field.kind { &labels[..] } else { &[] };
     let mut labels = Vec::from_iter(labels.iter().map(|label| vec![label.as_str().into()]));
-    let (mut levels, mut filled) = (Vec::new(), Vec::new());
     for (column, rows) in parts {
         for start in (0..rows).step_by(STRIDE) {
-            column.find_filled(start..rows.min(start + STRIDE), &mut filled);
-            levels.clear();
-            levels.resize(STRIDE.min(rows - start), 0);
-            filled.iter().for_each(|row| levels[row - start] = 1);
-            write_cells(&mut writer, &column.values, &mut labels, &filled, &levels)?;
+            let stride = Stride::new(column, start..rows.min(start + STRIDE));
+            write_cells(&mut writer, &column.values, &mut labels, &stride)?;
         }
     }
     let summary = writer.close()?;
     Ok((pages.into_inner()?.into(), summary))
 }
 
-/// Writes some rows, whose `levels` are 1 for those that are `filled` and 0 for the others.
-///
+/// Some rows of a column.
+struct Stride {
+    rows: Range<usize>,
+    /// For each, 1 if its cell has a value, and otherwise 0.
+    levels: Vec<i16>,
+    filled: usize,
+}
+
+impl Stride {
+    fn new(column: &Column, rows: Range<usize>) -> Self {
+        let bytes = column.present.get(rows.start / 8..rows.end.div_ceil(8)).unwrap_or_default();
+        let bits = |&byte: &u8| {
+            [1, 2, 4, 8, 16, 32, 64, 128].map(|bit| i16::from(i16::from(byte) & bit != 0))
+        };
+        let mut levels = Vec::from_iter(bytes.iter().map(bits)).into_flattened();
+        levels.resize(rows.len(), 0);
+        Self { rows, filled: levels.iter().sum::<i16>() as usize, levels }
+    }
+
+    /// The values of the cells that have any.
+    fn pick<'a, T: Copy + Default>(&self, all: &'a [T]) -> Cow<'a, [T]> {
+        let values = &all[self.rows.clone()];
+        if self.filled == values.len() {
+            return values.into();
+        }
+        // Every value is stored and only some are kept, since a branch would often be mispredicted.
+        let (mut picked, mut count) = (vec![T::default(); self.filled + 1], 0);
+        for (&value, &level) in values.iter().zip(&self.levels) {
+            picked[count] = value;
+            count += level as usize;
+        }
+        picked.truncate(count);
+        picked.into()
+    }
+}
+
 /// Each label has copies that are lent to the cells, since making one takes an atomic operation.
 fn write_cells(
     writer: &mut ColumnWriter<'_>,
     values: &Values,
     labels: &mut [Vec<ByteArray>],
-    filled: &[usize],
-    levels: &[i16],
+    stride: &Stride,
 ) -> Result<usize, ParquetError> {
-    fn pick<T: Copy>(values: &[T], rows: &[usize]) -> Vec<T> {
-        rows.iter().map(|&row| values[row]).collect()
-    }
     use ColumnWriter::*;
-    let levels = Some(levels);
+    let levels = Some(&stride.levels[..]);
     match (writer, values) {
         (Int32ColumnWriter(it), Values::Int32(all)) => {
-            it.write_batch(&pick(all, filled), levels, None)
+            it.write_batch(&stride.pick(all), levels, None)
         }
         (Int64ColumnWriter(it), Values::Int64(all)) => {
-            it.write_batch(&pick(all, filled), levels, None)
+            it.write_batch(&stride.pick(all), levels, None)
         }
         (DoubleColumnWriter(it), Values::Float(all)) => {
-            it.write_batch(&pick(all, filled), levels, None)
+            it.write_batch(&stride.pick(all), levels, None)
         }
         (BoolColumnWriter(it), Values::Boolean(all)) => {
-            it.write_batch(&pick(all, filled), levels, None)
+            it.write_batch(&stride.pick(all), levels, None)
         }
         (ByteArrayColumnWriter(it), Values::Int32(all)) => {
-            let numbers = || filled.iter().map(|&row| all[row] as usize);
+            let numbers = stride.pick(all);
+            let numbers = || numbers.iter().map(|&number| number as usize);
             let cells = Vec::from_iter(numbers().map(|number| match &mut labels[number] {
                 copies if copies.len() > 1 => copies.swap_remove(copies.len() - 1),
                 original => original[0].clone(),
@@ -167,8 +211,8 @@ fn write_cells(
             written
         }
         (ByteArrayColumnWriter(it), values) => {
-            let text = |&row: &usize| values.text(row).into();
-            it.write_batch(&Vec::from_iter(filled.iter().map(text)), levels, None)
+            let filled = stride.rows.clone().zip(&stride.levels).filter(|it| *it.1 == 1);
+            it.write_batch(&Vec::from_iter(filled.map(|it| values.text(it.0).into())), levels, None)
         }
         (Int32ColumnWriter(it), _) => it.write_batch(&[], levels, None),
         (Int64ColumnWriter(it), _) => it.write_batch(&[], levels, None),

@@ -77,11 +77,13 @@ impl<Point> Caller<Point> {
     }
 
     /// Adds to `steps` any that the rank's next event makes. `point` is asked for its start or end.
+    ///
+    /// The event comes in a tuple, and so is a copy. By itself it would be passed by its address, and
+    /// the caller's loop would then keep every event in memory and not in registers.
     #[inline(never)]
     pub fn push<'a>(
         &mut self,
-        (trace, is_collective): (&Trace, &[bool]),
-        event: Event<'a>,
+        (trace, is_collective, event): (&Trace, &[bool], Event<'a>),
         point: &mut dyn FnMut(&Event<'a>) -> Point,
         steps: &mut Steps<Point>,
     ) {

@@ -186,7 +186,7 @@ impl<'a, O: Observer<'a>> Replay<'a, '_, O> {
     fn take_steps(&mut self, rank: RankIndex, event: Event<'a>) {
         let mut steps = std::mem::take(&mut self.steps);
         let point = &mut |event: &Event<'a>| self.observer.point(rank, event);
-        self.runners[rank].caller.push((self.trace, &self.is_collective), event, point, &mut steps);
+        self.runners[rank].caller.push((self.trace, &self.is_collective, event), point, &mut steps);
         for (call, step) in steps.drain(..) {
             let changed = match step {
                 Step::Enter(key, place, entry) => Series::of(self.trace, key)

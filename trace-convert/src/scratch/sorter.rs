@@ -10,7 +10,7 @@ use bytemuck::Pod;
 use super::tape::Tape;
 use crate::error::Result;
 
-/// The entries that are sorted at once. The buffers of the merge hold as many between them.
+/// The entries that are sorted at once, a power of two. The buffers of the merge hold as many between them.
 const RUN: usize = if cfg!(test) { 64 } else { 1 << 17 };
 
 /// A plain value that sorts by a number.
@@ -47,6 +47,15 @@ impl<T: Keyed> Sorter<T> {
         if self.unsorted.len() < RUN { Ok(()) } else { self.spill() }
     }
 
+    pub fn extend(&mut self, mut entries: &[T]) -> Result<()> {
+        while let Some(filling) = entries.split_off(..RUN - self.unsorted.len()) {
+            self.unsorted.extend_from_slice(filling);
+            self.spill()?;
+        }
+        self.unsorted.extend_from_slice(entries);
+        Ok(())
+    }
+
     pub fn finish(self) -> Result<Sorted<T>> {
         let mut runs: Vec<_> = (0..self.runs.len())
             .step_by(RUN)
@@ -69,13 +78,21 @@ impl<T: Keyed> Sorter<T> {
 
 /// Only the keys are sorted, since moving whole entries would take longer.
 fn in_order<T: Keyed>(entries: &[T]) -> impl DoubleEndedIterator<Item = T> {
-    let mut keys: Vec<_> = entries.iter().map(T::key).zip(0_u32..).collect();
-    sort_keys(&mut keys);
-    keys.into_iter().map(|(_, position)| entries[position as usize])
+    let keys: Vec<_> = entries.iter().map(T::key).collect();
+    positions_in_order(&keys).into_iter().map(|position| entries[position as usize])
 }
 
-fn sort_keys(keys: &mut [(u64, u32)]) {
-    keys.sort_by_key(|key| key.0);
+/// Plain integers sort several times as fast as pairs. So each key gives up its lowest bits for its
+/// position, and only those that are then alike are compared whole.
+fn positions_in_order(keys: &[u64]) -> Vec<u64> {
+    const POSITION: u64 = RUN as u64 - 1;
+    let mut marked = Vec::from_iter(keys.iter().zip(0..).map(|(key, at)| key & !POSITION | at));
+    marked.sort_unstable();
+    for alike in marked.chunk_by_mut(|a, b| a | POSITION == b | POSITION) {
+        alike.iter_mut().for_each(|it| *it &= POSITION);
+        alike.sort_by_key(|&position| keys[position as usize]);
+    }
+    marked
 }
 
 /// The entries of a [`Sorter`], in order.
@@ -140,9 +157,11 @@ mod tests {
     fn equal_keys_keep_their_order_across_runs() {
         let mut random = fastrand::Rng::with_seed(1);
         for count in [0, 1, RUN - 1, RUN, RUN + 1, 3 * RUN, 100 * RUN + 7] {
-            let mut entries: Vec<_> = (0..count as u64).map(|n| [random.u64(..20), n]).collect();
+            let mut entries: Vec<_> = (0..count as u64).map(|n| [random.u64(..200), n]).collect();
             let mut sorter = Sorter::new(&std::env::temp_dir());
-            entries.iter().for_each(|&entry| sorter.push(entry).unwrap());
+            let (pushed, rest) = entries.split_at(count / 3);
+            pushed.iter().for_each(|&entry| sorter.push(entry).unwrap());
+            sorter.extend(rest).unwrap();
             assert_eq!(sorter.count(), count as u64);
             entries.sort_by_key(|entry| entry[0]);
             assert_eq!(sorter.finish().unwrap().map(Result::unwrap).collect::<Vec<_>>(), entries);

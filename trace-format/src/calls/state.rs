@@ -6,26 +6,28 @@ use crate::mpi::Function;
 use crate::{CategoryId, Collective, Mark, Place, Polling, SiteId, Time};
 
 /// A state that has started and not ended, with the `T` that the caller keeps for it.
+// With the mark next to a field that starts as `None`, the compiler copies both at once, and stalls.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct Open<'a, T = ()> {
+    /// Its category, its site and the cargo of its start.
+    pub mark: Mark<'a>,
     /// When it started.
     pub start: Time,
     /// Where it started.
     pub place: Place,
-    /// Its category, its site and the cargo of its start.
-    pub mark: Mark<'a>,
-    /// The MPI function that it is a call of, if any.
-    pub function: Option<Function>,
+    /// Its [number](State::number).
+    pub number: NonZero<u64>,
     /// Its root and size, if it is a collective call and they have come.
     pub collective: Option<Collective>,
     /// How many calls it stands for, if it is a run of failed tests or probes and that has come.
     pub polling: Option<Polling>,
-    /// Its [number](State::number).
-    pub number: NonZero<u64>,
+    pub(super) self_time: f64,
     /// What the caller keeps. It starts as the default, and comes back with the end of the state.
     pub data: T,
+    /// The MPI function that it is a call of, if any.
+    pub function: Option<Function>,
     pub(super) is_deep: bool,
-    pub(super) self_time: f64,
 }
 
 impl<T> Open<'_, T> {

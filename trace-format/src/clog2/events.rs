@@ -10,7 +10,7 @@ use super::index::Stretch;
 use super::note::{Note, Pattern, Step};
 use super::packed::records::Records;
 use super::padding::{Convention, NO_SEND, Padding};
-use super::raw::RawRecord;
+use super::raw::{PREFETCH_DISTANCE, RawRecord};
 use super::record::code;
 use super::streams::{File, Streams};
 use super::survey::valid_rank;
@@ -92,6 +92,12 @@ impl<'a> Events<'a> {
         }
         gaps.resize(offsets.len(), count);
         gaps
+    }
+
+    /// Asks again for the bytes that reading had looked ahead to, all at once.
+    #[inline]
+    pub fn prefetch(&self) {
+        (0..PREFETCH_DISTANCE).step_by(64).for_each(|line| prefetch_index(self.rest, line));
     }
 
     /// Shows `visit` the next events, until it breaks.

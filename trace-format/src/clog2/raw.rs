@@ -12,7 +12,7 @@ use crate::{ByteOrder, CommId, Time, limits};
 
 /// The bytes by which reading looks ahead. A merge reads more files at once than the processor
 /// follows by itself.
-const PREFETCH_DISTANCE: usize = 768;
+pub(super) const PREFETCH_DISTANCE: usize = 768;
 
 /// A record that no neutral event stands for: see [`Native`](crate::Native).
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -85,6 +85,7 @@ impl<'a, F: FnMut(usize, &mut [Event<'a>])> TimeOrder<'a, F> {
     fn restock(&mut self, stream: usize) -> Entrant {
         let start = stream * SHELF;
         let (shelf, mut length) = (&mut self.shelves[start..][..SHELF], 0);
+        self.streams[stream].prefetch();
         let _ = self.streams[stream].visit(
             #[inline(always)]
             |event| {

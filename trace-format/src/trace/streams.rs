@@ -115,6 +115,14 @@ impl<'a> Batches<'a> {
 }
 
 impl<'a> RankEvents<'a> {
+    /// Prepares for reading on, after so many other ranks that this one has left the cache.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        if let Cursor::Clog2(events) = &self.0 {
+            events.prefetch();
+        }
+    }
+
     /// Shows `visit` the next events until it breaks, or there are no more. In a hot loop this is
     /// several times as fast as [`Iterator::next`], most of all if `visit` is `#[inline(always)]`.
     #[inline(always)]

@@ -5,7 +5,8 @@ use std::collections::BinaryHeap;
 use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
 
-use super::forward::{Delay, Delays, TracedWait};
+use super::comparison::{Delay, TracedWait};
+use super::forward::Delays;
 use super::paths::{PathId, Paths};
 use super::totals::Totals;
 use crate::analysis::lifetimes::Lifetimes;

@@ -138,7 +138,9 @@ impl<'a> Cursor<'a> {
                 }
             }
             Activity::Call(_) if working >= 0.0 => {
-                split_polls(&self.all.paths, path, total, working.into(), sink);
+                for (path, part) in split_polls(&self.all.paths, path, total, working.into()) {
+                    sink(path, part);
+                }
             }
             _ => sink(path, total),
         }
@@ -160,13 +162,7 @@ impl<'a> Cursor<'a> {
 
 /// Shares a run of polls between the call and the work that was done between its repeats.
 #[cold]
-fn split_polls(
-    paths: &Paths,
-    call: PathId,
-    total: Total,
-    working: f64,
-    sink: &mut dyn FnMut(PathId, Total),
-) {
+fn split_polls(paths: &Paths, call: PathId, total: Total, working: f64) -> [(PathId, Total); 2] {
     let part = |share: f64| Total {
         seconds: share * total.seconds,
         visits: 1.0,
@@ -174,6 +170,6 @@ fn split_polls(
         visits_inside: total.inside / total.seconds,
         squares: (share * total.seconds).powi(2),
     };
-    sink(paths.find(paths.between_polls(call)).unwrap_or(call), part(working));
-    sink(call, part(1.0 - working));
+    let between = paths.find(paths.between_polls(call)).unwrap_or(call);
+    [(between, part(working)), (call, part(1.0 - working))]
 }

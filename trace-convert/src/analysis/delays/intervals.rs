@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 use super::cursor::Cursor;
 use super::paths::PathId;
-use super::totals::Totals;
+use super::versions::{RunningTotals, Version};
 use crate::analysis::locations::Location;
 use crate::analysis::waits::Candidate;
 use crate::error::Result;
@@ -36,8 +36,8 @@ pub struct Groups(Vec<((u32, f64), u8)>);
 
 impl Groups {
     /// The slots, here and in `other`, of the latest that both have.
-    pub fn shared_with(&self, other: &Self) -> Option<[u8; 2]> {
-        let in_both = |own: &(_, u8)| Some([own.1, other.0.iter().find(|it| it.0 == own.0)?.1]);
+    pub fn shared_with(&self, other: &Self) -> Option<(u8, u8)> {
+        let in_both = |own: &(_, u8)| Some((own.1, other.0.iter().find(|it| it.0 == own.0)?.1));
         self.0.iter().rev().find_map(in_both)
     }
 
@@ -57,19 +57,19 @@ impl Groups {
     }
 }
 
-/// What a thread had done by some time.
-#[derive(Default)]
-pub struct Snapshot {
-    pub totals: Totals,
-    pub waits: u64,
-    waited: f64,
+/// A thread's waits up to some time.
+#[derive(Clone, Copy, Default)]
+pub struct Waits {
+    pub count: u64,
+    seconds: f64,
 }
 
 /// How a thread stood when it synchronised with others.
 #[derive(Default)]
 struct Synchronisation {
     time: Option<f64>,
-    then: Snapshot,
+    totals: Version,
+    waits: Waits,
     completion: Completion,
 }
 
@@ -104,7 +104,8 @@ pub struct Interval {
 
 pub struct Thread<'a> {
     pub cursor: Cursor<'a>,
-    pub now: Snapshot,
+    pub totals: RunningTotals,
+    pub waits: Waits,
     /// By their slots.
     groups: Vec<Synchronisation>,
     /// For each other thread, from when one of the two last waited for the other.
@@ -113,12 +114,17 @@ pub struct Thread<'a> {
 
 impl<'a> Thread<'a> {
     pub fn new(cursor: Cursor<'a>) -> Self {
-        Self { cursor, now: Snapshot::default(), groups: Vec::new(), pairs: HashMap::default() }
+        let (totals, waits, groups, pairs) = Default::default();
+        Self { cursor, totals, waits, groups, pairs }
     }
 
     /// Advances to the start of a wait, to something that another thread waited for, or to the end.
     pub fn arrive(&mut self, time: f64) -> Result<()> {
-        self.cursor.advance(time, |path, more| *self.now.totals.get_mut(path) += more)
+        self.cursor.advance(
+            time,
+            #[inline(always)]
+            |path, more| self.totals.add(path, more),
+        )
     }
 
     /// Takes the thread's next wait, or the next wait for it. Its time in each path goes to `gains`.
@@ -134,24 +140,24 @@ impl<'a> Thread<'a> {
         let start = Synchronisation::default();
         let of_pair = self.pairs.get(&other).unwrap_or(&start);
         let of_group = role.shared.map(|slot| &self.groups[usize::from(slot)]);
-        let Synchronisation { then, completion, .. } =
+        let Synchronisation { totals, waits, completion, .. } =
             of_group.filter(|group| group.time > of_pair.time).unwrap_or(of_pair);
         let first = gains.len();
-        self.now.totals.since(&then.totals, |path, total| {
+        self.totals.since(totals, |path, total| {
             let (seconds, long_visits) = (total.seconds, (total.long_visits() + 0.5) as u16);
             gains.push(Gain { path, seconds, long_visits, visits: total.visits as f32 });
         });
         let interval = Interval {
             gains: first..gains.len(),
             completion: *completion,
-            first_wait: then.waits,
-            waited: self.now.waited - then.waited,
+            first_wait: waits.count,
+            waited: self.waits.seconds - waits.seconds,
             call: self.cursor.call(),
         };
         if role.is_waiter {
             self.cursor.skip(wait.end)?;
-            self.now.waits += 1;
-            self.now.waited += wait.end - wait.start;
+            self.waits.count += 1;
+            self.waits.seconds += wait.end - wait.start;
         }
         self.synchronise(wait, other, role.joined);
         Ok(interval)
@@ -163,7 +169,7 @@ impl<'a> Thread<'a> {
     }
 
     pub fn forget_pairs(&mut self) {
-        self.pairs = HashMap::default();
+        std::mem::take(&mut self.pairs).into_values().for_each(|it| self.totals.forget(it.totals));
     }
 
     fn synchronise(&mut self, wait: &Candidate, other: Location, joined: Option<u8>) {
@@ -175,9 +181,8 @@ impl<'a> Thread<'a> {
             None if wait.group > 0 => return,
             None => self.pairs.entry(other).or_default(),
         };
-        kept.time = Some(wait.end);
-        kept.then.totals.copy_from(&self.now.totals);
-        (kept.then.waits, kept.then.waited) = (self.now.waits, self.now.waited);
+        (kept.time, kept.waits) = (Some(wait.end), self.waits);
+        self.totals.keep(&mut kept.totals);
         let seconds = (self.cursor.next_time() - wait.end).min(wait.completion.into());
         kept.completion = Completion { call: self.cursor.call(), seconds };
     }

@@ -8,6 +8,7 @@
 //! [`critical_path`].
 
 mod backward;
+mod comparison;
 mod critical_path;
 mod cursor;
 mod forward;
@@ -16,11 +17,13 @@ mod itinerary;
 mod paths;
 mod servers;
 mod totals;
+mod versions;
 
 pub use backward::{Cost, Costs, Segment, backward};
+pub use comparison::TracedWait;
 pub use critical_path::{Seconds, profile_critical_path};
 pub use cursor::Cursor;
-pub use forward::{Delays, TracedWait, forward};
+pub use forward::{Delays, forward};
 pub use itinerary::{Itineraries, Itinerary, Position, Turn, Writer};
 pub use paths::{Activity, PathId, Paths};
 pub use servers::find_servers;

@@ -1,12 +1,14 @@
-//! One thread's time in each path, in a form that is cheap to copy.
+//! One thread's time in each path.
 
-use std::ops::AddAssign;
-use std::sync::Arc;
+use std::ops::{AddAssign, Sub};
 
 use super::paths::PathId;
 
 /// The paths in a chunk.
-const CHUNK: usize = 8;
+pub const CHUNK: usize = 8;
+
+/// The totals of neighbouring paths.
+pub type Chunk = [Total; CHUNK];
 
 /// What a thread has spent in one path.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,6 +24,9 @@ pub struct Total {
 }
 
 impl Total {
+    pub const ZERO: Self =
+        Self { seconds: 0.0, visits: 0.0, inside: 0.0, visits_inside: 0.0, squares: 0.0 };
+
     /// How many equal visits its time is worth, as in Kish's effective sample size. The brief
     /// visits of a loop around one call count for nothing beside the long one between two rounds.
     pub fn long_visits(&self) -> f64 {
@@ -40,10 +45,24 @@ impl AddAssign for Total {
     }
 }
 
-/// A [`Total`] for each path. A copy shares the chunks that have not changed since, so that the
-/// cost of a snapshot, and of comparing with one, follows the paths that were in use meanwhile.
+impl Sub for Total {
+    type Output = Self;
+
+    #[inline(always)]
+    fn sub(self, less: Self) -> Self {
+        Self {
+            seconds: self.seconds - less.seconds,
+            visits: self.visits - less.visits,
+            inside: self.inside - less.inside,
+            visits_inside: self.visits_inside - less.visits_inside,
+            squares: self.squares - less.squares,
+        }
+    }
+}
+
+/// A [`Total`] for each path. Only the chunks that are in use take memory.
 #[derive(Clone, Debug, Default)]
-pub struct Totals(Vec<Option<Arc<[Total; CHUNK]>>>);
+pub struct Totals(pub(super) Vec<Option<Box<Chunk>>>);
 
 impl Totals {
     #[inline]
@@ -52,47 +71,19 @@ impl Totals {
         chunk.map_or_else(Total::default, |chunk| chunk[path.get() % CHUNK])
     }
 
-    #[inline(always)]
     pub fn get_mut(&mut self, path: PathId) -> &mut Total {
         let chunk = path.get() / CHUNK;
-        if chunk >= self.0.len() {
-            self.0.resize(chunk + 1, None);
-        }
-        &mut Arc::make_mut(self.0[chunk].get_or_insert_default())[path.get() % CHUNK]
+        self.0.resize(self.0.len().max(chunk + 1), None);
+        &mut self.0[chunk].get_or_insert_default()[path.get() % CHUNK]
     }
 
-    /// Makes this a snapshot of `other`, in the memory that it has.
-    pub fn copy_from(&mut self, other: &Self) {
-        self.0.clone_from(&other.0);
-    }
-
-    /// Each path that has gained time or visits since the snapshot `earlier`, with the gain.
-    #[inline]
-    pub fn since(&self, earlier: &Self, mut visit: impl FnMut(PathId, Total)) {
-        for (number, chunk) in self.0.iter().enumerate() {
-            let old = earlier.0.get(number).and_then(Option::as_ref);
-            let Some(chunk) =
-                chunk.as_ref().filter(|&new| old.is_none_or(|old| !Arc::ptr_eq(old, new)))
-            else {
-                continue;
-            };
-            for (offset, new) in chunk.iter().enumerate() {
-                let old = old.map_or_else(Total::default, |old| old[offset]);
-                if new.seconds > old.seconds || new.visits > old.visits {
-                    let gain = Total {
-                        seconds: new.seconds - old.seconds,
-                        visits: new.visits - old.visits,
-                        inside: new.inside - old.inside,
-                        visits_inside: new.visits_inside - old.visits_inside,
-                        squares: new.squares - old.squares,
-                    };
-                    visit(PathId::new(number * CHUNK + offset), gain);
-                }
+    /// Each path that has any time or visits.
+    pub fn for_each(&self, mut visit: impl FnMut(PathId, Total)) {
+        for (chunk, first) in self.0.iter().zip((0..).step_by(CHUNK)) {
+            let totals = chunk.iter().flat_map(|chunk| chunk.iter()).zip(first..);
+            for (&total, path) in totals.filter(|it| it.0.seconds > 0.0 || it.0.visits > 0.0) {
+                visit(PathId::new(path), total);
             }
         }
-    }
-
-    pub fn for_each(&self, visit: impl FnMut(PathId, Total)) {
-        self.since(&Self::default(), visit);
     }
 }

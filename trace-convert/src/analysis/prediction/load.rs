@@ -111,15 +111,13 @@ impl Load {
         let parts = units.into_values().map(|unit| (unit, WITHIN_GROUPS));
         let parts = parts.chain((!grouped.is_empty()).then_some((grouped, AMONG_ALL)));
         let parts = parts.map(|(own, stage)| Unevenness::new(&stretches, own, stage, has_gap));
-        let mut work = vec![0.0; members.len()];
-        stretches.iter().flat_map(|it| &it.visits).for_each(|it| work[it.member] += it.seconds);
-        let mean = work.iter().sum::<f64>() / members.len() as f64;
+        let in_all = stretches::excesses(stretches.iter(), members.len());
         // A rank that makes nobody wait, and has no more than its share in all, only has other code.
         let matters = |it: &Unevenness| {
             it.is_lasting()
                 && (it.stage == AMONG_ALL
                     || it.cost > NEGLIGIBLE * it.most()
-                    || work[it.excess[0].0] > mean)
+                    || in_all[it.excess[0].0] > 0.0)
         };
         let causes = gather(parts.filter(matters), length_s);
 

@@ -6,6 +6,7 @@
 //! scratch space, and not the trace.
 
 mod load;
+mod needs;
 mod replay;
 mod scenario;
 mod sharing;
@@ -117,10 +118,10 @@ impl Predictor<'_> {
         let load = Load::new(traced, (members, &has_gap), self.lacks_parts(), length_s);
         let slow_hosts: Vec<_> = load.causes.iter().map(|it| self.slow_hosts(it)).collect();
         // A slow host takes longer in every visit, and an obstacle may lie in only a few.
-        let slowness = |slope| {
-            Vec::from_iter((0..load.causes.len()).map(|owner| self.slowness(&load, owner, slope)))
-        };
-        let (of_hosts, as_obstacles) = (slowness(0.0), slowness(1.0));
+        let of_hosts = Vec::from_iter((0..load.causes.len()).map(|it| self.slowness(&load, it)));
+        let in_few =
+            |all: &Vec<_>| Vec::from_iter(all.iter().map(|&it| Removed { slope: 1.0, ..it }));
+        let as_obstacles = Vec::from_iter(of_hosts.iter().map(in_few));
 
         // A scenario that cannot change anything shares the place of the recorded run.
         let (same, all) = (Scenario::default(), u8::MAX);
@@ -156,8 +157,8 @@ impl Predictor<'_> {
             .map(|it| add(true, Scenario { removed: &it.removed, ..same }))
             .collect();
 
-        let facts = &self.rank_facts();
-        let replay = Replay { traced, names, load: &load, ranks: facts, members, start };
+        let (context, facts) = (selection.context(), &self.rank_facts());
+        let replay = Replay { context, traced, names, load: &load, ranks: facts, members, start };
         let ends = replay.ends(&scenarios, dependencies, task)?;
         let gain = |scenario: usize| (ends[0] - ends[scenario]).clamp(0.0, length_s);
 
@@ -227,7 +228,7 @@ impl Predictor<'_> {
     }
 
     /// The seconds by which the ranks of a cause take longer than the others for its work.
-    fn slowness(&self, load: &Load, owner: usize, slope: f64) -> Vec<Removed> {
+    fn slowness(&self, load: &Load, owner: usize) -> Vec<Removed> {
         let (mut slow, mut usual) = (Vec::new(), [0.0; 2]);
         let late = HashSet::from_iter(&load.causes[owner].threads);
         for &location in self.members {
@@ -244,7 +245,7 @@ impl Predictor<'_> {
         }
         let removed = |(location, path, seconds, even): (_, _, f64, f64)| {
             let seconds = (seconds - even * ratio(usual[0], usual[1])).max(0.0);
-            Removed { location, path, seconds, slope }
+            Removed { location, path, seconds, slope: 0.0 }
         };
         slow.into_iter().map(removed).collect()
     }

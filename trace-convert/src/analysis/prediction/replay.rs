@@ -15,16 +15,18 @@ use slab::Slab;
 use trace_format::Time;
 
 use super::load::{Load, MOVING, Share};
+use super::needs::{self, Need};
 use super::scenario::{Calls, Removed, Scenario};
 use crate::analysis::delays::{Activity, Cursor, PathId, Total};
 use crate::analysis::locations::Location;
 use crate::analysis::names::{Kind, Names};
 use crate::analysis::numbers::ratio;
 use crate::analysis::tracing::Traced;
-use crate::analysis::waits::{Dependency, Pattern};
-use crate::context::Task;
+use crate::analysis::waits::{Candidate, Dependency, Pattern};
+use crate::context::{Context, Task};
 use crate::error::Result;
 use crate::rank_index::PerRank;
+use crate::relay::relay;
 use crate::scratch::Sorted;
 
 /// The most scenarios that one replay carries.
@@ -47,6 +49,7 @@ pub struct RankFacts {
 }
 
 pub struct Replay<'a> {
+    pub context: &'a Context,
     pub traced: &'a Traced,
     pub names: &'a Names<'a>,
     pub load: &'a Load,
@@ -147,7 +150,7 @@ struct Thread<'a, const N: usize> {
 
 impl<const N: usize> Thread<'_, N> {
     /// Goes on to `time`, through calls that need nobody or have all that they need.
-    #[inline(always)]
+    #[inline(never)]
     fn advance(&mut self, time: f64, changes: &Changes<N>) -> Result<()> {
         if time <= self.time {
             return Ok(());
@@ -157,28 +160,32 @@ impl<const N: usize> Thread<'_, N> {
         let mut add = |lanes: &[f64; N], seconds: f64| {
             *shift = from_fn(|lane| shift[lane] + lanes[lane] * seconds);
         };
-        cursor.advance(time, |path, total @ Total { inside, .. }| {
-            match (changes.uses[path.get()], shares.get(path.get())) {
-                (Use::Work, Some(Some(share))) => {
-                    let [within, among] = share.seconds_of(&total);
-                    let lanes = &changes.evened[usize::from(share.owner)];
-                    add(&lanes[usize::from(share.is_grouped)], within - inside);
-                    if share.is_grouped {
-                        add(&changes.regrouped, among - within);
+        cursor.advance(
+            time,
+            #[inline(always)]
+            |path, total @ Total { inside, .. }| {
+                match (changes.uses[path.get()], shares.get(path.get())) {
+                    (Use::Work, Some(Some(share))) => {
+                        let [within, among] = share.seconds_of(&total);
+                        let lanes = &changes.evened[usize::from(share.owner)];
+                        add(&lanes[usize::from(share.is_grouped)], within - inside);
+                        if share.is_grouped {
+                            add(&changes.regrouped, among - within);
+                        }
                     }
+                    (Use::Call, _) => add(calls, -inside),
+                    (Use::File, _) => add(files, -inside),
+                    (Use::Pause, _) => add(&changes.pauses, -inside),
+                    (Use::Work | Use::Fixed, _) => {}
                 }
-                (Use::Call, _) => add(calls, -inside),
-                (Use::File, _) => add(files, -inside),
-                (Use::Pause, _) => add(&changes.pauses, -inside),
-                (Use::Work | Use::Fixed, _) => {}
-            }
-            if !removed.is_empty()
-                && let Some([by_second, by_visit]) = removed.get(&path)
-            {
-                add(by_second, -inside);
-                add(by_visit, -total.visits_inside);
-            }
-        })
+                if !removed.is_empty()
+                    && let Some([by_second, by_visit]) = removed.get(&path)
+                {
+                    add(by_second, -inside);
+                    add(by_visit, -total.visits_inside);
+                }
+            },
+        )
     }
 }
 
@@ -259,31 +266,12 @@ impl<'a, const N: usize> Pass<'a, N> {
 
     fn run(mut self, dependencies: Sorted<Dependency>, task: &Task<'_>) -> Result<[f64; N]> {
         let Replay { traced, members, .. } = *self.replay;
-        // Some dependencies show only in the timing, and so are known only where a rank waited.
-        let mut waits = traced.waits.forwards().map(|it| it.map(|it| it.wait)).filter(|wait| {
-            !wait.as_ref().is_ok_and(|wait| match wait.pattern() {
-                Pattern::LateSender | Pattern::Finalize => true,
-                Pattern::EarlyScan | Pattern::LateRelay => false,
-                _ => wait.group > 0,
-            })
-        });
-        let (mut next, mut meter) = (waits.next().transpose()?, task.meter());
-        for dependency in dependencies.map(|it| it.map(Some)).chain([Ok(None)]) {
-            let dependency = dependency?;
-            while let Some(wait) = next.filter(|it| dependency.is_none_or(|d| it.end <= d.time)) {
-                let mut arrival = self.arrival(wait.peer, wait.end)?;
-                if wait.pattern() == Pattern::LateProgress {
-                    let lanes = arrival.replayed.iter_mut().zip(self.changes.progress);
-                    lanes.filter(|lane| lane.1 > 0.0).for_each(|lane| *lane.0 = f64::MIN);
-                }
-                self.deliver(wait.waiter, wait.call_start, &arrival)?;
-                next = waits.next().transpose()?;
-            }
-            if let Some(dependency) = dependency {
-                self.add(&dependency)?;
-                meter.advance(1)?;
-            }
-        }
+        let (context, mut meter) = (self.replay.context, task.meter());
+        let take = |need: &Need| match need {
+            Need::Known(dependency) => self.add(dependency).and_then(|()| meter.advance(1)),
+            Need::Inferred(wait) => self.add_inferred(wait),
+        };
+        relay(context, |sender| needs::in_order(dependencies, &traced.waits, sender), take)?;
         let mut ends = [f64::MIN; N];
         for &location in members {
             let end = self.arrival(location, traced.lifetimes[location.rank()].end().seconds())?;
@@ -311,6 +299,15 @@ impl<'a, const N: usize> Pass<'a, N> {
             return Ok(());
         };
         calls.into_iter().try_for_each(|(waiter, start)| self.deliver(waiter, start, &arrival))
+    }
+
+    fn add_inferred(&mut self, wait: &Candidate) -> Result<()> {
+        let mut arrival = self.arrival(wait.peer, wait.end)?;
+        if wait.pattern() == Pattern::LateProgress {
+            let lanes = arrival.replayed.iter_mut().zip(self.changes.progress);
+            lanes.filter(|lane| lane.1 > 0.0).for_each(|lane| *lane.0 = f64::MIN);
+        }
+        self.deliver(wait.waiter, wait.call_start, &arrival)
     }
 
     /// Takes a thread to where it was at `time`, and says when it would be there.

@@ -6,7 +6,7 @@
 
 use foldhash::HashMap;
 
-use super::stretches::{Class, End, Stretch};
+use super::stretches::{Class, End, Stretch, excesses};
 use crate::analysis::numbers::{lower_median, ratio};
 use crate::analysis::thresholds::{MOST, NEGLIGIBLE, WORTH_A_REPLAY};
 
@@ -60,7 +60,8 @@ pub fn share(
         (0..classes.len()).map(|class| groups.is_some() && is_of_some(class)).collect();
 
     let in_loop = |it: &Stretch| units[it.class] == Unit::Pool { is_repeated: true };
-    let takes_turns = groups.is_none() && is_even(stretches, in_loop, members, length_s);
+    let in_loops = excesses(stretches.iter().filter(|it| in_loop(it)), members);
+    let takes_turns = groups.is_none() && in_loops.iter().all(|&it| it < WORTH_A_REPLAY * length_s);
     for stretch in stretches.iter_mut() {
         // Ranks that have equal work in different code are held up by its order, and not its amount.
         if takes_turns && in_loop(stretch) {
@@ -92,20 +93,6 @@ pub fn share(
     }
     level(grouped, classes, &as_one, AMONG_ALL);
     Sharing { units, is_grouped }
-}
-
-/// Whether no member has notably more than its share of some stretches.
-fn is_even(
-    all: &[Stretch],
-    counts: impl Fn(&Stretch) -> bool,
-    members: usize,
-    length_s: f64,
-) -> bool {
-    let mut seconds = vec![0.0; members];
-    let visits = all.iter().filter(|it| counts(it)).flat_map(|it| &it.visits);
-    visits.for_each(|it| seconds[it.member] += it.seconds);
-    let mean = seconds.iter().sum::<f64>() / members as f64;
-    seconds.iter().all(|it| it - mean < WORTH_A_REPLAY * length_s)
 }
 
 /// For each class, whether all ranks run it, and do the same work there. They may not if some of them

@@ -134,6 +134,14 @@ impl Stretch {
     }
 }
 
+/// By how many seconds each of so many `members` exceeds their mean in these stretches.
+pub fn excesses<'a>(stretches: impl Iterator<Item = &'a Stretch>, members: usize) -> Vec<f64> {
+    let mut seconds = vec![0.0; members];
+    stretches.flat_map(|it| &it.visits).for_each(|it| seconds[it.member] += it.seconds);
+    let mean = seconds.iter().sum::<f64>() / members as f64;
+    seconds.into_iter().map(|it| it - mean).collect()
+}
+
 /// The stretches of `members`, the longest first, and their classes. If logs `lack_parts`, the ranks
 /// are compared by the lengths of their visits alone.
 pub fn of(traced: &Traced, members: &[Location], lack_parts: bool) -> (Vec<Stretch>, Vec<Class>) {

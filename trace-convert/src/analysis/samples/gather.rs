@@ -153,17 +153,18 @@ impl<'a> Gatherer<'a> {
     /// Takes the rank's next event, with what it did to the `stack` of its thread.
     #[inline(always)]
     pub fn add<T: Default>(&mut self, event: &Event<'_>, step: &Step<'_, T>, stack: &Stack<'_, T>) {
+        let (thread, time) = (event.place.thread, event.time);
         match (step, &event.kind) {
             (Step::Enter, EventKind::Enter(mark)) if stack.is_call_on_top() => {
-                self.enter(event, self.names.call_site(mark.category, mark.site))
+                self.enter(thread, time, self.names.call_site(mark.category, mark.site))
             }
             (Step::Leave(state, _), _)
                 if state.call.is_none() && self.names.kind(state.category) != Kind::User =>
             {
-                self.leave(event, state.polling.map_or(0.0, |polling| polling.elsewhere))
+                self.leave(thread, time, state.polling.map_or(0.0, |polling| polling.elsewhere))
             }
             (Step::Other, EventKind::Request(_) | EventKind::Datatype(_)) => {}
-            (Step::Other, _) => self.add_other(event),
+            (Step::Other, _) => self.add_other(*event),
             _ => {}
         }
     }
@@ -175,70 +176,67 @@ impl<'a> Gatherer<'a> {
         RankSamples { cells: by_key(self.cells), ..self.sums }
     }
 
-    fn enter(&mut self, event: &Event<'_>, site: CallSite) {
-        let thread = self.count_time(event);
+    fn enter(&mut self, number: u32, time: Time, site: CallSite) {
+        let thread = self.count_time(number, time);
         while thread.calls.len() >= MOST_CALLS
-            || thread.calls.get(1).is_some_and(|second| event.time - second.start > HISTORY)
+            || thread.calls.get(1).is_some_and(|second| time - second.start > HISTORY)
         {
             thread.calls.pop_front();
             thread.has_forgotten = true;
         }
-        let thread = self.threads.get_mut(event.place.thread);
+        let thread = self.threads.get_mut(number);
         if !thread.open.is_empty() {
             thread.close(Some(site), &mut self.cells);
         }
-        thread.calls.push_back(Call { site, start: event.time, end: None });
+        thread.calls.push_back(Call { site, start: time, end: None });
     }
 
     /// `elsewhere` is the part of a run of polls in which the thread was outside MPI.
-    fn leave(&mut self, event: &Event<'_>, elsewhere: f64) {
+    fn leave(&mut self, thread: u32, time: Time, elsewhere: f64) {
         let before = self.sums.inside_s;
-        self.count_time(event)
-            .calls
-            .back_mut()
-            .into_iter()
-            .for_each(|it| it.end = Some(event.time));
+        if let Some(call) = self.count_time(thread, time).calls.back_mut() {
+            call.end = Some(time);
+        }
         let elsewhere = elsewhere.min(self.sums.inside_s - before);
         self.sums.inside_s -= elsewhere;
         self.sums.outside_s += elsewhere;
     }
 
-    /// Counts the time of the event's thread up to the event.
+    /// Counts a thread's seconds up to `time`.
     #[inline]
-    fn count_time(&mut self, event: &Event<'_>) -> &mut Thread {
-        let thread = self.threads.get_mut(event.place.thread);
-        if let Some(since) = thread.counted.replace(event.time).filter(|_| !self.is_paused) {
+    fn count_time(&mut self, thread: u32, time: Time) -> &mut Thread {
+        let thread = self.threads.get_mut(thread);
+        if let Some(since) = thread.counted.replace(time).filter(|_| !self.is_paused) {
             let is_inside = thread.calls.back().is_some_and(|call| call.end.is_none());
             let sum = if is_inside { &mut self.sums.inside_s } else { &mut self.sums.outside_s };
-            *sum += self.window.seconds_of(since, event.time);
+            *sum += self.window.seconds_of(since, time);
         }
         thread
     }
 
     #[inline(never)]
-    fn add_other(&mut self, event: &Event<'_>) {
+    fn add_other(&mut self, event: Event<'_>) {
+        let (thread, time) = (event.place.thread, event.time);
         match &event.kind {
-            EventKind::Stack(sample) => self.add_sample(event, sample),
-            EventKind::Usage(usage) if self.is_in_window(event.time) => match usage.helper {
+            EventKind::Stack(sample) => self.add_sample(&event, sample),
+            EventKind::Usage(usage) if self.is_in_window(time) => match usage.helper {
                 Some(_) => self.sums.helpers.add(usage),
-                None => self.count_time_and_usage(event, usage),
+                None => {
+                    self.count_time(thread, time);
+                    self.sums.callers.add(usage);
+                }
             },
             EventKind::Pause => {
-                self.count_time(event);
+                self.count_time(thread, time);
                 self.is_paused = true;
             }
             EventKind::Resume => {
                 self.is_paused = false;
-                self.threads.iter_mut().for_each(|(_, thread)| thread.counted = Some(event.time));
+                self.threads.iter_mut().for_each(|(_, thread)| thread.counted = Some(time));
             }
-            _ if event.place.thread == 0 => _ = self.count_time(event),
+            _ if thread == 0 => _ = self.count_time(thread, time),
             _ => {}
         }
-    }
-
-    fn count_time_and_usage(&mut self, event: &Event<'_>, usage: &Usage) {
-        self.count_time(event);
-        self.sums.callers.add(usage);
     }
 
     fn is_in_window(&self, time: Time) -> bool {

@@ -196,8 +196,9 @@ impl<'a> Detector<'a> {
         spans.leave(self.now);
     }
 
+    /// The tuple makes a copy, so that the usual events can stay in registers.
     #[inline(never)]
-    fn rare(&mut self, location: Location, place: Place, kind: EventKind<'_>) {
+    fn rare(&mut self, (location, place, kind): (Location, Place, EventKind<'_>)) {
         match kind {
             EventKind::Partner(Partner { relation: Relation::Neighbor, rank, .. }) => {
                 return self.notes.push(Note::Neighbor(place, rank));
@@ -313,13 +314,13 @@ impl<'a> Observer<'a> for Detector<'a> {
                 }
             }
             Step::Other if !matches!(event.kind, EventKind::Instant(_)) => {
-                self.rare(location, event.place, event.kind);
+                self.rare((location, event.place, event.kind));
             }
             _ => {}
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end(&mut self, rank: RankIndex, event: &Event<'a>, half: &Half) -> End {
         let Setting { trace, inventory, is_kept, .. } = self.setting;
         let end = End { side: Side::Ping, time: self.now, tag: half.tag, lone: None };
@@ -372,7 +373,7 @@ impl<'a> Observer<'a> for Detector<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn message(&mut self, message: Message<End>) {
         let (Side::Send(_, sent), Side::Receive(receive, was_doubted)) =
             (message.send.side, message.receive.side)
@@ -400,7 +401,7 @@ impl<'a> Observer<'a> for Detector<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn delivered(&mut self, message: Message<End>) {
         if let (Side::Send(key, _), Side::Receive(receive, _)) =
             (message.send.side, message.receive.side)

@@ -141,11 +141,13 @@ impl Search<'_> {
         let mut examined: PerRank<_> = ranks().map(|rank| rank.examined).collect();
         let in_collectives = detectors.iter().flat_map(|detector| &detector.instances.examined);
         examined.iter_mut().zip(in_collectives).for_each(|(seconds, more)| *seconds += more);
+        stores.settle()?;
         locks::propose(accesses.finish()?, |wait| stores.propose(wait))?;
 
         let lifetimes = Lifetimes { window, ranks: ranks().map(|rank| rank.lifetime).collect() };
-        stores.candidates.take(&mut Vec::from_iter(finalize::propose(selection, &lifetimes)));
-        stores.settle()?;
+        finalize::propose(selection, &lifetimes)
+            .into_iter()
+            .try_for_each(|wait| stores.propose(wait))?;
         let Stores { candidates, dependencies, long_calls, .. } = stores;
         let locations = Locations::new(detectors.iter().flat_map(Detector::locations).collect());
         let (mut troubles, mut of_collectives) = <(Firsts, Warnings)>::default();

@@ -31,18 +31,21 @@ impl<'a> Stores<'a> {
 
     /// Sorts in all that has been handed over.
     pub fn settle(&mut self) -> Result<()> {
-        let is_kept = self.is_kept;
-        let are_kept = |both: [Location; 2]| both.iter().all(|it| is_kept[it.rank().get()]);
-        self.candidates.settle(|it| are_kept([it.waiter, it.peer]))?;
-        self.dependencies.settle(|it| are_kept([it.waiter, it.peer]))?;
+        self.candidates.settle(|it| are_kept(self.is_kept, [it.waiter, it.peer]))?;
+        self.dependencies.settle(|it| are_kept(self.is_kept, [it.waiter, it.peer]))?;
         self.long_calls.settle(|_| true)
     }
 
     /// Sorts in one more candidate at once.
     pub fn propose(&mut self, wait: Candidate) -> Result<()> {
-        self.candidates.handed.push(vec![wait]);
-        self.settle()
+        let is_kept = are_kept(self.is_kept, [wait.waiter, wait.peer]);
+        if is_kept { self.candidates.sorter.push(wait) } else { Ok(()) }
     }
+}
+
+#[inline]
+fn are_kept(is_kept: &[bool], both: [Location; 2]) -> bool {
+    both.iter().all(|it| is_kept[it.rank().get()])
 }
 
 impl<T: Keyed> Store<T> {
@@ -61,7 +64,9 @@ impl<T: Keyed> Store<T> {
     }
 
     fn settle(&mut self, is_kept: impl Fn(&T) -> bool) -> Result<()> {
-        let mut entries = self.handed.drain(..).flatten().filter(is_kept);
-        entries.try_for_each(|entry| self.sorter.push(entry))
+        self.handed.drain(..).try_for_each(|mut entries| {
+            entries.retain(&is_kept);
+            self.sorter.extend(&entries)
+        })
     }
 }

@@ -50,12 +50,14 @@ unsafe impl GlobalAlloc for Allocator {
 ///
 /// By default, glibc comes to keep blocks of up to 32 MiB in the arena of the thread that made them.
 /// What one pass has freed is then of no use to the threads of the next, and still counts against
-/// `ulimit -d`. For an overview of 16,384 ranks, that is 40 MiB.
+/// `ulimit -d`. For an overview of 16,384 ranks, that is 40 MiB. Some room stays at the top of each
+/// arena, or else every batch of rows would fault its pages in anew.
 pub fn return_large_blocks() {
     // SAFETY: `mallopt` takes no pointers, and ignores a value that it cannot use.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 24);
     }
 }
 

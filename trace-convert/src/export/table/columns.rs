@@ -3,7 +3,6 @@
 //! Most cells of a row do not apply to it. So a cell is empty until it is set, and a column in which
 //! none is set costs nothing.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 /// The most rows in a batch.
@@ -82,20 +81,6 @@ impl Column {
     #[inline]
     pub fn has(&self, row: usize) -> bool {
         self.present.get(row / 8).is_some_and(|bits| bits >> (row % 8) & 1 == 1)
-    }
-
-    /// Lists those of `rows` whose cells have a value. They start at a multiple of 8, and end at
-    /// one or with the batch.
-    pub(crate) fn find_filled(&self, rows: Range<usize>, filled: &mut Vec<usize>) {
-        filled.clear();
-        let bytes = self.present.get(rows.start / 8..rows.end.div_ceil(8)).unwrap_or_default();
-        for (first, chunk) in rows.step_by(64).zip(bytes.chunks(8)) {
-            let mut bits = chunk.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
-            while bits != 0 {
-                filled.push(first + bits.trailing_zeros() as usize);
-                bits &= bits - 1;
-            }
-        }
     }
 
     /// How many cells have a value.

@@ -11,6 +11,8 @@ use trace_format::Warnings;
 use crate::analysis::Report;
 use crate::error::{Error, ErrorKind, Result};
 use crate::selection::Selection;
+#[cfg(feature = "parquet")]
+pub(super) use columns::BATCH_ROWS;
 pub use columns::{Batch, Column, Field, Type, Values};
 use items::ItemColumns;
 use waits::WaitColumns;

@@ -22,19 +22,14 @@ pub fn brief(report: &Report) -> Vec<Table> {
         return of(report, false);
     }
     let maker = Maker { report, limit: BRIEF };
-    let mut tables = vec![
-        maker.parts(),
-        maker.mpi_functions(),
-        maker.predictions(),
-        maker.efficiency(),
-        maker.delays(),
-        maker.waits(),
+    let mut tables = maker.leading();
+    tables.extend([
         maker.critical_path(),
         maker.phases(),
         maker.functions(),
         maker.resources(),
         maker.states(),
-    ];
+    ]);
     tables.retain(|table| !table.rows.is_empty());
     tables
 }
@@ -47,13 +42,8 @@ pub fn of(report: &Report, verbose: bool) -> Vec<Table> {
     }
     let (sent, io) =
         report.by_site.as_ref().map_or((&report.sent, &report.io), |rows| (&rows.sent, &rows.io));
-    let mut tables = vec![
-        maker.parts(),
-        maker.mpi_functions(),
-        maker.predictions(),
-        maker.efficiency(),
-        maker.delays(),
-        maker.waits(),
+    let mut tables = maker.leading();
+    tables.extend([
         maker.causes(if verbose { 0 } else { 5 }),
         maker.critical_path(),
         maker.phases(),
@@ -70,7 +60,7 @@ pub fn of(report: &Report, verbose: bool) -> Vec<Table> {
         maker.aggregate_time("Aggregate I/O Time", |call| call.io),
         maker.volumes("Aggregate I/O Size", "I/O%", io),
         maker.states(),
-    ];
+    ]);
     if verbose {
         tables.extend([
             maker.rank_time(),
@@ -83,4 +73,18 @@ pub fn of(report: &Report, verbose: bool) -> Vec<Table> {
     }
     tables.retain(|table| !table.rows.is_empty());
     tables
+}
+
+impl Maker<'_> {
+    /// The tables with which every report starts.
+    fn leading(&self) -> Vec<Table> {
+        vec![
+            self.parts(),
+            self.mpi_functions(),
+            self.predictions(),
+            self.efficiency(),
+            self.delays(),
+            self.waits(),
+        ]
+    }
 }

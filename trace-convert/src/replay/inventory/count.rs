@@ -47,7 +47,7 @@ impl RankCount {
                 count.after_gap += u64::from(last_gap.is_some_and(|it| index >= it));
             };
             if caller.heeds(&is_collective, &event) {
-                caller.push((trace, &is_collective), event, &mut |_| (), &mut steps);
+                caller.push((trace, &is_collective, event), &mut |_| (), &mut steps);
                 for (_, step) in steps.drain(..) {
                     if let Step::Enter(key, ..) = step
                         && (has_gaps || doubts.series.contains(&key))

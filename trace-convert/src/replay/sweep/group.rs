@@ -13,6 +13,10 @@ use crate::replay::inventory::Receives;
 use crate::replay::observer::{Message, Observer, PING_TAG, half_of};
 use crate::replay::series::Trust;
 
+/// The events that a rank reads before the next of its group has a turn. What waits for a neighbour
+/// is then still in the cache when that comes.
+const TURN: u64 = 256;
+
 pub struct Group<'a, 'p, O: Observer<'a>> {
     readers: Vec<Reader<'a, O::Point>>,
     messages: Messages<'a, 'p, O>,
@@ -91,13 +95,20 @@ impl<'a, 'p, O: Observer<'a>> Group<'a, 'p, O> {
             mail.receipts.iter().for_each(|&rank| *messages.lead(rank) -= 1);
             mail.delivered.iter().for_each(|&message| observer.delivered(message));
         }
-        let (mut events, mut steps) = (0, Vec::new());
+        let (mut events, mut steps, mut going) = (0, Vec::new(), Vec::new());
         for reader in &mut self.readers {
             let lead = *messages.lead(reader.rank);
             reader.excused = if is_stalled { lead } else { reader.excused.min(lead) };
             if lead - reader.excused < reader.stride {
-                events += reader.read(messages, observer, &mut steps, outbox);
+                going.push((reader.stride, reader));
             }
+        }
+        while !going.is_empty() {
+            going.retain_mut(|(left, reader)| {
+                let count = reader.read(TURN.min(*left), messages, observer, &mut steps, outbox);
+                (events, *left) = (events + count, *left - count);
+                count > 0 && *left > 0
+            });
         }
         for ((rank, _), step) in &steps {
             *messages.lead(*rank) += u64::from(matches!(step, Step::Enter(..)));
@@ -117,16 +128,17 @@ impl<'a, 'p, O: Observer<'a>> Group<'a, 'p, O> {
 }
 
 impl<'a, Point> Reader<'a, Point> {
-    /// Goes on by a stride, and returns how many events that had.
+    /// Reads the `most` events or all that are left, and returns how many that was.
     #[inline(never)]
     fn read<O: Observer<'a, Point = Point>>(
         &mut self,
+        most: u64,
         messages: &mut Messages<'a, '_, O>,
         observer: &mut O,
         steps: &mut Steps<Point>,
         outbox: &mut Outbox<O::End, Point>,
     ) -> u64 {
-        let Self { rank, events: Some(ref mut events), ref mut caller, stride, .. } = *self else {
+        let Self { rank, events: Some(ref mut events), ref mut caller, .. } = *self else {
             return 0;
         };
         let (Plan { trace, is_collective, .. }, mut count) = (messages.plan, 0);
@@ -136,13 +148,13 @@ impl<'a, Point> Reader<'a, Point> {
                 observer.event(rank, event);
                 if caller.heeds(is_collective, event) {
                     let point = &mut |event: &Event<'a>| observer.point(rank, event);
-                    caller.push((trace, is_collective), *event, point, steps);
+                    caller.push((trace, is_collective, *event), point, steps);
                 }
                 if let Some(half) = half_of(event) {
                     messages.add(rank, event, &half, observer, outbox);
                 }
                 count += 1;
-                if count < stride { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                if count < most { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             },
         );
         self.events.take_if(|_| outcome.is_continue());

@@ -114,7 +114,8 @@ struct Plan<'a> {
 impl<'a> Plan<'a> {
     fn new(trace: &'a Trace, inventory: &'a Inventory) -> Self {
         let ranks = trace.ranks().len();
-        let size = ranks.div_ceil(MOST_GROUPS).max(2).next_power_of_two();
+        // Larger groups have less mail, and more groups keep more threads busy.
+        let size = ranks.div_ceil(MOST_GROUPS).max(ranks.isqrt() / 2).max(2).next_power_of_two();
         Self {
             trace,
             inventory,
