@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use trace_format::calls::{Fold, Step};
+use trace_format::calls::{Fold, Open, Step};
 
 use super::constraints::{self, Constraint, Network, Reading};
 use super::continuous::ContinuousClock;
@@ -14,7 +14,7 @@ use super::evidence::Evidence;
 use super::fit::{self, Fit, Setting};
 use super::graph::Graph;
 use super::survey::Survey;
-use crate::rank_index::RankIndex;
+use crate::rank_index::{PerRank, RankIndex};
 use crate::replay::Trust;
 
 /// The seconds by which latencies are taken to differ, and the most that a byte adds to one.
@@ -22,6 +22,8 @@ const JITTER: f64 = 20e-6;
 const SECONDS_OF_A_BYTE: f64 = 1e-8;
 /// The clocks bend if one in so many awaited messages seems slow.
 const LATE_SHARE: usize = 10;
+/// In each of so many parts of a run, a clock is expected to have had a tight message.
+const PERIODS: usize = 4;
 /// Clocks that all need less than this are nearer to the truth than a chain of latencies is.
 const FAR_OFF: f64 = 1e-3;
 
@@ -67,7 +69,9 @@ pub fn follow_waits(
     (list, groups): (&[Constraint<'_>], &[u32]),
     fit: &mut Fit,
 ) {
-    let awaited = awaited(survey, evidence, list, groups);
+    let group = |reading: Reading| groups[reading.clock as usize];
+    let between = list.iter().filter(|it| group(it.earlier[0]) != group(it.later[0]));
+    let awaited = awaited(survey, evidence, between, |call, _| call.halves == 1);
     if largest(fit.curves.iter().map(Curve::largest)) > FAR_OFF {
         pull_back(list, &awaited, fit);
     }
@@ -83,13 +87,55 @@ pub fn follow_waits(
             is_one_way: true,
             ..survey.setting(&evidence.clocks.spans)
         };
-        let mut inliers = list.to_vec();
-        inliers.retain(|one| one.slack(&fit.curves) > -fit.slight_violation());
-        let curves = fit::piecewise(&mut inliers, &awaited, fit.clone(), setting);
+        let curves = fit::piecewise(&mut inliers(list, fit), &awaited, fit.clone(), setting);
         if curves.has_converged {
             *fit = curves;
         }
     }
+}
+
+/// Improves a fit to `list` that leaves some clock no tight message for a part of the run, as happens
+/// in an all-to-all to a rank that is never the last to send. If such a rank has waited, then the last
+/// message that it got was probably tight. That is believed if clocks can make it so for all of them.
+pub fn follow_last_messages(
+    survey: &Survey<'_>,
+    evidence: &Evidence,
+    (list, setting): (&[Constraint<'_>], Setting<'_>),
+    fit: &mut Fit,
+) {
+    // By how much the tightest of some clock in some part of the run is looser than latencies can be.
+    let looseness = |list: &[Constraint<'_>], fit: &Fit| {
+        let tightest = constraints::tightest_to_clocks(list, &fit.curves, setting.spans, PERIODS);
+        let slacks = tightest.iter().map(|one| one.slack(&fit.curves).max(0.0));
+        largest(slacks.clone()) - 2.0 * slacks.fold(f64::INFINITY, f64::min) - JITTER - survey.tick
+    };
+    if !evidence.pings.is_empty() || looseness(list, fit) <= 0.0 {
+        return;
+    }
+    // A call may have waited for a rank of its own host, unless the others came at nearly its end.
+    let awaited = awaited(survey, evidence, list.iter(), |call, message| {
+        let slack = message.slack(&fit.curves);
+        slack > -fit.tolerance && (!call.has_local_peer || slack < FAR_OFF)
+    });
+    if awaited.is_empty() {
+        return;
+    }
+    // Which message came last depends on the fit, so it takes a second one to tell.
+    let first = fit::simplest(list, Setting { awaited: Some((&awaited, &fit.curves)), ..setting });
+    let setting = Setting { awaited: Some((&awaited, &first.curves)), ..setting };
+    let second = match looseness(&awaited, &first) {
+        rest if rest > 0.0 && rest + JITTER < setting.usual_bend() => {
+            fit::piecewise(&mut inliers(list, &first), &[], first.clone(), setting)
+        }
+        _ => fit::simplest(list, setting),
+    };
+    if second.has_converged && looseness(&awaited, &second) <= second.tolerance {
+        *fit = second;
+    }
+}
+
+fn inliers<'a>(list: &[Constraint<'a>], fit: &Fit) -> Vec<Constraint<'a>> {
+    list.iter().filter(|one| one.slack(&fit.curves) > -fit.slight_violation()).copied().collect()
 }
 
 /// A clock that is bounded from one side has only been moved forward, as far as it had to be. This
@@ -121,43 +167,75 @@ fn pull_back(list: &[Constraint<'_>], awaited: &[Constraint<'_>], fit: &mut Fit)
     }
 }
 
-/// The messages of `list` between `groups` whose receivers waited for them, and for nothing else.
-fn awaited<'a>(
+/// What is known of a call that has waited.
+#[derive(Clone, Copy, Default)]
+struct Call {
+    /// How many sends and receives it has.
+    halves: u32,
+    /// Whether any of those is with a rank of its own clock.
+    has_local_peer: bool,
+}
+
+/// The messages of `list` that were received in a call which waited, if `is_wanted` of the two.
+fn awaited<'a: 'l, 'l>(
     survey: &Survey<'_>,
     evidence: &Evidence,
-    list: &[Constraint<'a>],
-    groups: &[u32],
+    list: impl Iterator<Item = &'l Constraint<'a>>,
+    is_wanted: impl Fn(Call, &Constraint<'_>) -> bool,
 ) -> Vec<Constraint<'a>> {
-    let key = |Reading { clock, time }| (clock, time.to_bits());
-    let group = |reading: Reading| groups[reading.clock as usize];
-    let mut messages = list.to_vec();
-    messages.retain(|it| it.trust == Trust::Message && group(it.earlier[0]) != group(it.later[0]));
+    let mut messages = Vec::from_iter(list.filter(|it| it.trust == Trust::Message).copied());
     let receives: BTreeSet<_> = messages.iter().map(|one| key(one.later[0])).collect();
-    let trace = survey.trace;
-    let found = survey.context.map(RankIndex::all(trace), |rank| {
-        let clock = evidence.clocks.of_rank[rank];
-        let is_receiver = receives.range((clock, 0)..(clock + 1, 0)).next().is_some();
-        let mut times = ContinuousClock::new(&survey.hypothesis.jumps[rank]);
-        // A call holds how many halves it has, and the first if that is a receive that waited.
-        let (mut fold, mut found) = (Fold::<(u32, Option<_>)>::new(trace), Vec::new());
-        for event in trace.rank_events(rank.rank(trace).number()).take_while(|_| is_receiver) {
-            let receive = key(Reading { clock, time: times.time(&event) });
-            match fold.push(&event) {
-                (Step::Half(half, _), stack) => {
-                    let Some(call) = stack.call_mut() else { continue };
-                    let bytes = half.size.bytes().or(half.size.elements().map(|count| 16 * count));
-                    let transfer =
-                        bytes.map_or(f64::MAX, |it| JITTER + SECONDS_OF_A_BYTE * it as f64);
-                    let waited = event.time - call.start > transfer && receives.contains(&receive);
-                    call.data = (call.data.0 + 1, waited.then_some(receive));
-                }
-                (Step::Leave(_, (1, receive)), _) => found.extend(receive),
-                _ => {}
-            }
-        }
-        found
-    });
-    let found: BTreeSet<_> = found.into_iter().flatten().collect();
-    messages.retain(|one| found.contains(&key(one.later[0])));
+    let of_rank = |rank| waiting_calls(survey, &evidence.clocks.of_rank, rank, &receives);
+    let calls = survey.context.map(RankIndex::all(survey.trace), of_rank);
+    let calls: BTreeMap<_, _> = calls.into_iter().flatten().collect();
+    messages.retain(|one| calls.get(&key(one.later[0])).is_some_and(|&call| is_wanted(call, one)));
     messages
+}
+
+/// A reading that can be looked up.
+type Key = (u32, u64);
+
+fn key(Reading { clock, time }: Reading) -> Key {
+    (clock, time.to_bits())
+}
+
+/// Each of the `receives` that a rank has in a call which waited, with that call. A call has waited
+/// if it logs its first half later than a transfer takes.
+fn waiting_calls(
+    survey: &Survey<'_>,
+    clocks: &PerRank<u32>,
+    rank: RankIndex,
+    receives: &BTreeSet<Key>,
+) -> Vec<(Key, Call)> {
+    let (trace, clock) = (survey.trace, clocks[rank]);
+    let is_receiver = receives.range((clock, 0)..(clock + 1, 0)).next().is_some();
+    let mut times = ContinuousClock::new(&survey.hypothesis.jumps[rank]);
+    // Once a call has waited, it also holds its receives.
+    let (mut fold, mut found) = (Fold::<(Call, Option<Vec<Key>>)>::new(trace), Vec::new());
+    for event in trace.rank_events(rank.rank(trace).number()).take_while(|_| is_receiver) {
+        let receive = key(Reading { clock, time: times.time(&event) });
+        match fold.push(&event) {
+            (Step::Half(half, _), stack) => {
+                let Some(Open { start, data: (call, own), .. }) = stack.call_mut() else {
+                    continue;
+                };
+                let bytes = half.size.bytes().or(half.size.elements().map(|count| 16 * count));
+                let transfer = bytes.map_or(f64::MAX, |it| JITTER + SECONDS_OF_A_BYTE * it as f64);
+                if call.halves == 0 && event.time - *start > transfer {
+                    *own = Some(Vec::new());
+                }
+                let peer = half.peer.and_then(|peer| RankIndex::of(trace, peer));
+                call.halves += 1;
+                call.has_local_peer |= peer.is_some_and(|peer| clocks[peer] == clock);
+                own.iter_mut()
+                    .filter(|_| receives.contains(&receive))
+                    .for_each(|it| it.push(receive));
+            }
+            (Step::Leave(_, (call, Some(own))), _) => {
+                found.extend(own.iter().map(|&it| (it, call)))
+            }
+            _ => {}
+        }
+    }
+    found
 }

@@ -11,8 +11,9 @@ use super::fit::Shape;
 use crate::rank_index::{PerRank, RankIndex};
 
 /// The price of the first jump, and of each further one: a clock that was set is often set again.
+/// Any less, and two jumps around each wrong pair would be cheaper than to set its channel aside.
 pub const JUMP: f64 = 3.0;
-const FURTHER_JUMP: f64 = 0.5;
+const FURTHER_JUMP: f64 = 1.0;
 /// The price of a channel whose halves are paired wrongly.
 pub const MISPAIRING: f64 = 4.0;
 /// The price of ranks that have one host name and several clocks.
@@ -52,6 +53,10 @@ impl Hypothesis {
     pub fn sets_aside(&self, link: Link) -> bool {
         !self.mispaired.is_empty() && self.mispaired.contains_key(&link)
             || !self.foreign.is_empty() && link.iter().any(|rank| self.foreign.contains(rank))
+    }
+
+    pub fn has_jumps(&self) -> bool {
+        self.jumps.iter().any(|jumps| !jumps.is_empty())
     }
 
     pub fn price(&self) -> f64 {

@@ -22,6 +22,7 @@ mod hypothesis;
 mod jumps;
 mod logical;
 mod mispairing;
+mod realignment;
 mod repair;
 mod saved;
 mod solver;
@@ -32,9 +33,7 @@ mod violations;
 
 use std::ops::ControlFlow;
 
-use foldhash::HashSet;
 use serde::Serialize;
-use trace_format::calls::Channel;
 use trace_format::{Time, Trace, Warnings};
 
 use crate::context::Context;
@@ -72,7 +71,8 @@ pub(crate) struct Clocks {
 
 impl Clocks {
     pub fn new(trace: &mut Trace, mode: Mode, context: &Context) -> Result<Self> {
-        let repair = (mode == Mode::Auto).then(|| repair(trace, context)).transpose()?;
+        let repair =
+            (mode == Mode::Auto).then(|| realignment::repair(trace, context)).transpose()?;
         let warnings =
             repair.as_ref().map(|repair| summary::warnings(trace, repair)).unwrap_or_default();
         Ok(Self { repair, applied: None, warnings })
@@ -174,32 +174,4 @@ impl Clocks {
     fn description(&self) -> String {
         self.repair.as_ref().map_or(summary::NOT_ASKED.to_owned(), summary::describe)
     }
-}
-
-/// Repairs the clocks. If the times of a channel that is in doubt then show that its halves are
-/// out of step, they are paired anew and the repair is repeated.
-fn repair(trace: &mut Trace, context: &Context) -> Result<Repair> {
-    let repair = Repair::find(trace, Mode::Auto, &[], context)?;
-    let Repair { inventory, evidence, troubled, one_way, .. } = &repair;
-    let uneven = inventory.short_channels.keys().chain(&inventory.long_channels);
-    let numbers = troubled.iter().map(|link| link.map(|rank| rank.rank(trace).number()));
-    let links: HashSet<_> = numbers.chain(uneven.map(|it| [it.from, it.to])).collect();
-    if links.is_empty() && one_way.is_none() {
-        return Ok(repair);
-    }
-    // Where messages go only one way, an offset can hide a wrong pair.
-    let mut group_of = vec![0; trace.world_size() as usize];
-    for (rank, &clock) in evidence.clocks.of_rank.indexed() {
-        let group = one_way.as_ref().map_or(0, |groups| groups[clock as usize]);
-        group_of[rank.rank(trace).number() as usize] = group;
-    }
-    let is_one_way = |link: [u32; 2]| group_of[link[0] as usize] != group_of[link[1] as usize];
-    let realigned = trace.realign(|link| links.contains(&link) || is_one_way(link));
-    if realigned.is_empty() {
-        return Ok(repair);
-    }
-    // A format whose pairs cannot be amended keeps the wrong ones.
-    let wrong = realigned.iter().filter(|&&channel| !trace.is_realigned(channel));
-    let link = |it: &Channel| Some([RankIndex::of(trace, it.from)?, RankIndex::of(trace, it.to)?]);
-    Repair::find(trace, Mode::Auto, &Vec::from_iter(wrong.filter_map(link)), context)
 }

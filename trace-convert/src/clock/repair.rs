@@ -48,6 +48,9 @@ pub struct Repair {
     pub foreign: BTreeSet<RankIndex>,
     /// The links that were set aside as mispaired, or that the fit leaves backward.
     pub troubled: BTreeSet<Link>,
+    pub has_jumps: bool,
+    /// Whether it leaves more unexplained than some further hypothesis would cost.
+    pub may_improve: bool,
     /// For each rank, the most by which the controlled logical clock delays an event.
     pub largest_delays: PerRank<f64>,
     /// Whether plausible clocks account for the trace, a few stray records aside.
@@ -63,6 +66,13 @@ pub struct Repair {
 }
 
 impl Repair {
+    /// The repair that assumes nothing besides offsets and drift.
+    pub fn first_trial(trace: &Trace, context: &Context) -> Result<Self> {
+        let _pool = context.pool();
+        let survey = &mut Survey::new(trace, context);
+        Trial::new(survey, Hypothesis::new(trace), Mode::Auto)?.apply(survey)
+    }
+
     /// Starts from the links that are known to be `mispaired`.
     pub fn find(trace: &Trace, mode: Mode, mispaired: &[Link], context: &Context) -> Result<Self> {
         let _pool = context.pool();
@@ -151,9 +161,12 @@ impl Trial {
             let setting = survey.setting(&evidence.clocks.spans);
             *one_way = evidence.constraints.one_way_groups(fit.curves.len());
             let (expected, is_one_way) = (expected.as_deref(), one_way.is_some());
-            *fit = fit::simplest(&list, Setting { expected, is_one_way, ..setting });
-            if let Some(groups) = one_way.as_ref().filter(|_| fit.shape != Shape::Recorded) {
-                estimates::follow_waits(survey, evidence, (&list, groups), fit);
+            let setting = Setting { expected, is_one_way, ..setting };
+            *fit = fit::simplest(&list, setting);
+            match one_way {
+                _ if fit.shape == Shape::Recorded => {}
+                Some(groups) => estimates::follow_waits(survey, evidence, (&list, groups), fit),
+                None => estimates::follow_last_messages(survey, evidence, (&list, setting), fit),
             }
         }
         self.corrections = PerRank::new(survey.trace, |rank| {
@@ -230,6 +243,8 @@ impl Trial {
             evidence,
             fit,
             corrections,
+            has_jumps: hypothesis.has_jumps(),
+            may_improve: PROPOSERS.iter().any(|&(_, price)| unexplained.cost > price),
             foreign: hypothesis.foreign,
             troubled: hypothesis
                 .mispaired
@@ -263,7 +278,7 @@ fn jumped(survey: &mut Survey<'_>, trial: &Trial) -> Result<Vec<Hypothesis>> {
     // The recorder's clock cannot be set, so only damage makes its times jump.
     let can_be_set = survey.trace.ranks().iter().any(|rank| rank.clock_id().is_none());
     let is_damaged = trial.evidence.histories.iter().any(|history| history.steps_back);
-    if !can_be_set && !is_damaged || trial.hypothesis.jumps.iter().any(|it| !it.is_empty()) {
+    if !can_be_set && !is_damaged || trial.hypothesis.has_jumps() {
         return Ok(Vec::new());
     }
     let has_certain = trial.evidence.violations.certain.total > 0;

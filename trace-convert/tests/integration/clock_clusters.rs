@@ -143,10 +143,10 @@ fn a_host_whose_clock_is_set_keeps_one_clock() {
 }
 
 /// Each clock has too many links for the fit to take them all. A rank that is never the last to
-/// send is bounded only by how early it comes, and is put halfway.
+/// send is bounded only by how early it comes, and is placed by what it waited for.
 #[test]
 fn an_all_to_all_is_fitted_to_some_of_its_messages() {
-    assert_accurate("all-to-all", Workload::new(Pattern::Alltoall, 48, 10), [80.0, 80.0]);
+    assert_accurate("all-to-all", Workload::new(Pattern::Alltoall, 48, 10), [10.0, 15.0]);
 }
 
 #[test]
@@ -172,6 +172,23 @@ fn only_a_glitched_receive_moves() {
         let Summary { backward_before, backward_after, largest_move_s, .. } = outcome.summary;
         assert_eq!((outcome.moved(), backward_before, backward_after), (1, 1, 0), "seed {seed}");
         assert!((largest_move_s - 1e-6).abs() < 1e-9 && outcome.warnings.is_empty());
+    }
+}
+
+#[test]
+fn slewed_hosts_in_a_slow_all_to_all_follow_what_they_waited_for() {
+    for seed in [20104, 21106] {
+        assert!(Outcome::of(Workload::mixture(seed)).errors().iter().rev().nth(1) < Some(&20e-6));
+    }
+}
+
+/// A wavefront, a pipeline with a barrier, and an all-to-all, whose receives share their calls.
+#[test]
+fn a_lost_send_and_a_lost_receive_are_no_jumps() {
+    for seed in [20162, 20607, 30315] {
+        let outcome = Outcome::of(Workload::mixture(seed));
+        assert!(outcome.errors().last().unwrap() < &20e-6, "seed {seed}");
+        assert!(!outcome.warnings.contains(&"clock_jumps".to_owned()), "seed {seed}");
     }
 }
 

@@ -266,6 +266,7 @@ fn the_archive_of_every_fixture_and_cut_can_be_replayed() {
         "mpip/dwarfcode",
         "released/recorder-deadlock",
         "released/recorder-collectives",
+        "pytorch/ddp3",
     ];
     inputs.extend(others.map(|name| vec![fixture(name)]));
     for input in inputs {

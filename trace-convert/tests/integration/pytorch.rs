@@ -141,6 +141,25 @@ fn a_gloo_job_gives_its_counts() {
 }
 
 #[test]
+fn the_keys_of_a_file_may_come_in_any_order() {
+    let plain = Job::read(&fixture("pytorch/ddp3"));
+    let mut reordered = plain.clone();
+    for file in &mut reordered.0 {
+        let members = file.as_object_mut().unwrap();
+        let mut events = members.shift_remove("traceEvents").unwrap();
+        // The events that name threads say nothing of PyTorch.
+        events.as_array_mut().unwrap().sort_by_key(|event| event["ph"] != "M");
+        members.shift_insert(0, "padding".into(), " ".repeat(3000).into());
+        members.shift_insert(1, "traceEvents".into(), events);
+    }
+    let [plain, reordered] = [plain, reordered].map(|job| {
+        let sandbox = job.write(|rank| format!("{}.json", ["c", "b", "a"][rank]));
+        sandbox.json("report a.json b.json c.json", &NO_INPUT)["training"].take()
+    });
+    assert!(plain.is_object() && plain == reordered);
+}
+
+#[test]
 fn calls_have_their_groups_roots_and_peers() {
     let trace = Trace::open([fixture("pytorch/ddp3")]).unwrap();
     let (mut calls, mut messages, mut links) =

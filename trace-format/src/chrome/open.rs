@@ -33,6 +33,7 @@ pub(crate) fn sniff_pytorch(head: &[u8]) -> Option<Layout> {
         r#""deviceProperties""#,
         r#""distributedInfo""#,
         r#""baseTimeNanoseconds""#,
+        r#""traceName""#,
         r#""External id""#,
     ];
     // What `trace-convert` makes of such files has those keys too, and names its processes so.
@@ -81,6 +82,11 @@ pub(crate) fn open(
             .map_err(|error| error.in_file(source.path))
     });
     let mut files = files.into_iter().collect::<Result<Vec<_>>>()?;
+    // The keys of an object have no order, so a file may tell only after its events whose it is.
+    if !is_pytorch && files.iter().all(|it| pytorch::rank_of(&it.file).is_some()) {
+        drop((files, shared));
+        return open(&sources, options, true);
+    }
 
     let mut contents = Contents {
         categories: Vec::new(),

@@ -46,7 +46,7 @@ pub(crate) struct Streams {
     pub(super) meanings: Meanings,
     pub(super) index: Index,
     /// By world rank, for the few ranks that have any.
-    pub(super) amendments: HashMap<u32, Vec<Amendment>>,
+    pub(crate) amendments: HashMap<u32, Vec<Amendment>>,
     /// What the logs have left out, if anything.
     pub(super) skipped: Option<Skipped>,
 }

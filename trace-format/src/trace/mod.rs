@@ -222,6 +222,20 @@ impl Trace {
         clog2::realign(self, &is_doubted, false)
     }
 
+    /// Calls `attempt`, and takes back whatever that has [realigned](Self::realign) if it gives nothing.
+    pub fn tentatively<T>(&mut self, attempt: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let amendments = self.clog2_mut().map(|streams| streams.amendments.clone());
+        let before = (self.realigned.clone(), self.warnings.clone());
+        let outcome = attempt(self);
+        if outcome.is_none() {
+            (self.realigned, self.warnings) = before;
+            if let Some((streams, amendments)) = self.clog2_mut().zip(amendments) {
+                streams.amendments = amendments;
+            }
+        }
+        outcome
+    }
+
     /// Whether a channel has been [realigned](Self::realign), so that its pairs are right although
     /// its counts may differ.
     pub fn is_realigned(&self, channel: Channel) -> bool {

@@ -3,7 +3,7 @@
 mod builder;
 mod hull;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
@@ -177,6 +177,25 @@ pub fn tightest<'a>(
         }));
     }
     kept
+}
+
+/// Of the constraints that have one later reading, the tightest to each clock in each of so many
+/// `periods`.
+pub fn tightest_to_clocks<'a>(
+    list: &[Constraint<'a>],
+    curves: &[Curve],
+    spans: &[[f64; 2]],
+    periods: usize,
+) -> Vec<Constraint<'a>> {
+    let mut tightest = BTreeMap::new();
+    for &one in list {
+        let &[Reading { clock, time }] = one.later else { continue };
+        let period = Grid::new(spans[clock as usize], periods as u32).locate(time).0;
+        let slack = one.slack(curves);
+        let best = tightest.entry((clock, period)).or_insert((slack, one));
+        *best = if slack < best.0 { (slack, one) } else { *best };
+    }
+    tightest.into_values().map(|(_, one)| one).collect()
 }
 
 /// Some of the `messages` that have less slack than `limit`: for each clock, the tightest that it

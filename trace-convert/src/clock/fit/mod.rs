@@ -38,6 +38,8 @@ const ROWS: [u64; 2] = [1500, 100_000];
 const ROWS_OF_CURVES: usize = 6000;
 /// The cost of the slack of a message that was awaited, as a share of that of a violation.
 const AWAITED_COST: f64 = 0.2;
+/// A straight clock is drawn to a message that it awaited in each of so many parts of the run.
+const PERIODS_OF_LINES: usize = 4;
 const MOST_PIECES: usize = 1024;
 /// How often a fit is repeated with a better choice of constraints.
 const MOST_ROUNDS: usize = 4;
@@ -61,6 +63,8 @@ pub struct Setting<'a> {
     /// Whether some messages go only one way. The clocks then have no middle of their bounds to be
     /// in, and long stretches without any.
     pub is_one_way: bool,
+    /// The messages of calls that waited, with an earlier fit that tells which of them came last.
+    pub awaited: Option<(&'a [Constraint<'a>], &'a [Curve])>,
 }
 
 /// Two readings whose distance is probably known, so that a fit pays for any step away from that.
@@ -78,6 +82,11 @@ impl Seam {
     pub fn of_parts(ends: [Reading; 2], seconds: f64) -> Self {
         let cost = 0.01 + 0.4 / (1.0 + seconds.abs() / SLIGHT_VIOLATION).powf(0.25);
         Self { ends, length: ends[1].time - ends[0].time, cost }
+    }
+
+    /// A message whose receiver was waiting for it.
+    fn of_awaited(message: Constraint<'_>) -> Self {
+        Self { ends: [message.earlier[0], message.later[0]], length: 0.0, cost: AWAITED_COST }
     }
 
     /// The seconds by which `curves` put its ends further apart than they probably are.
@@ -253,7 +262,8 @@ fn straight_within(list: &[Constraint<'_>], setting: Setting<'_>, slope_limit: f
 
     let guess = problem::first_guess(&chosen, &setting.expected());
     let mut fit = Fit { has_converged: false, ..Fit::new(guess.clone(), Shape::Straight, setting) };
-    let model = Model::straight(Goal::Strict, slope_limit);
+    let seams = &setting.last_messages(PERIODS_OF_LINES);
+    let model = Model { seams, ..Model::straight(Goal::Strict, slope_limit) };
     let mut spare = Vec::new();
     if are_many {
         let calls = chosen.split_off(message_count);
@@ -293,18 +303,12 @@ pub fn piecewise(
     let rows = setting.rows().max(if setting.is_one_way { 0 } else { ROWS_OF_CURVES });
     let pieces = (rows / rows_of_a_piece).min(longest_link).clamp(2, MOST_PIECES);
     let spacing = setting.duration() / pieces as f64;
-    let seam = |one: Constraint<'_>| Seam {
-        ends: [one.earlier[0], one.later[0]],
-        length: 0.0,
-        cost: AWAITED_COST,
-    };
     let awaited = constraints::tightest(awaited, &lines.curves, spans, 2 * pieces);
-    let seams = &Vec::from_iter(awaited.into_iter().map(seam));
-    let model = Model {
-        pieces: pieces as u32,
-        seams,
-        ..Model::straight(Goal::Robust, if seams.is_empty() { NTP_SLEW } else { USUAL_SLEW })
-    };
+    let slope_limit = if awaited.is_empty() { NTP_SLEW } else { USUAL_SLEW };
+    let seams = awaited.into_iter().map(Seam::of_awaited).chain(setting.last_messages(2 * pieces));
+    let seams = &Vec::from_iter(seams);
+    let model =
+        Model { pieces: pieces as u32, seams, ..Model::straight(Goal::Robust, slope_limit) };
     let tolerance = lines.tolerance + USUAL_SLEW * spacing / 4.0;
 
     let mut fit = Fit {
@@ -335,11 +339,23 @@ pub fn piecewise(
 
 impl<'a> Setting<'a> {
     pub fn new(spans: &'a [[f64; 2]], tick: f64, events: u64, context: &'a Context) -> Self {
-        Self { spans, tick, events, context, expected: None, is_one_way: false }
+        Self { spans, tick, events, context, expected: None, is_one_way: false, awaited: None }
     }
 
     fn expected(&self) -> Vec<Curve> {
         self.expected.map_or_else(|| recorded(self.spans), <[_]>::to_vec)
+    }
+
+    /// For each clock and each of so many `periods`, the message that was awaited the most closely.
+    fn last_messages(&self, periods: usize) -> Vec<Seam> {
+        let (awaited, curves) = self.awaited.unwrap_or_default();
+        let tightest = constraints::tightest_to_clocks(awaited, curves, self.spans, periods);
+        tightest.into_iter().map(Seam::of_awaited).collect()
+    }
+
+    /// The most seconds by which usual slewing takes a clock off a straight line.
+    pub fn usual_bend(&self) -> f64 {
+        USUAL_SLEW * self.duration() / 4.0
     }
 
     /// The seconds that the run lasts.

@@ -137,8 +137,12 @@ pub fn solve(
     };
 
     let scale = scale_of(largest(guess.iter().zip(&expected).map(|(a, b)| a.distance(b))));
-    let cost = problem
-        .reward_margin(network.edges.len(), if setting.is_one_way { SCALES[0] } else { scale });
+    // If few edges can be tight, a reward for all of them would pay curves to wind around those few.
+    let are_few = setting.awaited.is_some() && model.pieces > 1;
+    let cost = problem.reward_margin(
+        if are_few { model.seams.len() } else { network.edges.len() },
+        if setting.is_one_way { SCALES[0] } else { scale },
+    );
     let components = graph.components();
     let degrees = problem.add_edges(&network, &components, &costs(constraints, model.goal, cost));
     for (clock, (guess, expected)) in guess.iter().zip(&expected).enumerate() {
@@ -146,6 +150,8 @@ pub fn solve(
     }
     for seam in model.seams {
         let row = problem.terms(seam.ends[1], 1.0).chain(problem.terms(seam.ends[0], -1.0));
+        // In a strict fit, no seam may be worth as much as the margin of the edge beside it.
+        let cost = if model.goal == Goal::Strict { MARGIN_PRECISION } else { cost };
         let loss = Loss::either_way(seam.cost * cost, FAINT);
         problem.program.add_row(row, seam.step(guess) * MICROS, loss);
     }

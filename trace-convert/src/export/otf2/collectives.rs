@@ -2,7 +2,7 @@
 //! collective operation, for a reader that replays them would wait for ever in any other.
 
 use foldhash::{HashMap, HashSet};
-use trace_format::mpi::{Flow, Operation};
+use trace_format::mpi::{Flow, Function, Operation};
 use trace_format::{Category, CategoryId, Collective, Place, Time, Trace};
 
 use super::communicators::Communicators;
@@ -24,16 +24,17 @@ pub struct Kind {
 }
 
 impl Kind {
-    /// That of a blocking or a non-blocking call.
+    /// That of a blocking or a non-blocking call. One of another library, such as NCCL, has none.
     pub fn of(category: &Category) -> Option<Self> {
-        let Operation::Collective(flow) = category.function()?.operation() else { return None };
+        let function = category.function().and(Function::named(category.name()))?;
+        let Operation::Collective(flow) = function.operation() else { return None };
         let name = category.name().to_ascii_lowercase();
         let fitting = (0..).zip(OPERATIONS.split(' ')).filter(|(_, word)| name.contains(word));
         let (number, _) = fitting.max_by_key(|(_, word)| word.len())?;
         (flow != Flow::Neighbors).then_some(Self {
             number,
             flow,
-            has_varying_counts: category.function()?.has_varying_counts(),
+            has_varying_counts: function.has_varying_counts(),
         })
     }
 

@@ -53,6 +53,8 @@ pub struct Definitions<'a> {
     sources: HashMap<(&'a str, u32), u32>,
     /// By counter and thread.
     metrics: HashMap<(CounterId, u32), u32>,
+    /// By region, whether other readers take it for an MPI call.
+    are_mpi: Vec<bool>,
     /// By communicator.
     windows: HashMap<u32, u32>,
 }
@@ -93,6 +95,7 @@ impl<'a> Definitions<'a> {
             attributes: HashMap::default(),
             sources: HashMap::default(),
             metrics: HashMap::default(),
+            are_mpi: Vec::new(),
             windows: HashMap::default(),
         };
         let (ticks_per_second, date) = (TICKS_PER_SECOND, Some(u64::MAX));
@@ -146,6 +149,7 @@ impl<'a> Definitions<'a> {
         let name = if function.is_some() { name.trim_end_matches([' ', '(', ')']) } else { name };
         let (id, is_new) = number(&mut self.regions, name.to_owned());
         if is_new {
+            self.are_mpi.push(function.is_some());
             let file = function.map(|_| "MPI").or(frame.and_then(|frame| frame.file.as_deref()));
             let canonical_name = match function.filter(|_| !name.starts_with("MPI_")) {
                 Some(_) => {
@@ -169,6 +173,11 @@ impl<'a> Definitions<'a> {
             })?;
         }
         Ok(id)
+    }
+
+    /// Whether other readers take a region for an MPI call. They do not for one of gloo or NCCL.
+    pub fn is_mpi(&self, region: u32) -> bool {
+        self.are_mpi[region as usize]
     }
 
     /// The parameter that stands for an instant, since OTF2 has no event of that kind.

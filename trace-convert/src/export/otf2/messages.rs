@@ -116,7 +116,9 @@ impl Archiver<'_> {
         };
         // Scalasca passes over a message unless the innermost region around it is MPI's.
         let (key, states) = (pairing_key(half), &mut self.threads[index].states);
-        if let Some(depth) = states.innermost_call() {
+        let is_mpi =
+            |&depth: &usize| self.definitions.is_mpi(states.stack.open()[depth].data.region);
+        if let Some(depth) = states.innermost_call().filter(is_mpi) {
             return states.put_at(depth + 1, body, key.as_slice()).map(drop);
         }
         let what = "messages outside any MPI call, put into calls of no length";

@@ -5,6 +5,8 @@
 //! between, the times tell it: a receive that waits ends a latency after its own send, whatever the
 //! offset between the clocks is. A pair is made only if one of these vouches for it.
 
+use std::ops::Range;
+
 /// The seconds by which latencies are taken to differ, and the drift between two clocks.
 const JITTER: f64 = 20e-6;
 const DRIFT: f64 = 200e-6;
@@ -107,23 +109,37 @@ impl Side<'_> {
 }
 
 /// If one call lacks its send and a later one its receive, and just the messages between the two seem
-/// far quicker than any other, this gives the pairs on either side of both calls.
+/// far quicker than any other, this gives the pairs on either side of both calls. A call that has other
+/// receives does not show its loss, which is then where the messages stop seeming quick.
 fn pairs_beside_idle_calls(sends: Side<'_>, receives: Side<'_>) -> Option<[Pair; 4]> {
     let position = |side: Side<'_>| match side.idle_calls {
         &[time] => Some(side.halves.partition_point(|half| half.time < time)),
         _ => None,
     };
-    let (first, last, count) = (position(sends)?, position(receives)?, sends.halves.len());
-    if first == 0 || first + 2 > last || last >= count || receives.halves.len() != count {
+    let count = Some(sends.halves.len()).filter(|&count| count == receives.halves.len())?;
+    let flight = |position: usize| receives.halves[position].time - sends.halves[position].time;
+    let first = position(sends)?;
+    let last = position(receives).or_else(|| largest_rise(first..count, flight))?;
+    if first == 0 || first + 2 > last || last >= count {
         return None;
     }
-    let flight = |position: usize| receives.halves[position].time - sends.halves[position].time;
     let inside = (first..last).map(flight).fold(f64::MAX, f64::min);
     let outside = (0..first).chain(last..count).map(flight).fold(f64::MAX, f64::min);
     let pause = sends.halves[first].time - sends.halves[first - 1].time;
     let [first, last] = [first, last].map(|position| position as isize);
     let pairs = [[first - 1; 2], [first, first + 1], [last - 2, last - 1], [last; 2]];
     (outside - inside > NEAR * pause).then_some(pairs)
+}
+
+/// The position from which on the least of the values exceeds the one before by the most.
+fn largest_rise(positions: Range<usize>, value: impl Fn(usize) -> f64) -> Option<usize> {
+    let mut least = value(positions.clone().last()?);
+    let rises = positions.rev().skip(1).map(|position| {
+        let rise = least - value(position);
+        least = least.min(value(position));
+        (position + 1, rise)
+    });
+    rises.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(position, _)| position)
 }
 
 /// The pairs that the times vouch for, in order.
