@@ -120,11 +120,12 @@ pub fn follow_last_messages(
     if awaited.is_empty() {
         return;
     }
-    // Which message came last depends on the fit, so it takes a second one to tell.
     let first = fit::simplest(list, Setting { awaited: Some((&awaited, &fit.curves)), ..setting });
     let setting = Setting { awaited: Some((&awaited, &first.curves)), ..setting };
+    // If some are still loose, then the clocks bend, or the first fit mistook which came last.
     let second = match looseness(&awaited, &first) {
-        rest if rest > 0.0 && rest + JITTER < setting.usual_bend() => {
+        ..=0.0 => first,
+        rest if rest + JITTER < setting.usual_bend() => {
             fit::piecewise(&mut inliers(list, &first), &[], first.clone(), setting)
         }
         _ => fit::simplest(list, setting),

@@ -88,7 +88,7 @@ pub fn detect(
     let task = context.task(Stage::Analysing, events)?;
     let new = |ranks| Detector::new(&setting, ranks);
     let gather = |all: &mut [_]| search.gather(all, &mut stores.borrow_mut());
-    let settle = || stores.borrow_mut().settle();
+    let settle = || stores.borrow_mut().settle(context);
     let (detectors, _) = sweep((trace, inventory), context, &task, new, (gather, settle))?;
     search.finish(detectors, stores.into_inner())
 }
@@ -141,7 +141,7 @@ impl Search<'_> {
         let mut examined: PerRank<_> = ranks().map(|rank| rank.examined).collect();
         let in_collectives = detectors.iter().flat_map(|detector| &detector.instances.examined);
         examined.iter_mut().zip(in_collectives).for_each(|(seconds, more)| *seconds += more);
-        stores.settle()?;
+        stores.settle(selection.context())?;
         locks::propose(accesses.finish()?, |wait| stores.propose(wait))?;
 
         let lifetimes = Lifetimes { window, ranks: ranks().map(|rank| rank.lifetime).collect() };

@@ -7,6 +7,7 @@ use super::candidate::Candidate;
 use super::dependency::Dependency;
 use super::transfer::LongCall;
 use crate::analysis::locations::Location;
+use crate::context::Context;
 use crate::error::Result;
 use crate::scratch::{Keyed, Sorted, Sorter};
 
@@ -30,9 +31,12 @@ impl<'a> Stores<'a> {
     }
 
     /// Sorts in all that has been handed over.
-    pub fn settle(&mut self) -> Result<()> {
-        self.candidates.settle(|it| are_kept(self.is_kept, [it.waiter, it.peer]))?;
-        self.dependencies.settle(|it| are_kept(self.is_kept, [it.waiter, it.peer]))?;
+    pub fn settle(&mut self, context: &Context) -> Result<()> {
+        let (dependencies, candidates) = context.join(
+            || self.dependencies.settle(|it| are_kept(self.is_kept, [it.waiter, it.peer])),
+            || self.candidates.settle(|it| are_kept(self.is_kept, [it.waiter, it.peer])),
+        );
+        dependencies.and(candidates)?;
         self.long_calls.settle(|_| true)
     }
 
