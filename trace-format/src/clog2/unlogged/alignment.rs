@@ -52,7 +52,7 @@ pub fn align(sides: [Side<'_>; 2], are_final: bool) -> Option<Vec<Option<usize>>
             && (last_receive >= last_send || receives.gaps > 0);
     let mut timed = timed_pairs(sends.halves, receives.halves);
     if !has_gaps && timed.iter().all(|[send, receive]| send == receive) {
-        timed = pairs_beside_idle_calls(sends, receives)?.into();
+        timed = pairs_beside_idle_calls(sends, receives, &timed)?.into();
     }
     let counted = [[-1, -1]].into_iter().chain((are_final && is_explained).then_some(ends));
     let counted: Vec<_> = counted.collect();
@@ -111,7 +111,11 @@ impl Side<'_> {
 /// If one call lacks its send and a later one its receive, and just the messages between the two seem
 /// far quicker than any other, this gives the pairs on either side of both calls. A call that has other
 /// receives does not show its loss, which is then where the messages stop seeming quick.
-fn pairs_beside_idle_calls(sends: Side<'_>, receives: Side<'_>) -> Option<[Pair; 4]> {
+fn pairs_beside_idle_calls(
+    sends: Side<'_>,
+    receives: Side<'_>,
+    timed: &[Pair],
+) -> Option<[Pair; 4]> {
     let position = |side: Side<'_>| match side.idle_calls {
         &[time] => Some(side.halves.partition_point(|half| half.time < time)),
         _ => None,
@@ -119,11 +123,17 @@ fn pairs_beside_idle_calls(sends: Side<'_>, receives: Side<'_>) -> Option<[Pair;
     let count = Some(sends.halves.len()).filter(|&count| count == receives.halves.len())?;
     let flight = |position: usize| receives.halves[position].time - sends.halves[position].time;
     let first = position(sends)?;
-    let last = position(receives).or_else(|| largest_rise(first..count, flight))?;
+    let idle_receive = position(receives);
+    let last = idle_receive.or_else(|| largest_rise(first..count, flight))?;
     if first == 0 || first + 2 > last || last >= count {
         return None;
     }
-    let inside = (first..last).map(flight).fold(f64::MAX, f64::min);
+    // One idle call is weaker evidence than two. Then all must be quick, and no time vouch for any.
+    let inside = match idle_receive {
+        Some(_) => (first..last).map(flight).fold(f64::MAX, f64::min),
+        None if timed.iter().any(|it| (first..last).contains(&(it[0] as usize))) => return None,
+        None => (first..last).map(flight).fold(f64::MIN, f64::max),
+    };
     let outside = (0..first).chain(last..count).map(flight).fold(f64::MAX, f64::min);
     let pause = sends.halves[first].time - sends.halves[first - 1].time;
     let [first, last] = [first, last].map(|position| position as isize);
@@ -193,4 +203,31 @@ fn near_pairs(sends: &[Half], receives: &[Half], waits: &[usize], start: (f64, f
         .flatten()
         .map(|it| it.1)
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The partners on a channel with a send in each second, whose sender has an idle call at 9.5 s.
+    /// No receive has waited.
+    fn partners(flight: impl Fn(usize) -> f64) -> Option<Vec<Option<usize>>> {
+        let half = |time| Half { time, waited: 0.0, gaps: 0 };
+        let sends = Vec::from_iter((0..30).map(|step| half(step as f64)));
+        let receives = Vec::from_iter((0..30).map(|step| half(step as f64 + flight(step))));
+        let side = |halves, idle_calls| Side { halves, gaps: 0, idle_calls };
+        align([side(&sends, &[9.5]), side(&receives, &[])], true)
+    }
+
+    #[test]
+    fn a_lost_receive_is_where_the_messages_stop_seeming_quick() {
+        let found = partners(|step| if (10..20).contains(&step) { -0.9 } else { 0.1 }).unwrap();
+        let expected = (0..10).map(Some).chain([None]).chain((10..19).chain(20..30).map(Some));
+        assert_eq!(found, Vec::from_iter(expected));
+    }
+
+    #[test]
+    fn one_idle_call_and_a_quick_message_show_no_loss() {
+        assert_eq!(partners(|step| if step == 15 { 0.1 } else { 0.5 }), None);
+    }
 }
