@@ -12,7 +12,7 @@ use super::constraints::{Constraint, Network};
 use super::continuous::History;
 use super::correction::Correction;
 use super::evidence::Evidence;
-use super::fit::{self, Fit, Setting, Shape};
+use super::fit::{self, FIT_ERROR, Fit, Setting, Shape};
 use super::hosts::ClockMap;
 use super::hypothesis::{self, FOREIGN_LOG, Hypothesis, JUMP, Link, MISPAIRING, SET_ASIDE, SPLIT};
 use super::logical::{self, Ordering};
@@ -28,8 +28,6 @@ use crate::replay::{Inventory, Trust};
 const MOST_STEPS: usize = 6;
 /// Of so many ranks with the most violations, each is tried as a log of another run.
 const FOREIGN_CANDIDATES: usize = 3;
-/// Once clocks are fitted, a collective call that is violated by so little did synchronise.
-const FIT_ERROR: f64 = 5e-6;
 
 /// It gives the hypotheses of one kind that a trial suggests.
 type Proposer = fn(&mut Survey<'_>, &Trial) -> Result<Vec<Hypothesis>>;

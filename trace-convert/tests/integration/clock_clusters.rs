@@ -149,6 +149,15 @@ fn an_all_to_all_is_fitted_to_some_of_its_messages() {
     assert_accurate("all-to-all", Workload::new(Pattern::Alltoall, 48, 10), [10.0, 15.0]);
 }
 
+/// The fit takes only some of these calls, and misses others by a little.
+#[test]
+fn straight_clocks_stay_straight_among_many_collective_calls() {
+    let hosts = Some(Hosts::of(16));
+    let outcome = Outcome::of(Workload { hosts, ..Workload::new(Pattern::Rowcol, 1024, 50) });
+    assert!(!outcome.summary.description.contains("changing"), "{}", outcome.summary.description);
+    assert!(outcome.errors().last().unwrap() < &(2.0 * LATENCY));
+}
+
 #[test]
 fn coarse_ticks() {
     let workload = Workload {

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::selection::Window;
 
 /// The turns that all cursors hold between them, and the fewest and the most that one reads at once.
-const HELD: usize = 1 << 20;
+const HELD: usize = 1 << 19;
 const READ: (usize, usize) = (1 << 5, 1 << 11);
 
 pub struct Cursor<'a> {

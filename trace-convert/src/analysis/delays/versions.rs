@@ -72,6 +72,10 @@ impl RunningTotals {
         let shared = self.now.0[number];
         let chunk = shared.map_or([Total::ZERO; CHUNK], |key| self.chunks[key as usize].0);
         release(&mut self.chunks, shared);
+        if self.chunks.len() == self.chunks.capacity() {
+            // A run may have very many threads, so their room grows by less than doubling.
+            self.chunks.reserve_exact(self.chunks.len() / 8 + 1);
+        }
         *self.now.0[number].insert(self.chunks.insert((chunk, 1)) as u32)
     }
 }

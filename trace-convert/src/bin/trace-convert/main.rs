@@ -16,7 +16,7 @@ use cli::{Cli, UsageError};
 use console::Console;
 
 fn main() -> ExitCode {
-    memory::return_large_blocks();
+    memory::tune_allocator();
     memory::watch_threads();
     signals::explain_faults();
     let cli = Cli::from_arguments();

@@ -46,18 +46,22 @@ unsafe impl GlobalAlloc for Allocator {
     }
 }
 
-/// Has large blocks go back to the system when they are freed.
+/// Has memory that one pass has freed be of use to the next.
 ///
-/// By default, glibc comes to keep blocks of up to 32 MiB in the arena of the thread that made them.
-/// What one pass has freed is then of no use to the threads of the next, and still counts against
-/// `ulimit -d`. For an overview of 16,384 ranks, that is 40 MiB. Some room stays at the top of each
-/// arena, or else every batch of rows would fault its pages in anew.
-pub fn return_large_blocks() {
+/// By default, glibc comes to keep blocks of up to 32 MiB in the arena of the thread that made them,
+/// where they are of no use to other threads and still count against `ulimit -d`. So large blocks go
+/// back to the system, and under that limit all threads share an arena. Some room stays at the top
+/// of an arena, or else every batch of rows would fault its pages in anew.
+pub fn tune_allocator() {
     // SAFETY: `mallopt` takes no pointers, and ignores a value that it cannot use.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     unsafe {
+        use rustix::process::{Resource, getrlimit};
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 24);
+        if getrlimit(Resource::Data).current.is_some() {
+            libc::mallopt(libc::M_ARENA_MAX, 1);
+        }
     }
 }
 

@@ -24,6 +24,8 @@ const NTP_SLEW: f64 = 1000e-6;
 const USUAL_SLEW: f64 = 100e-6;
 /// A violation of so many seconds may be the solver's.
 const PRECISION: f64 = 0.1e-6;
+/// A fit to some of the collective calls may violate others by so many seconds.
+pub const FIT_ERROR: f64 = 5e-6;
 /// A violation of so many seconds is no sign that anything was assumed wrongly.
 const SLIGHT_VIOLATION: f64 = 50e-6;
 /// The edges that collective calls add to the first try at straight clocks.
@@ -282,6 +284,9 @@ fn straight_within(list: &[Constraint<'_>], setting: Setting<'_>, slope_limit: f
         if short.is_empty() && messages.is_empty() || least < -fit.tolerance {
             break;
         }
+        // If this round is the last, then what it misses so narrowly says nothing against lines.
+        let missed = fit.worst_violation(&short);
+        fit.tolerance += if missed < tick + FIT_ERROR { missed } else { 0.0 };
         chosen.extend(messages);
         chosen.extend(constraints::tightest(&short, &fit.curves, spans, periods));
     }
