@@ -24,6 +24,8 @@ const SECONDS_OF_A_BYTE: f64 = 1e-8;
 const LATE_SHARE: usize = 10;
 /// In each of so many parts of a run, a clock is expected to have had a tight message.
 const PERIODS: usize = 4;
+/// Among more clocks than this, two further fits are slow, and too few to find each one's last message.
+const MOST_CLOCKS: usize = 128;
 /// Clocks that all need less than this are nearer to the truth than a chain of latencies is.
 const FAR_OFF: f64 = 1e-3;
 
@@ -109,7 +111,7 @@ pub fn follow_last_messages(
         let slacks = tightest.iter().map(|one| one.slack(&fit.curves).max(0.0));
         largest(slacks.clone()) - 2.0 * slacks.fold(f64::INFINITY, f64::min) - JITTER - survey.tick
     };
-    if !evidence.pings.is_empty() || looseness(list, fit) <= 0.0 {
+    if !evidence.pings.is_empty() || fit.curves.len() > MOST_CLOCKS || looseness(list, fit) <= 0.0 {
         return;
     }
     // A call may have waited for a rank of its own host, unless the others came at nearly its end.
